@@ -1,0 +1,23 @@
+cmake_minimum_required(VERSION 3.20)
+project(tickline LANGUAGES CXX)
+
+option(TICKLINE_WERROR "Treat compiler warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+if(TICKLINE_WERROR)
+  add_compile_options(-Werror)
+endif()
+include_directories(csrc)
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+# Two modules, so that a program which only records never maps the analysis code.
+file(GLOB kernel_sources CONFIGURE_DEPENDS csrc/kernels/*.cpp csrc/bindings/kernels/*.cpp)
+pybind11_add_module(_kernels NO_EXTRAS ${kernel_sources})
+install(TARGETS _kernels DESTINATION tickline)

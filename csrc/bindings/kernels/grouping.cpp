@@ -1,0 +1,40 @@
+#include "kernels/grouping.h"
+
+#include "bindings/kernels/arrays.h"
+
+namespace tickline::bindings {
+namespace {
+
+using Values = Array<int64_t>;
+using Ids = Array<int32_t>;
+
+template <auto kernel>
+Values per_group(Ids group, Values values, py::ssize_t groups) {
+  require_same_length(group, values);
+  Values result(groups);
+  without_gil([&] { kernel(view(group), view(values), fill(result)); });
+  return result;
+}
+
+}  // namespace
+
+void bind_grouping(py::module_& module) {
+  module.def("sum_by", per_group<sum_by>);
+  module.def("earliest_by", per_group<earliest_by>);
+
+  module.def("sum_up", [](Ids parent, Values own) {
+    require_same_length(parent, own);
+    Values total(own.size(), own.data());
+    without_gil([&] { sum_up(view(parent), fill(total)); });
+    return total;
+  });
+
+  module.def("only_children", [](Ids parent, Ids name) {
+    require_same_length(parent, name);
+    Column<int64_t> children, tops;
+    without_gil([&] { only_children(view(parent), view(name), children, tops); });
+    return py::make_tuple(adopt(std::move(children)), adopt(std::move(tops)));
+  });
+}
+
+}  // namespace tickline::bindings

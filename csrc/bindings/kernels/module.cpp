@@ -1,0 +1,19 @@
+// tickline._kernels; python/tickline/_kernels.pyi is its stub.
+#include <pybind11/pybind11.h>
+
+#include "core/demangle.h"
+
+namespace tickline::bindings {
+
+void bind_grouping(pybind11::module_& module);
+void bind_nesting(pybind11::module_& module);
+void bind_template(pybind11::module_& module);
+
+PYBIND11_MODULE(_kernels, module, pybind11::mod_gil_not_used()) {
+  module.def("demangle", demangle);
+  bind_grouping(module);
+  bind_nesting(module);
+  bind_template(module);
+}
+
+}  // namespace tickline::bindings

@@ -1,0 +1,65 @@
+// The tables that a source fills, to become a trace's columns.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "kernels/column.h"
+
+namespace tickline {
+
+// `Extra` in python/tickline/_model/kinds.py has the same numbers, and says what each means.
+enum class Extra : uint8_t {
+  kArgs,
+  kCorrelation,
+  kBytes,
+  kQueue,
+  kThreadTime,
+  kValue,
+  kClipped,
+  kAsync,
+  kContinued,
+  kDevice,
+  kSequence,
+  kExternalId,
+  kCount,
+};
+
+struct SparseColumn {
+  Column<int64_t> rows;
+  Column<int64_t> values;  // for Extra::kValue, the bits of a double
+};
+
+struct EventColumns {
+  Column<int64_t> start, duration;
+  Column<int32_t> label, track;
+  std::array<SparseColumn, static_cast<size_t>(Extra::kCount)> extras;
+
+  size_t size() const { return start.size(); }
+
+  void reserve(size_t rows) {
+    start.reserve(rows);
+    duration.reserve(rows);
+    label.reserve(rows);
+    track.reserve(rows);
+  }
+
+  // Returns the new row.
+  size_t add(int64_t event_start, int64_t event_duration, int32_t event_label,
+             int32_t event_track) {
+    start.push_back(event_start);
+    duration.push_back(event_duration);
+    label.push_back(event_label);
+    track.push_back(event_track);
+    return size() - 1;
+  }
+
+  // Rows may come in any order, each at most once per column.
+  void set(Extra extra, size_t row, int64_t value) {
+    SparseColumn& column = extras[static_cast<size_t>(extra)];
+    column.rows.push_back(static_cast<int64_t>(row));
+    column.values.push_back(value);
+  }
+};
+
+}  // namespace tickline

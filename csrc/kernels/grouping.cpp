@@ -1,0 +1,58 @@
+#include "kernels/grouping.h"
+
+#include <algorithm>
+#include <vector>
+
+namespace tickline {
+namespace {
+
+bool within(int32_t index, size_t size) { return static_cast<uint32_t>(index) < size; }
+
+// A hostile file can make a sum overflow, which for signed integers is undefined.
+void add(int64_t& sum, int64_t value) { __builtin_add_overflow(sum, value, &sum); }
+
+}  // namespace
+
+void sum_by(std::span<const int32_t> group, std::span<const int64_t> values,
+            std::span<int64_t> sums) {
+  std::fill(sums.begin(), sums.end(), 0);
+  for (size_t row = 0; row < group.size(); ++row) {
+    if (within(group[row], sums.size())) add(sums[group[row]], values[row]);
+  }
+}
+
+void earliest_by(std::span<const int32_t> group, std::span<const int64_t> start,
+                 std::span<int64_t> earliest) {
+  std::fill(earliest.begin(), earliest.end(), -1);
+  for (size_t row = 0; row < group.size(); ++row) {
+    if (!within(group[row], earliest.size())) continue;
+    int64_t& best = earliest[group[row]];
+    if (best < 0 || start[row] < start[best]) best = static_cast<int64_t>(row);
+  }
+}
+
+void sum_up(std::span<const int32_t> parent, std::span<int64_t> values) {
+  for (size_t row = parent.size(); row-- > 0;) {
+    if (within(parent[row], row)) add(values[parent[row]], values[row]);
+  }
+}
+
+void only_children(std::span<const int32_t> parent, std::span<const int32_t> name,
+                   Column<int64_t>& children, Column<int64_t>& tops) {
+  std::vector<uint8_t> child_count(parent.size());  // stops at 2
+  for (size_t row = 0; row < parent.size(); ++row) {
+    if (within(parent[row], row) && child_count[parent[row]] < 2) ++child_count[parent[row]];
+  }
+  for (size_t row = 0; row < parent.size(); ++row) {
+    int32_t above = parent[row];
+    if (!within(above, row) || name[row] < 0 || name[row] != name[above]) continue;
+    if (child_count[above] != 1) continue;
+    const int64_t* first = children.data();
+    const int64_t* last = first + children.size();
+    const int64_t* chained = std::lower_bound(first, last, above);
+    tops.push_back(chained != last && *chained == above ? tops[chained - first] : above);
+    children.push_back(static_cast<int64_t>(row));
+  }
+}
+
+}  // namespace tickline

@@ -1,0 +1,71 @@
+"""What each span adds to its row of a summary."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tickline import _kernels
+from tickline._analysis.names import FOLDABLE_KINDS, is_bookkeeping, row_name
+from tickline._analysis.tree import Tree
+from tickline._model.columns import NO_ROWS, Int64s
+from tickline._model.kinds import DEVICE_KINDS, Extra
+from tickline._model.trace import Timeline
+
+
+class SpanCosts:
+    """`columns` has an array over the spans for each field of `Costs` that the trace can fill.
+
+    A folded span gives its own costs to the span that it is folded into, and counts for nothing.
+    """
+
+    def __init__(self, timeline: Timeline, *, raw: bool) -> None:
+        self.timeline = timeline
+        labels, spans = timeline.labels, timeline.spans
+        self.names = [label.name if raw else row_name(label) for label in labels]
+        self.hidden = np.fromiter((not raw and is_bookkeeping(x) for x in labels), bool)
+        self.tree = Tree(timeline, self.hidden)
+        self.parent = self.tree.parent
+        self.folded, self.folded_into = (NO_ROWS, NO_ROWS) if raw else self._find_folds()
+
+        count = np.ones(len(spans), np.int64)
+        count[spans.extra(Extra.CONTINUED).rows] = 0
+        self.columns = {"count": count, "total_ns": spans.duration, "self_ns": self.tree.self_ns}
+        self._add_device_time()
+        self._add_thread_time()
+        self._fold()
+
+    def _find_folds(self) -> tuple[Int64s, Int64s]:
+        foldable = self.timeline.labels_of(*FOLDABLE_KINDS)
+        if not foldable.any():
+            return NO_ROWS, NO_ROWS
+        ids: dict[str, int] = {}
+        name_ids = np.fromiter((ids.setdefault(name, len(ids)) for name in self.names), np.int32)
+        name_ids[~foldable] = -1
+        return _kernels.only_children(self.parent, name_ids[self.timeline.spans.label])
+
+    def _add_device_time(self) -> None:
+        launched = self.tree.self_device_ns
+        if launched is None:
+            return
+        spans = self.timeline.spans
+        tasks = self.timeline.rows_of(spans, *DEVICE_KINDS)
+        self.columns["device_ns"] = self.tree.with_descendants(launched)
+        self.columns["self_device_ns"] = launched.copy()
+        for name in ("self_ns", "device_ns", "self_device_ns"):
+            self.columns[name][tasks] = spans.duration[tasks]
+
+    def _add_thread_time(self) -> None:
+        spans = self.timeline.spans
+        if Extra.THREAD_TIME in spans.extras:
+            total = spans.extra(Extra.THREAD_TIME).dense(len(spans))
+            self.columns["thread_ns"] = total
+            self.columns["self_thread_ns"] = self.tree.less_children(total)
+
+    def _fold(self) -> None:
+        if not len(self.folded):
+            return
+        for name, shared in self.columns.items():
+            column = self.columns[name] = shared.copy()
+            if name.startswith("self_"):
+                np.add.at(column, self.folded_into, column[self.folded])
+            column[self.folded] = 0

@@ -1,0 +1,51 @@
+"""What every analysis result can do."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from tickline._model.notes import Note
+from tickline._model.trace import import_pandas
+from tickline._text.cells import printable
+from tickline._text.grid import Grid, note_lines
+
+if TYPE_CHECKING:
+    import pandas
+
+Record = dict[str, Any]
+
+
+class Result(ABC):
+    """Prints as a table, and converts to its command's JSON or to a data frame."""
+
+    notes: Sequence[Note]
+    _main_table: str  # the key of to_dict() whose rows make the data frame
+
+    @abstractmethod
+    def _tables(self) -> dict[str, list[Record]]:
+        """Every row, with times in integer nanoseconds."""
+
+    @abstractmethod
+    def _blocks(self) -> Sequence[Grid | str]:
+        """The tables and sentences to show, in order."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """What the matching command prints with `--json`."""
+        return {**self._tables(), "notes": [asdict(note) for note in self.notes]}
+
+    def to_pandas(self) -> pandas.DataFrame:
+        """The main table. Its `attrs` hold the notes."""
+        whole = self.to_dict()
+        frame: pandas.DataFrame = import_pandas().DataFrame(whole[self._main_table])
+        frame.attrs["notes"] = whole["notes"]
+        return frame
+
+    def __str__(self) -> str:
+        blocks = [printable(b) if isinstance(b, str) else str(b) for b in self._blocks()]
+        return "\n\n".join(filter(None, [*blocks, "\n".join(note_lines(self.notes))]))
+
+    def __repr__(self) -> str:
+        return str(self)

@@ -1,0 +1,147 @@
+"""Time per name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tickline import _kernels
+from tickline._analysis.costs import SpanCosts
+from tickline._analysis.result import Record, Result
+from tickline._analysis.rows import Row
+from tickline._analysis.torch_table import Layout, TableContext, render_table
+from tickline._model.columns import Int32s
+from tickline._model.enums import DeviceType
+from tickline._model.kinds import DEVICE_KINDS, Kind
+from tickline._model.notes import Note
+from tickline._model.trace import Trace, timeline_of
+
+_USER_SCOPE = 7  # torch's RecordScope.USER_SCOPE
+
+
+class Summary(Result, list[Row]):
+    """A list of rows, as torch's `key_averages()` returns."""
+
+    _main_table = "rows"
+
+    def __init__(self, rows: Iterable[Row], context: TableContext) -> None:
+        super().__init__(rows)
+        self._context = context
+
+    @property
+    def notes(self) -> Sequence[Note]:  # type: ignore[override]
+        return self._context.notes
+
+    @property
+    def self_cpu_time_total(self) -> float:
+        return sum(row.self_ns for row in self if row.side == "host") / 1000
+
+    def total_average(self) -> Row:
+        total = Row(key="Total")
+        for row in self:
+            total._add(row)
+            if row.side == "device":
+                total.total_ns -= row.total_ns
+                total.self_ns -= row.self_ns
+        return total
+
+    def table(
+        self,
+        sort_by: str | None = None,
+        row_limit: int = 100,
+        max_src_column_width: int | None = 75,
+        max_name_column_width: int | None = 55,
+        max_shapes_column_width: int | None = 80,
+        header: str | None = None,
+        top_level_events_only: bool = False,
+        time_unit: str | None = None,
+    ) -> str:
+        """The rows as text. `time_unit` is "s", "ms", "us", or None for a unit per value."""
+        layout = Layout(
+            sort_by,
+            row_limit,
+            max_src_column_width,
+            max_name_column_width,
+            max_shapes_column_width,
+            header,
+            top_level_events_only,
+            time_unit,
+        )
+        return render_table(self, self._context, layout)
+
+    def _tables(self) -> dict[str, list[Record]]:
+        optional = self._context.optional_costs
+        return {
+            "rows": [
+                {
+                    "name": row.key,
+                    "side": row.side,
+                    "count": row.count,
+                    "total_ns": row.total_ns,
+                    "self_ns": row.self_ns,
+                    "device_ns": row.device_ns,
+                    **{name: getattr(row, name) for name in optional},
+                }
+                for row in self
+            ]
+        }
+
+    def _blocks(self) -> Sequence[str]:
+        return [self.table()]
+
+    def __str__(self) -> str:
+        return self.table()
+
+
+def summarize(trace: Trace, raw: bool = False) -> Summary:
+    """Count and time the spans of each name.
+
+    `raw` turns off torch.profiler's conventions: nothing is folded, hidden, demangled or grouped.
+    """
+    costs = SpanCosts(timeline_of(trace), raw=raw)
+    keys: dict[tuple[str, bool], int] = {}
+    group_of_label = np.fromiter(
+        (
+            keys.setdefault((name, label.kind in DEVICE_KINDS), len(keys))
+            for name, label in zip(costs.names, costs.timeline.labels, strict=True)
+        ),
+        np.int32,
+        len(costs.names),
+    )
+    group_of_label[costs.hidden] = -1
+    rows = sum_groups(costs, group_of_label[costs.timeline.spans.label], len(keys))
+    return Summary(rows.values(), TableContext.of(costs))
+
+
+def sum_groups(costs: SpanCosts, group: Int32s, groups: int) -> dict[int, Row]:
+    """A row for each group of spans, in order of appearance, keyed by its first span.
+
+    Spans of group -1 are left out.
+    """
+    spans = costs.timeline.spans
+    first = _kernels.earliest_by(group, spans.start, groups)
+    present = np.flatnonzero(first >= 0)
+    present = present[np.lexsort((first[present], spans.start[first[present]]))]
+    first = first[present]
+    sums: dict[str, Any] = {
+        name: _kernels.sum_by(group, column, groups)[present].tolist()
+        for name, column in costs.columns.items()
+    }
+    described = zip(
+        first.tolist(), spans.label[first].tolist(), costs.parent[first].tolist(), strict=True
+    )
+    rows = {}
+    for at, (span, label, parent) in enumerate(described):
+        kind = costs.timeline.labels[label].kind
+        rows[span] = Row(
+            **{name: column[at] for name, column in sums.items()},
+            key=costs.names[label],
+            device_type=DeviceType.CUDA if kind in DEVICE_KINDS else DeviceType.CPU,
+            is_user_annotation=kind in (Kind.SPAN, Kind.SCOPE),
+            scope=_USER_SCOPE if kind in (Kind.SPAN, Kind.SCOPE) else 0,
+            stack=[],
+            cpu_parent=None if parent < 0 else costs.names[spans.label[parent]],
+        )
+    return rows

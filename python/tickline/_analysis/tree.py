@@ -1,0 +1,64 @@
+"""How spans nest, and what each one cost."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tickline import _kernels
+from tickline._model.columns import Int32s, Int64s, Mask
+from tickline._model.kinds import DEVICE_KINDS, Extra
+from tickline._model.launches import device_links
+from tickline._model.trace import Timeline, rows_labelled
+
+
+class Tree:
+    """The host spans of a timeline, nested.
+
+    Device spans, spans that ended on another thread and those with a `hidden` label stay outside:
+    they have no parent, no children and no self time.
+    """
+
+    def __init__(self, timeline: Timeline, hidden: Mask | None = None) -> None:
+        self._timeline = timeline
+        spans = timeline.spans
+        excluded = timeline.labels_of(*DEVICE_KINDS)
+        if hidden is not None:
+            excluded |= hidden
+        self.outside = np.zeros(len(spans), bool)
+        self.outside[rows_labelled(spans, excluded)] = True
+        self.outside[spans.extra(Extra.ASYNC).rows] = True
+        self._intervals = spans.start, spans.duration, spans.track, self.outside
+        self.parent, self.self_ns = _kernels.nest(*self._intervals)
+
+    def with_descendants(self, own: Int64s) -> Int64s:
+        """Each span's value plus those of all spans below it."""
+        return _kernels.sum_up(self.parent, own)
+
+    def less_children(self, total: Int64s) -> Int64s:
+        """Each span's value less its children's, but never below 0."""
+        own: Int64s = np.maximum(total - _kernels.sum_by(self.parent, total, len(total)), 0)
+        return own
+
+    def innermost_at(self, track: Int32s, time: Int64s) -> Int32s:
+        """The span that each instant belongs to, or -1."""
+        return _kernels.innermost_at(*self._intervals, track, time)
+
+    def charge(self, track: Int32s, start: Int64s, end: Int64s) -> Int64s:
+        """How much of these intervals belongs to each span."""
+        return _kernels.charge(*self._intervals, track, start, end)
+
+    def add_at(self, rows: NDArray[Any], values: Int64s) -> Int64s:
+        """A column over the spans with each value added to its row; row -1 is left out."""
+        return _kernels.sum_by(rows.astype(np.int32), values, len(self.parent))
+
+    @cached_property
+    def self_device_ns(self) -> Int64s | None:
+        """The device time that each host span launched itself, if the trace has any."""
+        links = device_links(self._timeline)
+        if not len(links.tasks):
+            return None
+        return self.add_at(links.launches, self._timeline.spans.duration[links.tasks])

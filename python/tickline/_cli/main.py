@@ -1,0 +1,58 @@
+"""Parses the command line and turns failures into exit statuses."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from tickline._model.errors import TicklineError
+from tickline._text.cells import printable
+
+BAD_INPUT = 2
+
+# Each is a module here, with `add_arguments(parser)` and `execute(arguments) -> int`. Only the
+# chosen one is imported.
+_COMMANDS = {
+    "run": "run a Python program and show where its time went",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(BAD_INPUT, f"{self.prog}: {printable(message)} (see {self.prog} --help)\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = _Parser(prog="tickline", description="A tracing profiler for Python and PyTorch.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, purpose in _COMMANDS.items():
+        command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        if words[:1] == [name]:
+            module = import_module(f"tickline._cli.{name}")
+            module.add_arguments(command)
+    arguments = parser.parse_args(words)
+    try:
+        status: int = module.execute(arguments)
+        sys.stdout.flush()
+    except TicklineError as error:
+        return _fail(str(error))
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. Keep the exit-time flush quiet too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:
+        # Status 1 means a regression, so a fault of ours must not end in Python's default.
+        if os.environ.get("TICKLINE_DEBUG"):
+            sys.excepthook(type(error), error, error.__traceback__)
+        return _fail(f"internal error: {error!r} (TICKLINE_DEBUG=1 shows the traceback)")
+    return status
+
+
+def _fail(message: str) -> int:
+    print(f"tickline: {printable(message)}", file=sys.stderr)
+    return BAD_INPUT

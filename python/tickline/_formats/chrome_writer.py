@@ -1,0 +1,178 @@
+"""Chrome trace JSON, in Kineto's dialect wherever that has a word for what we mean."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import IO, Any
+
+import numpy as np
+
+from tickline._formats.lanes import Lanes
+from tickline._formats.series import Series
+from tickline._formats.strict_json import dumps
+from tickline._formats.template import Template
+from tickline._model.columns import Events, Int32s, Sparse, Texts
+from tickline._model.kinds import COPY_KINDS, CPU_DEVICE, Extra, Kind
+from tickline._model.launches import Links, device_links, host_links
+from tickline._model.trace import Timeline
+
+FORMAT_VERSION = 1
+DEPTH_CATEGORY = "queue_depth"  # derived from the tasks, so a reader should not keep it
+
+# Keys of the top-level object that metadata may not take over.
+_RESERVED_KEYS = ("traceEvents", "tickline", "baseTimeNanoseconds", "displayTimeUnit")
+# A double holds every nanosecond of a time in microseconds up to about here.
+_EXACT_NS = 2**52
+
+
+def write_chrome_trace(timeline: Timeline, depths: Sequence[Series], file: IO[bytes]) -> None:
+    writer = _Writer(timeline)
+    file.write(writer.head().encode())
+    for template in writer.templates(depths):
+        for chunk in template.chunks():
+            file.write(chunk)
+    file.write(b"\n]}\n")
+
+
+class _Writer:
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline = timeline
+        self._lanes = Lanes(timeline)
+        first, last = timeline.extent()
+        self._shift = first if first < 0 or last > _EXACT_NS else 0
+        self._names = Texts.of(
+            f'"cat":{dumps(label.category)},"name":{dumps(label.name)}' for label in timeline.labels
+        )
+        self._places = Texts.of(f'"pid":{lane.pid},"tid":{lane.tid}' for lane in self._lanes.lanes)
+
+    def head(self) -> str:
+        """Everything before the events, with the names of processes and threads."""
+        timeline = self._timeline
+        own: dict[str, Any] = {
+            "version": FORMAT_VERSION,
+            "notes": list(map(asdict, timeline.notes)),
+        }
+        top = {"schemaVersion": 1, "displayTimeUnit": "ms", "tickline": own}
+        if timeline.origin_ns is not None:
+            top["baseTimeNanoseconds"] = timeline.origin_ns + self._shift
+        elif self._shift:
+            own["shift_ns"] = self._shift
+        for key, value in timeline.metadata.items():
+            (own.setdefault("metadata", {}) if key in _RESERVED_KEYS else top)[key] = value
+        # The default separators matter: HolisticTraceAnalysis looks for `"rank": `, with a space.
+        members = "".join(f"{dumps(key)}: {dumps(value)},\n" for key, value in top.items())
+        return f'{{{members}"traceEvents": [\n' + ",\n".join(map(dumps, self._naming_events()))
+
+    def _naming_events(self) -> Iterator[dict[str, Any]]:
+        def named(kind: str, pid: int, tid: int, args: dict[str, Any]) -> dict[str, Any]:
+            args = {key: value for key, value in args.items() if value is not None}
+            return {"ph": "M", "name": kind, "pid": pid, "tid": tid, "args": args}
+
+        for process, pid in self._lanes.pids.items():
+            name = process.name or f"process {process.pid}"
+            args = {"name": name, "source": process.source or None, "rank": process.rank}
+            yield named("process_name", pid, 0, args)
+        for lane in self._lanes.lanes:
+            main = None if lane.main_tid == lane.tid else lane.main_tid
+            yield named("thread_name", lane.pid, lane.tid, {"name": lane.name, "lane_of": main})
+
+    def templates(self, depths: Sequence[Series]) -> Iterator[Template]:
+        timeline, marks = self._timeline, self._timeline.marks
+        yield self._slices(timeline.spans, self._lanes.of_spans)
+        yield self._slices(timeline.overlays, self._lanes.of_overlays)
+
+        # A counter that is not finite hangs Perfetto, so it is written as an instant.
+        values = marks.extra(Extra.VALUE)
+        plotted = timeline.labels_of(Kind.COUNTER)[marks.label]
+        plotted[values.rows[~np.isfinite(values.values)]] = False
+        for phase, chosen in (('"C"', plotted), ('"i","s":"t"', ~plotted)):
+            part = marks.take(np.flatnonzero(chosen))
+            yield self._with_args(self._located(phase, part, part.track), part)
+
+        yield from self._arrows(device_links(timeline), self._lanes.of_spans, "ac2g")
+        yield from self._arrows(host_links(timeline), marks.track, "queue")
+        for series in depths:
+            opening = (
+                f',\n{{"ph":"C","cat":"{DEPTH_CATEGORY}","name":{dumps(series.name)},'
+                f'"pid":{self._lanes.pids[series.process]},"tid":0,"ts":'
+            )
+            template = Template(len(series.times)).microseconds(opening, series.times - self._shift)
+            yield template.integer(',"args":{"depth":', series.values).literal("}}")
+
+    def _located(self, phase: str, events: Events, lane: Int32s) -> Template:
+        return (
+            Template(len(events))
+            .lookup(f',\n{{"ph":{phase},', events.label, self._names)
+            .lookup(",", lane, self._places)
+            .microseconds(',"ts":', events.start - self._shift if self._shift else events.start)
+        )
+
+    def _slices(self, events: Events, lane: Int32s) -> Template:
+        template = self._located('"X"', events, lane).microseconds(',"dur":', events.duration)
+        return self._with_args(
+            template.microseconds(',"tdur":', events.extra(Extra.THREAD_TIME)), events
+        )
+
+    def _with_args(self, template: Template, events: Events) -> Template:
+        timeline, extra = self._timeline, events.extra
+        sizes = extra(Extra.BYTES)
+        allocated = timeline.labels_of(Kind.ALLOCATION)[events.label[sizes.rows]]
+        queues = extra(Extra.QUEUE)
+        queue_labels, queue_ids = np.unique(queues.values, return_inverse=True)
+        queue_names = Texts.of(dumps(timeline.labels[label].name) for label in queue_labels)
+        return (
+            template.open_object(',"args":')
+            .lookup(",", extra(Extra.ARGS), timeline.args)
+            .lookup(",", *self._streams(events))
+            .lookup(',"queue":', Sparse(queues.rows, queue_ids), queue_names)
+            .integer(',"External id":', extra(Extra.EXTERNAL_ID))
+            .integer(',"Sequence number":', extra(Extra.SEQUENCE))
+            .integer(',"correlation":', extra(Extra.CORRELATION))
+            .integer(',"bytes":', sizes.where(~allocated))
+            .integer(',"Bytes":', sizes.where(allocated))
+            .real(',"memory bandwidth (GB/s)":', self._bandwidths(events))
+            .real(',"value":', extra(Extra.VALUE))
+            .flag(',"tickline.clipped":true', extra(Extra.CLIPPED))
+            .flag(',"tickline.async":true', extra(Extra.ASYNC))
+            .close_object()
+            .literal("}")
+        )
+
+    def _streams(self, events: Events) -> tuple[Sparse, Texts]:
+        tracks = self._timeline.tracks
+        on_device = np.array([track.device != CPU_DEVICE for track in tracks], bool)
+        rows = np.flatnonzero(on_device[events.track] if on_device.any() else [])
+        texts = Texts.of(
+            f'"device":{dumps(track.device)}'
+            + ("" if track.stream is None else f',"stream":{dumps(track.stream)}')
+            for track in (tracks if len(rows) else ())
+        )
+        return Sparse(rows, events.track[rows]), texts
+
+    def _bandwidths(self, events: Events) -> Sparse:
+        sizes = events.extra(Extra.BYTES)
+        sizes = sizes.where(self._timeline.labels_of(*COPY_KINDS)[events.label[sizes.rows]])
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return Sparse(sizes.rows, np.round(sizes.values / events.duration[sizes.rows], 6))
+
+    def _arrows(self, links: Links, launch_lanes: Int32s, category: str) -> Iterator[Template]:
+        tasks, launches = links.tasks[links.matched], links.launches[links.matched]
+        sent, received = links.launchers.start[launches], self._timeline.spans.start[tasks]
+        # Perfetto counts an arrow that points back in time as lost.
+        forward = sent < received
+        tasks, launches = tasks[forward], launches[forward]
+        ends = (
+            ('"s"', launch_lanes[launches], sent[forward]),
+            ('"f","bp":"e"', self._lanes.of_spans[tasks], received[forward]),
+        )
+        for phase, lane, time in ends:
+            yield (
+                Template(len(tasks))
+                .integer(
+                    f',\n{{"ph":{phase},"cat":"{category}","name":"{category}","id":', tasks + 1
+                )
+                .lookup(",", lane, self._places)
+                .microseconds(',"ts":', time - self._shift)
+                .literal("}")
+            )

@@ -1,0 +1,72 @@
+"""Files that appear whole or not at all."""
+
+import gzip
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import IO, cast
+
+from tickline._model.errors import WriteError
+
+StrPath = str | os.PathLike[str]
+
+# On a Chrome trace, level 1 is several times faster than the default for a quarter more bytes.
+_GZIP_LEVEL = 1
+
+
+@contextmanager
+def write_whole(path: StrPath) -> Iterator[IO[bytes]]:
+    """Write beside `path` and rename into place. A `.gz` suffix compresses."""
+    try:
+        with _replacing(os.fspath(path)) as file:
+            if not os.fspath(path).lower().endswith(".gz"):
+                yield file
+                return
+            # No name and no time in the header, so that equal traces give equal bytes.
+            with gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0) as compressed:
+                yield cast("IO[bytes]", compressed)
+    except OSError as error:
+        raise _unwritable(path, error.strerror or str(error), error.errno) from error
+
+
+def check_writable(path: StrPath) -> None:
+    """Fail now, not after the work whose result was to go there."""
+    folder = os.path.dirname(os.path.realpath(path))
+    if os.path.isdir(path):
+        raise _unwritable(path, "it is a folder")
+    if not os.path.isdir(folder):
+        raise _unwritable(path, "its folder does not exist")
+    if not _is_special(os.fspath(path)) and not os.access(folder, os.W_OK):
+        raise _unwritable(path, "its folder is read-only")
+
+
+def _unwritable(path: StrPath, cause: str, number: int | None = None) -> WriteError:
+    error = WriteError(f"cannot write {os.fspath(path)!r}: {cause}; choose another path")
+    error.errno = number
+    return error
+
+
+def _is_special(path: str) -> bool:
+    try:
+        return not stat.S_ISREG(os.stat(path).st_mode)
+    except FileNotFoundError:
+        return False
+
+
+@contextmanager
+def _replacing(path: str) -> Iterator[IO[bytes]]:
+    if _is_special(path):
+        # Renaming would replace a pipe or /dev/null itself.
+        with open(path, "wb") as file:
+            yield file
+        return
+    target = os.path.realpath(path)
+    partial = os.path.join(os.path.dirname(target), f".tickline-{os.urandom(6).hex()}.partial")
+    try:
+        with open(partial, "xb") as file:
+            yield file
+        os.replace(partial, target)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(partial)

@@ -1,0 +1,1 @@
+"""The trace and its vocabulary. Nothing here imports the rest of tickline."""

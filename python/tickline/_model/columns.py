@@ -1,0 +1,135 @@
+"""The arrays that a trace is made of."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tickline import _kernels
+from tickline._model.kinds import Extra
+
+Int64s = NDArray[np.int64]
+Int32s = NDArray[np.int32]
+Mask = NDArray[np.bool_]
+
+NO_ROWS: Int64s = np.empty(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """A column that only some events have. `rows` ascends."""
+
+    rows: Int64s
+    values: NDArray[Any]
+
+    def at(self, rows: NDArray[Any], missing: int = -1) -> NDArray[Any]:
+        """The value of each of `rows`, or `missing`."""
+        if not len(self.rows):
+            return np.full(len(rows), missing, self.values.dtype)
+        position = np.minimum(np.searchsorted(self.rows, rows), len(self.rows) - 1)
+        return np.where(self.rows[position] == rows, self.values[position], missing)
+
+    def dense(self, length: int, missing: int = 0) -> NDArray[Any]:
+        column = np.full(length, missing, self.values.dtype)
+        column[self.rows] = self.values
+        return column
+
+    def where(self, keep: Mask) -> Sparse:
+        return Sparse(self.rows[keep], self.values[keep])
+
+
+_ABSENT = Sparse(NO_ROWS, NO_ROWS)
+
+
+@dataclass(frozen=True)
+class Texts:
+    """Many UTF-8 strings in one buffer; string `i` is `blob[offsets[i]:offsets[i + 1]]`."""
+
+    blob: NDArray[np.uint8]
+    offsets: Int64s
+
+    @classmethod
+    def of(cls, strings: Iterable[str]) -> Texts:
+        encoded = [string.encode() for string in strings]
+        offsets = np.zeros(len(encoded) + 1, np.int64)
+        np.cumsum([len(string) for string in encoded], out=offsets[1:])
+        return cls(np.frombuffer(b"".join(encoded), np.uint8), offsets)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, index: int) -> str:
+        return self.blob[self.offsets[index] : self.offsets[index + 1]].tobytes().decode()
+
+
+@dataclass(frozen=True)
+class Events:
+    """A table of events. Times are nanoseconds; a mark lasts 0."""
+
+    start: Int64s
+    duration: Int64s
+    label: Int32s
+    track: Int32s
+    extras: Mapping[Extra, Sparse] = field(default_factory=dict)
+
+    @classmethod
+    def empty(cls) -> Events:
+        return cls(NO_ROWS, NO_ROWS, np.empty(0, np.int32), np.empty(0, np.int32))
+
+    @classmethod
+    def from_kernel(cls, table: _kernels.EventColumns) -> Events:
+        *columns, extras = table
+        sparse = {Extra(key): Sparse(*column) for key, column in extras.items()}
+        return cls(*columns, extras=sparse)  # type: ignore[misc, arg-type]
+
+    @classmethod
+    def concatenate(cls, tables: Sequence[Events]) -> Events:
+        """The tables end to end. Their labels, tracks and arguments must be shared."""
+        firsts = np.cumsum([0, *map(len, tables)])
+        extras = {}
+        for key in {key for table in tables for key in table.extras}:
+            parts = [(t.extras[key], at) for t, at in zip(tables, firsts) if key in t.extras]  # noqa: B905
+            extras[key] = Sparse(
+                np.concatenate([part.rows + at for part, at in parts]),
+                np.concatenate([part.values for part, _ in parts]),
+            )
+        return cls(
+            np.concatenate([table.start for table in tables]),
+            np.concatenate([table.duration for table in tables]),
+            np.concatenate([table.label for table in tables]),
+            np.concatenate([table.track for table in tables]),
+            extras,
+        )
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    def extra(self, key: Extra) -> Sparse:
+        return self.extras.get(key, _ABSENT)
+
+    def end(self, rows: NDArray[Any] | slice = slice(None)) -> Int64s:
+        return self.start[rows] + self.duration[rows]
+
+    def take(self, rows: NDArray[Any]) -> Events:
+        """These rows, each at most once, in this order."""
+        extras = {}
+        if self.extras:
+            new_row = np.full(len(self), -1, np.int64)
+            new_row[rows] = np.arange(len(rows))
+            for key, column in self.extras.items():
+                kept = Sparse(new_row[column.rows], column.values)
+                kept = kept.where(kept.rows >= 0)
+                order = np.argsort(kept.rows, kind="stable")
+                extras[key] = Sparse(kept.rows[order], kept.values[order])
+        columns = self.start, self.duration, self.label, self.track
+        start, duration, label, track = (column[rows] for column in columns)
+        return Events(start, duration, label, track, extras)
+
+    def in_timeline_order(self) -> Events:
+        """By track, then start, then longer first, then as given: parents precede children."""
+        order = _kernels.timeline_order(self.start, self.duration, self.track)
+        return self if order is None else self.take(order)

@@ -1,0 +1,63 @@
+"""torch.profiler's enums, without torch."""
+
+from enum import Enum
+
+
+class _TorchEnum(Enum):
+    """Equal to, and hashed like, the member of torch's enum of the same name."""
+
+    def __eq__(self, other: object) -> bool:
+        same_enum = type(other).__name__ == type(self).__name__
+        return same_enum and getattr(other, "name", None) == self.name
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
+    def __int__(self) -> int:
+        return int(self.value)
+
+    __index__ = __int__
+
+
+class ProfilerActivity(_TorchEnum):
+    CPU = 0
+    XPU = 1
+    CUDA = 2
+    HPU = 3
+    MTIA = 4
+    PrivateUse1 = 5
+
+
+class ProfilerAction(_TorchEnum):
+    NONE = 0
+    WARMUP = 1
+    RECORD = 2
+    RECORD_AND_SAVE = 3
+
+    def __hash__(self) -> int:
+        # torch's is a Python enum, which hashes its name; the others are pybind11's.
+        return hash(self.name)
+
+
+class DeviceType(_TorchEnum):
+    CPU = 0
+    CUDA = 1
+    MKLDNN = 2
+    OPENGL = 3
+    OPENCL = 4
+    IDEEP = 5
+    HIP = 6
+    FPGA = 7
+    MAIA = 8
+    XLA = 9
+    Vulkan = 10
+    Metal = 11
+    XPU = 12
+    MPS = 13
+    Meta = 14
+    HPU = 15
+    VE = 16
+    Lazy = 17
+    IPU = 18
+    MTIA = 19
+    PrivateUse1 = 20

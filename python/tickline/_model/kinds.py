@@ -1,0 +1,76 @@
+"""What an event can be."""
+
+from enum import IntEnum
+
+CPU_DEVICE = -1
+
+
+class Kind(IntEnum):
+    """Capture files store these numbers; `Kind` in csrc/core/record.h has the same ones."""
+
+    # Host spans.
+    SPAN = 0
+    SCOPE = 1  # record_function
+    OPERATOR = 2
+    CALL = 3  # a Python function
+    GC = 4
+    TASK = 5  # taken from a host queue
+    HOST_COPY = 6
+    RUNTIME = 7  # a call to a device's runtime, which may launch tasks
+    DRIVER = 8
+    # Device spans.
+    KERNEL = 16
+    DEVICE_COPY = 17
+    MEMSET = 18
+    # Drawn over the timeline but never counted, such as a device's view of a synchronisation.
+    OVERLAY = 24
+    # Marks.
+    INSTANT = 32
+    COUNTER = 33
+    ENQUEUE = 34  # named after its queue
+    STEP = 35  # the start of a step that has no ProfilerStep span
+    ALLOCATION = 36
+
+
+DEVICE_KINDS = (Kind.KERNEL, Kind.DEVICE_COPY, Kind.MEMSET)
+LAUNCH_KINDS = (Kind.RUNTIME, Kind.DRIVER)
+COPY_KINDS = (Kind.HOST_COPY, Kind.DEVICE_COPY)
+
+# The `cat` of our own events in a Chrome trace. Where Kineto has a word for it, we use that word.
+CATEGORIES = {
+    Kind.SPAN: "span",
+    Kind.SCOPE: "user_annotation",
+    Kind.OPERATOR: "cpu_op",
+    Kind.CALL: "python_function",
+    Kind.GC: "python_gc",
+    Kind.TASK: "queue_task",
+    Kind.HOST_COPY: "host_memcpy",
+    Kind.RUNTIME: "cuda_runtime",
+    Kind.DRIVER: "cuda_driver",
+    Kind.KERNEL: "kernel",
+    Kind.DEVICE_COPY: "gpu_memcpy",
+    Kind.MEMSET: "gpu_memset",
+    Kind.OVERLAY: "cuda_sync",
+    Kind.INSTANT: "instant",
+    Kind.COUNTER: "counter",
+    Kind.ENQUEUE: "queue_enqueue",
+    Kind.STEP: "profiler_step",
+    Kind.ALLOCATION: "cpu_instant_event",
+}
+
+
+class Extra(IntEnum):
+    """The sparse columns; `Extra` in csrc/kernels/columns.h has the same numbers."""
+
+    ARGS = 0  # row of the trace's argument table
+    CORRELATION = 1  # ties a task to its launch; unique within the trace
+    BYTES = 2  # copied, set or, with a sign, allocated
+    QUEUE = 3  # of a TASK: the label that names its queue
+    THREAD_TIME = 4  # nanoseconds on the CPU
+    VALUE = 5  # of a COUNTER; the only column of floats
+    CLIPPED = 6  # 1: still open when the recording ended
+    ASYNC = 7  # 1: ended on another thread, so it has no place in its track's tree
+    CONTINUED = 8  # 1: the rest of a span that an earlier slice has counted
+    DEVICE = 9  # of an ALLOCATION on an accelerator
+    SEQUENCE = 10  # autograd's sequence number
+    EXTERNAL_ID = 11  # Kineto's link from a launch or a device span to its operator

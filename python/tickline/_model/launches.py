@@ -1,0 +1,57 @@
+"""Which call launched which task."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tickline._model.columns import Events, Int64s, Mask
+from tickline._model.kinds import DEVICE_KINDS, LAUNCH_KINDS, Extra, Kind
+from tickline._model.trace import Timeline
+
+_NO_ID = np.iinfo(np.int64).min
+
+
+@dataclass(frozen=True)
+class Links:
+    """Tasks, as rows of the spans, each beside its launch, a row of `launchers` or -1."""
+
+    tasks: Int64s
+    launches: Int64s
+    launchers: Events
+    unanswered: Int64s  # launchers with an id that no task has
+
+    @property
+    def matched(self) -> Mask:
+        return self.launches >= 0
+
+
+def device_links(timeline: Timeline) -> Links:
+    """Kernels, copies and memsets, tied to runtime and driver calls."""
+    spans = timeline.spans
+    tasks = timeline.rows_of(spans, *DEVICE_KINDS)
+    return _link(spans, tasks, spans, timeline.rows_of(spans, *LAUNCH_KINDS))
+
+
+def host_links(timeline: Timeline) -> Links:
+    """The tasks of executors and named queues, tied to their enqueue marks."""
+    spans, marks = timeline.spans, timeline.marks
+    tasks = timeline.rows_of(spans, Kind.TASK)
+    return _link(spans, tasks, marks, timeline.rows_of(marks, Kind.ENQUEUE))
+
+
+def _link(spans: Events, tasks: Int64s, launchers: Events, candidates: Int64s) -> Links:
+    wanted = spans.extra(Extra.CORRELATION).at(tasks, _NO_ID)
+    offered = launchers.extra(Extra.CORRELATION).at(candidates, _NO_ID)
+    candidates, offered = candidates[offered != _NO_ID], offered[offered != _NO_ID]
+    if not len(candidates):
+        return Links(tasks, np.full(len(tasks), -1), launchers, candidates)
+
+    # Of several calls with one id, the earliest is the launch.
+    order = np.lexsort((launchers.start[candidates], offered))
+    ids, first = np.unique(offered[order], return_index=True)
+    earliest = candidates[order[first]]
+    position = np.minimum(np.searchsorted(ids, wanted), len(ids) - 1)
+    found = ids[position] == wanted
+    answered = np.zeros(len(ids), bool)
+    answered[position[found]] = True
+    return Links(tasks, np.where(found, earliest[position], -1), launchers, earliest[~answered])

@@ -1,0 +1,30 @@
+"""Where events happen."""
+
+from dataclasses import dataclass
+
+from tickline._model.kinds import CPU_DEVICE
+
+
+@dataclass(frozen=True)
+class Process:
+    """A process or a device, as a viewer groups tracks.
+
+    `source` tells apart the recorded processes or merged files of one trace, whose pids and
+    stream numbers may repeat.
+    """
+
+    pid: int | str
+    name: str = ""
+    source: int = 0
+    rank: int | None = None
+
+
+@dataclass(frozen=True)
+class Track:
+    """A thread, an asyncio task or a device stream. Two tracks may have equal fields."""
+
+    process: Process
+    tid: int | str | None
+    name: str = ""
+    device: int | str = CPU_DEVICE
+    stream: int | str | None = None
