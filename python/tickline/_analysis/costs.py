@@ -28,7 +28,6 @@ class SpanCosts:
         self.folded, self.folded_into = (NO_ROWS, NO_ROWS) if raw else self._find_folds()
 
         count = np.ones(len(spans), np.int64)
-        count[spans.extra(Extra.CONTINUED).rows] = 0
         self.columns = {"count": count, "total_ns": spans.duration, "self_ns": self.tree.self_ns}
         self._add_device_time()
         self._add_thread_time()

@@ -101,6 +101,11 @@ def summarize(trace: Trace, raw: bool = False) -> Summary:
     `raw` turns off torch.profiler's conventions: nothing is folded, hidden, demangled or grouped.
     """
     costs = SpanCosts(timeline_of(trace), raw=raw)
+    return Summary(sum_groups(costs, *group_by_name(costs)).values(), TableContext.of(costs))
+
+
+def group_by_name(costs: SpanCosts) -> tuple[Int32s, int]:
+    """Each span's group, or -1 if it is hidden, and the number of groups."""
     keys: dict[tuple[str, bool], int] = {}
     group_of_label = np.fromiter(
         (
@@ -111,8 +116,7 @@ def summarize(trace: Trace, raw: bool = False) -> Summary:
         len(costs.names),
     )
     group_of_label[costs.hidden] = -1
-    rows = sum_groups(costs, group_of_label[costs.timeline.spans.label], len(keys))
-    return Summary(rows.values(), TableContext.of(costs))
+    return group_of_label.take(costs.timeline.spans.label), len(keys)
 
 
 def sum_groups(costs: SpanCosts, group: Int32s, groups: int) -> dict[int, Row]:

@@ -1,0 +1,174 @@
+// The functions that programs call once per event.
+#include <pybind11/pybind11.h>
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+#include <string>
+#include <utility>
+
+#include "bindings/recorder/arguments.h"
+#include "bindings/recorder/python_thread.h"
+#include "bindings/recorder/span.h"
+
+namespace tickline::bindings {
+namespace {
+
+namespace py = pybind11;
+
+PyObject* as_object(Span* span) { return reinterpret_cast<PyObject*>(span); }
+
+bool has_name(const char* function, PyObject* const* arguments, Py_ssize_t count,
+              Py_ssize_t wanted) {
+  if (count != wanted) {
+    PyErr_Format(PyExc_TypeError, "%s() takes %s by position (%zd given)", function,
+                 wanted == 1 ? "only a name" : "a name and a value", count);
+  } else if (!PyUnicode_Check(arguments[0])) {
+    PyErr_Format(PyExc_TypeError, "%s() needs a str for a name, not %s", function,
+                 Py_TYPE(arguments[0])->tp_name);
+  }
+  return count == wanted && PyUnicode_Check(arguments[0]);
+}
+
+// Plain values wait until something records. Others are encoded now, so that none is kept alive.
+PyObject* span_with_arguments(Kind kind, PyObject* name, PyObject* keys, PyObject* const* values) {
+  Span* span = new_span(kind, name);
+  if (!span) return nullptr;
+  span->is_plain = false;
+  Py_ssize_t count = PyTuple_GET_SIZE(keys);
+  if (std::all_of(values, values + count, is_plain)) {
+    span->keys = Py_NewRef(keys);
+    span->values = PyTuple_New(count);
+    for (Py_ssize_t at = 0; span->values && at < count; ++at) {
+      PyTuple_SET_ITEM(span->values, at, Py_NewRef(values[at]));
+    }
+  } else if (std::string json; encode_arguments(keys, values, json)) {
+    span->json = PyBytes_FromStringAndSize(json.data(), static_cast<Py_ssize_t>(json.size()));
+  }
+  if (span->values || span->json) return as_object(span);
+  Py_DECREF(span);
+  return nullptr;
+}
+
+[[gnu::noinline]] PyObject* span_slow(PyObject* const* arguments, Py_ssize_t count,
+                                      PyObject* keys) {
+  if (count == 1 && !keys && !PyUnicode_Check(arguments[0])) return decorate(Py_None, arguments[0]);
+  if (!has_name("span", arguments, count, 1)) return nullptr;
+  return span_with_arguments(Kind::kSpan, arguments[0], keys, arguments + 1);
+}
+
+PyObject* span(PyObject*, PyObject* const* arguments, Py_ssize_t count, PyObject* keys) {
+  if (count == 1 && !keys && PyUnicode_Check(arguments[0])) [[likely]] {
+    return cached_span(Kind::kSpan, arguments[0]);
+  }
+  return span_slow(arguments, count, keys);
+}
+
+// Finds two parameters among positional and keyword arguments. The second may be left out.
+bool bind(const char* function, PyObject* const* arguments, Py_ssize_t count, PyObject* keys,
+          const char* const (&names)[2], PyObject* (&bound)[2]) {
+  bool fits = count <= 2;
+  std::copy_n(arguments, fits ? count : 0, bound);
+  for (Py_ssize_t at = 0; fits && keys && at < PyTuple_GET_SIZE(keys); ++at) {
+    auto* match = std::ranges::find_if(names, [&](const char* name) {
+      return PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keys, at), name) == 0;
+    });
+    fits = match != std::end(names) && !std::exchange(bound[match - names], arguments[count + at]);
+  }
+  if (fits && bound[0]) return has_name(function, bound, 1, 1);
+  PyErr_Format(PyExc_TypeError, "%s() takes `%s` and `%s`", function, names[0], names[1]);
+  return false;
+}
+
+PyObject* record_function(PyObject*, PyObject* const* arguments, Py_ssize_t count, PyObject* keys) {
+  PyObject* bound[2] = {};
+  if (!bind("record_function", arguments, count, keys, {"name", "args"}, bound)) return nullptr;
+  if (!bound[1] || bound[1] == Py_None) return cached_span(Kind::kScope, bound[0]);
+  static PyObject* only_key = Py_BuildValue("(s)", "args");
+  return span_with_arguments(Kind::kScope, bound[0], only_key, &bound[1]);
+}
+
+PyObject* instant(PyObject*, PyObject* const* arguments, Py_ssize_t count, PyObject* keys) {
+  if (!has_name("instant", arguments, count, 1)) return nullptr;
+  if (!recorder::thread_log()) Py_RETURN_NONE;
+  std::string json;
+  if (keys && !encode_arguments(keys, arguments + 1, json)) return nullptr;
+  Utf8 text(arguments[0]);
+  if (ThreadLog* log = python_log()) {
+    NameId name = log->name(Kind::kInstant, text);
+    json.empty() ? log->put(Tag::kMark, name) : void(log->put(Op::kMark, name, {}, json));
+  }
+  Py_RETURN_NONE;
+}
+
+PyObject* counter(PyObject*, PyObject* const* arguments, Py_ssize_t count, PyObject* keys) {
+  PyObject* bound[2] = {};
+  if (!bind("counter", arguments, count, keys, {"name", "value"}, bound)) return nullptr;
+  // Checked even when nothing records, so that profiling cannot be what makes a program fail.
+  PyNumberMethods* number = bound[1] ? Py_TYPE(bound[1])->tp_as_number : nullptr;
+  if (!number || !(number->nb_float || number->nb_index)) {
+    return PyErr_Format(PyExc_TypeError, "counter() needs a number for a value, not %s",
+                        Py_TYPE(bound[1] ? bound[1] : Py_None)->tp_name);
+  }
+  if (!recorder::thread_log()) Py_RETURN_NONE;
+  double value = PyFloat_AsDouble(bound[1]);
+  if (value == -1 && PyErr_Occurred()) {
+    if (!PyErr_ExceptionMatches(PyExc_Exception)) return nullptr;
+    PyErr_Clear();
+    value = std::numeric_limits<double>::quiet_NaN();
+  }
+  Utf8 text(bound[0]);
+  if (ThreadLog* log = python_log()) {
+    log->put(Op::kCounter, log->name(Kind::kCounter, text), {std::bit_cast<int64_t>(value)});
+  }
+  Py_RETURN_NONE;
+}
+
+template <auto function>
+PyMethodDef fast_function(const char* name, const char* doc) {
+  return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function)),
+          METH_FASTCALL | METH_KEYWORDS, doc};
+}
+
+py::object make_span(int kind, py::str name, int64_t number, py::str queue, py::bytes json) {
+  Span* span = new_span(static_cast<Kind>(kind), name.ptr());
+  if (!span) throw py::error_already_set();
+  span->is_plain = false;
+  span->number = number;
+  span->queue = queue.release().ptr();
+  span->json = json.release().ptr();
+  return py::reinterpret_steal<py::object>(as_object(span));
+}
+
+}  // namespace
+
+void bind_annotations(py::module_& module) {
+  static PyMethodDef functions[] = {
+      fast_function<span>("span",
+                          "span(name, /, **arguments)\n--\n\n"
+                          "Time a `with` block or, as a decorator, each call of a function.\n\n"
+                          "A bare `@span` takes the function's qualified name."),
+      fast_function<record_function>("record_function",
+                                     "record_function(name, args=None)\n--\n\n"
+                                     "As `span`, with torch.profiler's signature and folding."),
+      fast_function<instant>("instant", "instant(name, /, **arguments)\n--\n\nMark this moment."),
+      fast_function<counter>("counter",
+                             "counter(name, value)\n--\n\nPlot a number over the timeline."),
+      {}};
+  if (!ready_span_types() || PyModule_AddFunctions(module.ptr(), functions) != 0) {
+    throw py::error_already_set();
+  }
+  module.attr("Span") = py::handle(reinterpret_cast<PyObject*>(&SpanType));
+  module.def("make_span", make_span);
+
+  module.def("mark_enqueue", [](py::str queue, int64_t ticket) {
+    Utf8 text(queue.ptr());
+    if (ThreadLog* log = python_log())
+      log->put(Op::kEnqueue, log->name(Kind::kEnqueue, text), {ticket});
+  });
+  module.def("mark_step", [](std::string_view name) {
+    if (ThreadLog* log = python_log()) log->put(Tag::kMark, log->name(Kind::kStep, name));
+  });
+}
+
+}  // namespace tickline::bindings

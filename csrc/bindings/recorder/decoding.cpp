@@ -1,0 +1,115 @@
+#include <pybind11/stl.h>
+
+#include "bindings/kernels/arrays.h"
+#include "capture/decoder.h"
+
+namespace tickline::bindings {
+namespace {
+
+// A damaged file, or an extension's name, can hold any bytes.
+py::str lenient(std::string_view text) {
+  PyObject* decoded =
+      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace");
+  if (!decoded) throw py::error_already_set();
+  return py::reinterpret_steal<py::str>(decoded);
+}
+
+template <auto member>
+auto header_field(const Capture& capture) {
+  return capture.header().*member;
+}
+
+py::list facts_of(const Capture& capture) {
+  py::list facts;
+  for (const std::string& fact : without_gil([&] { return Catalog(capture).facts; })) {
+    facts.append(lenient(fact));
+  }
+  return facts;
+}
+
+py::set kinds_of(const Capture& capture) {
+  py::set kinds;
+  for (const Catalog::Name& name : without_gil([&] { return Catalog(capture).names; })) {
+    kinds.add(static_cast<int>(name.kind));
+  }
+  return kinds;
+}
+
+py::tuple next_slice(Decoder& decoder, uint64_t max_bytes) {
+  Slice slice = without_gil([&] { return decoder.next(max_bytes); });
+  return py::make_tuple(adopt_events(std::move(slice.spans)), adopt_events(std::move(slice.marks)),
+                        adopt_events(std::move(slice.overlays)), adopt_texts(std::move(slice.args)),
+                        slice.abandoned);
+}
+
+py::list labels_from(const Decoder& decoder, size_t first) {
+  py::list labels;
+  for (size_t at = first; at < decoder.labels().size(); ++at) {
+    std::string_view label = decoder.labels()[at];
+    labels.append(py::make_tuple(lenient(label.substr(1)), static_cast<int>(label[0])));
+  }
+  return labels;
+}
+
+py::list tracks_from(const Decoder& decoder, size_t first) {
+  static constexpr const char* kTypes[] = {"thread", "task", "stream"};
+  py::list tracks;
+  for (size_t at = first; at < decoder.tracks().size(); ++at) {
+    const TrackInfo& track = decoder.tracks()[at];
+    tracks.append(py::make_tuple(track.capture, kTypes[track.type], track.id, track.device,
+                                 lenient(track.name)));
+  }
+  return tracks;
+}
+
+}  // namespace
+
+void bind_decoding(py::module_& module) {
+  auto& damaged = py::register_local_exception<CaptureError>(module, "CaptureError");
+  py::register_local_exception<EmptyCapture>(module, "EmptyCapture", damaged);
+
+  using Header = CaptureHeader;
+  py::class_<Capture, std::shared_ptr<Capture>>(module, "Capture")
+      .def(py::init<const std::string&>(), py::call_guard<py::gil_scoped_release>())
+      .def_property_readonly("run", header_field<&Header::run>)
+      .def_property_readonly("boot", header_field<&Header::boot>)
+      .def_property_readonly("pid", header_field<&Header::pid>)
+      .def_property_readonly("is_child", header_field<&Header::is_child>)
+      .def_property_readonly("max_bytes", header_field<&Header::max_bytes>)
+      .def_property_readonly("start_unix_ns", header_field<&Header::start_unix_ns>)
+      .def_property_readonly("ns_per_tick", header_field<&Header::ns_per_tick>)
+      .def_property_readonly("calibrated", header_field<&Header::calibrated>)
+      .def_property_readonly("stop", header_field<&Header::stop>)
+      .def_property_readonly("dropped_spans", header_field<&Header::dropped_spans>)
+      .def_property_readonly("dropped_marks", header_field<&Header::dropped_marks>)
+      .def_property_readonly("overwritten_spans", header_field<&Header::overwritten_spans>)
+      .def_property_readonly("overwritten_marks", header_field<&Header::overwritten_marks>)
+      .def_property_readonly("lost_ends", header_field<&Header::lost_ends>)
+      .def_property_readonly("failure", header_field<&Header::failure>)
+      .def_property_readonly("clock", [](Capture& c) { return static_cast<int>(c.header().clock); })
+      .def_property_readonly("start", [](Capture& c) { return c.header().start.ticks; })
+      .def_property_readonly("start_ns", [](Capture& c) { return c.header().start.nanoseconds; })
+      .def_property_readonly("cutoff", &Capture::cutoff)
+      .def_property_readonly("is_live", &Capture::is_live)
+      .def_property_readonly("is_cut_short", &Capture::is_cut_short)
+      .def_property_readonly("bytes", &Capture::bytes)
+      .def_property_readonly("unreadable_bytes", &Capture::unreadable_bytes)
+      .def("facts", facts_of)
+      .def("kinds", kinds_of)
+      .def("cut_at", &Capture::cut_at)
+      .def("mark_stopped", &Capture::mark_stopped);
+
+  py::class_<Decoder>(module, "Decoder")
+      .def(py::init([](const std::vector<std::shared_ptr<Capture>>& captures, Ticks origin,
+                       double ns_per_tick, bool keep_args) {
+        return Decoder({captures.begin(), captures.end()}, {origin, ns_per_tick}, keep_args);
+      }))
+      .def_property_readonly("done", &Decoder::done)
+      .def_property_readonly("unmatched_ends", [](Decoder& d) { return d.counts().unmatched_ends; })
+      .def_property_readonly("damaged", [](Decoder& d) { return d.counts().damaged_records; })
+      .def("next", next_slice)
+      .def("labels_from", labels_from)
+      .def("tracks_from", tracks_from);
+}
+
+}  // namespace tickline::bindings

@@ -1,0 +1,166 @@
+#include "capture/capture.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <tuple>
+
+#include "core/platform.h"
+
+namespace tickline {
+namespace {
+
+// Every block of a file starts at a multiple of this, whatever the writer's page size.
+constexpr uint64_t kBlockAlignment = 4096;
+constexpr uint64_t kLargestBlock = 2 * kMaxTextBytes;
+
+void check(const CaptureHeader& header) {
+  if (std::string_view(header.magic, sizeof header.magic) != CaptureHeader::kMagic) {
+    throw CaptureError("it is not a tickline capture file");
+  }
+  if (header.version > kCaptureVersion) {
+    throw CaptureError("it has capture format " + std::to_string(header.version) +
+                       ", and this release reads up to " + std::to_string(kCaptureVersion) +
+                       "; upgrade tickline");
+  }
+  bool sane_rate = header.ns_per_tick > 1e-3 && header.ns_per_tick < 1e4;
+  bool sane_layout = header.first_block > 0 && header.first_block % kBlockAlignment == 0;
+  bool sane_start = header.start_unix_ns >= 0 && header.start_unix_ns < int64_t{1} << 62;
+  if (header.version == 0 || !sane_rate || !sane_layout || !sane_start) {
+    throw CaptureError("its header is damaged");
+  }
+}
+
+bool is_sound(const BlockHeader& block) {
+  return block.magic == BlockHeader::kMagic && block.bytes > 0 && block.bytes <= kLargestBlock &&
+         block.bytes % kBlockAlignment == 0;
+}
+
+bool has_writer(int file) {
+  if (flock(file, LOCK_SH | LOCK_NB) != 0) return errno == EWOULDBLOCK;
+  flock(file, LOCK_UN);
+  return false;
+}
+
+}  // namespace
+
+Capture::File::~File() {
+  if (descriptor >= 0) close(descriptor);
+}
+
+Capture::Capture(Contents contents) {
+  if (!contents.path.empty()) open_file(contents.path);
+  header_ = contents.header;
+  cutoff_ = contents.cutoff;
+  is_cut_short_ = false;
+  for (auto& block : contents.blocks) blocks_.push_back({block->header, block, 0});
+}
+
+Capture::Capture(const std::string& path) { open_file(path); }
+
+void Capture::open_file(const std::string& path) {
+  // Read, not mapped: a file that shrinks under a mapping would end this process with SIGBUS.
+  file_.descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (file_.descriptor < 0) throw CaptureError(std::strerror(errno));
+  is_live_ = has_writer(file_.descriptor);
+  ssize_t size = pread(file_.descriptor, &header_, sizeof header_, 0);
+  if (size == 0) throw EmptyCapture();
+  if (size < 0) throw CaptureError(std::strerror(errno));
+  check(header_);
+  if (size != sizeof header_) throw CaptureError("its header is cut off");
+
+  if (header_.stop) {
+    cutoff_ = header_.stop;
+  } else if (!is_live_ || header_.boot != platform::boot_id()) {
+    is_cut_short_ = true;
+  } else {
+    cutoff_ = clock::read(header_.clock);
+    // The writer has only measured the rate as far as its last event.
+    if (header_.clock == clock::Source::kCycles) {
+      int64_t elapsed = clock::nanoseconds(CLOCK_MONOTONIC) - header_.start.nanoseconds;
+      header_.ns_per_tick = static_cast<double>(elapsed) / (cutoff_ - header_.start.ticks);
+      header_.calibrated = cutoff_;
+      check(header_);
+    }
+  }
+  list_blocks();
+}
+
+void Capture::list_blocks() {
+  struct stat status;
+  fstat(file_.descriptor, &status);
+  auto size = static_cast<uint64_t>(status.st_size);
+  uint64_t offset = header_.first_block, blank = 0;
+  for (BlockHeader block; offset < size && read_exactly(&block, sizeof block, offset);) {
+    if (!is_sound(block)) {
+      // Zeros at the end are spare room. Anything else is damage: look for the next block.
+      (block.magic == 0 ? blank : unreadable_bytes_) += kBlockAlignment;
+      offset += kBlockAlignment;
+      continue;
+    }
+    // A live file's spare room may have become blocks while we were passing over it.
+    if (!is_live_) unreadable_bytes_ += blank;
+    blank = 0;
+    if (block.bytes > size - offset) {
+      if (!is_live_) unreadable_bytes_ += block.bytes - (size - offset);
+      block.bytes = static_cast<uint32_t>(size - offset);
+    }
+    if (block.thread != kVacantThread) blocks_.push_back({block, nullptr, offset});
+    offset += block.bytes;
+  }
+  std::ranges::stable_sort(blocks_, {}, [](const Entry& entry) {
+    return std::tuple(entry.header.thread, entry.header.sequence);
+  });
+}
+
+bool Capture::read_exactly(void* to, size_t bytes, uint64_t offset) const {
+  for (size_t done = 0; done < bytes;) {
+    ssize_t got =
+        pread(file_.descriptor, static_cast<char*>(to) + done, bytes - done, offset + done);
+    if (got == 0 || (got < 0 && errno != EINTR)) return false;
+    done += std::max<ssize_t>(got, 0);
+  }
+  return true;
+}
+
+std::optional<std::span<const Word>> Capture::read(size_t index, std::vector<Word>& buffer) const {
+  const Entry& entry = blocks_[index];
+  if (entry.in_memory) return entry.in_memory->words();
+
+  size_t words = (entry.header.bytes - sizeof(BlockHeader)) / sizeof(Word);
+  uint64_t body = entry.offset + sizeof(BlockHeader);
+  if (buffer.size() < words) buffer.resize(words);
+  if (!read_exactly(buffer.data(), words * sizeof(Word), body)) return std::nullopt;
+  if (!is_live_) return std::span(buffer.data(), words);
+
+  // The kernel copies in no set order, so a record's head may have been seen before its body was.
+  bool is_last =
+      index + 1 == blocks_.size() || blocks_[index + 1].header.thread != entry.header.thread;
+  if (is_last) {
+    words = for_each_record({buffer.data(), words}, [](const Word*, Word) {});
+    if (!read_exactly(buffer.data(), words * sizeof(Word), body)) return std::nullopt;
+  }
+  BlockHeader now;
+  bool intact = read_exactly(&now, sizeof now, entry.offset) && now.thread == entry.header.thread &&
+                now.sequence == entry.header.sequence;
+  return intact ? std::optional(std::span<const Word>(buffer.data(), words)) : std::nullopt;
+}
+
+void Capture::mark_stopped(const std::string& path, Ticks stop) {
+  cut_at(header_.stop = stop);
+  File writable{open(path.c_str(), O_WRONLY | O_CLOEXEC)};
+  std::ignore = pwrite(writable.descriptor, &stop, sizeof stop, offsetof(CaptureHeader, stop));
+}
+
+uint64_t Capture::bytes() const {
+  uint64_t total = 0;
+  for (const Entry& entry : blocks_) total += entry.header.bytes;
+  return total;
+}
+
+}  // namespace tickline

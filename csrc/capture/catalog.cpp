@@ -1,0 +1,24 @@
+#include "capture/catalog.h"
+
+namespace tickline {
+
+Catalog::Catalog(const Capture& capture) {
+  std::vector<Word> buffer;
+  for (size_t at = 0; at < capture.blocks().size(); ++at) {
+    if (capture.blocks()[at].header.thread != kCatalogThread) break;
+    auto words = capture.read(at, buffer).value_or(std::span<const Word>());
+    for_each_record(words, [&](const Word* slot, Word head) {
+      if (tag_of(head) != Tag::kLong) return;
+      LongRecord record = LongRecord::read(slot, head);
+      if (record.op == Op::kFact) facts.emplace_back(record.text);
+      if (record.values.empty()) return;
+      if (record.op == Op::kThreadName) thread_names[record.values[0]] = record.text;
+      // Ids come in order, so after damage the later names are unknown rather than wrong.
+      if (record.op == Op::kName && record.name == kFirstName + names.size()) {
+        names.push_back({static_cast<Kind>(record.values[0]), std::string(record.text)});
+      }
+    });
+  }
+}
+
+}  // namespace tickline

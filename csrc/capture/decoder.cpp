@@ -1,0 +1,358 @@
+#include "capture/decoder.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace tickline {
+namespace {
+
+constexpr std::string_view kStandInText = "[no room for name]";
+
+// Keeps sums of times far from overflow, whatever a damaged file holds. About 36 years.
+constexpr double kLatestTime = 0x1p60;
+
+bool is_known(Kind kind) {
+  return kind <= Kind::kDriver || (kind >= Kind::kKernel && kind <= Kind::kMemset) ||
+         kind == Kind::kOverlay || (kind >= Kind::kInstant && kind <= Kind::kAllocation);
+}
+
+size_t values_needed(Op op) {
+  switch (op) {
+    case Op::kDeviceWork:
+      return 6;
+    case Op::kApiCall:
+      return 4;
+    case Op::kBeginTask:
+    case Op::kBeginById:
+    case Op::kAllocation:
+      return 2;
+    case Op::kBase:
+    case Op::kBegin:
+    case Op::kMark:
+      return 0;
+    default:
+      return 1;
+  }
+}
+
+}  // namespace
+
+Decoder::Decoder(std::vector<std::shared_ptr<const Capture>> captures, Timebase timebase,
+                 bool keep_args)
+    : captures_(std::move(captures)), timebase_(timebase), keep_args_(keep_args) {}
+
+Slice Decoder::next(uint64_t max_bytes) {
+  slice_ = {};
+  uint64_t total = 0;
+  for (const auto& capture : captures_) total += capture->bytes();
+  // Only address space, until it is written: a span takes at least two words.
+  slice_.spans.reserve(std::min(total, max_bytes) / (2 * sizeof(Word)) + 1);
+  resume_open_spans();
+
+  for (uint64_t decoded = 0; !done() && decoded < max_bytes;) {
+    if (!catalog_) begin_capture();
+    if (block_ < capture().blocks().size()) {
+      decoded += capture().blocks()[block_].header.bytes;
+      decode_block();
+    } else {
+      end_thread();
+      catalog_.reset();
+      ++capture_;
+    }
+  }
+  suspend_open_spans();
+  return std::move(slice_);
+}
+
+void Decoder::begin_capture() {
+  catalog_.emplace(capture());
+  label_by_name_.assign(kFirstName + catalog_->names.size(), kNone);
+  ends_elsewhere_.clear();
+  track_by_thread_.clear();
+  thread_by_tid_.clear();
+  track_by_stream_.clear();
+  header_ = {};
+  block_ = 0;
+  for (const Capture::Entry& block : capture().blocks()) {
+    if (block.header.thread == kCatalogThread) ++block_;
+    thread_by_tid_[block.header.tid] = block.header.thread;
+  }
+  cutoff_ = capture().cutoff();
+  end_time_ = nanoseconds(cutoff_);
+  if (capture().is_cut_short() || capture().header().has_ends_elsewhere) survey();
+}
+
+// Finds what must be known ahead: which spans end on other threads, and how long a process lived.
+void Decoder::survey() {
+  Ticks last = 0;
+  for (size_t at = block_; at < capture().blocks().size(); ++at) {
+    Ticks base = 0;
+    auto words = capture().read(at, buffer_).value_or(std::span<const Word>());
+    for_each_record(words, [&](const Word* slot, Word head) {
+      Tag tag = tag_of(head);
+      if (tag > Tag::kMark && tag != Tag::kLong) return;
+      Ticks ticks = tag == Tag::kLong ? slot[1] : base + offset_of(head);
+      last = std::max(last, ticks);
+      if (tag != Tag::kLong) return;
+      if (op_of(head) == Op::kBase) base = ticks;
+      if (op_of(head) == Op::kEndElsewhere && value_count_of(head) && ticks <= cutoff_) {
+        ends_elsewhere_[static_cast<int64_t>(slot[2])] = ticks;
+      }
+    });
+  }
+  if (capture().is_cut_short()) end_time_ = nanoseconds(std::min(last, cutoff_));
+}
+
+void Decoder::decode_block() {
+  BlockHeader header = capture().blocks()[block_].header;
+  auto words = capture().read(block_++, buffer_);
+  if (!words) return;
+  if (header.thread != header_.thread) {
+    end_thread();
+    lost_beginning_ = header.sequence != 0;
+  } else if (header.sequence != header_.sequence + 1) {
+    abandon_open_spans();
+    lost_beginning_ = true;
+  }
+  header_ = header;
+  base_ = timebase_.origin;
+  switch_track(0);
+
+  size_t end = for_each_record(*words, [&](const Word* slot, Word head) {
+    if (tag_of(head) == Tag::kLong) [[unlikely]] {
+      decode_long(LongRecord::read(slot, head), slot[1]);
+    } else {
+      decode_short(head);
+    }
+  });
+  bool cut_short = end < words->size() && published(&(*words)[end]) != 0;
+  counts_.damaged_records += cut_short && !capture().blocks()[block_ - 1].in_memory;
+}
+
+[[gnu::always_inline]] inline void Decoder::decode_short(Word head) {
+  Tag tag = tag_of(head);
+  if (tag == Tag::kTrack) return switch_track(static_cast<TrackId>(value_of(head)));
+  if (tag == Tag::kThreadTime) {
+    thread_time_ = static_cast<int64_t>(value_of(head));
+    return;
+  }
+  Ticks ticks = base_ + offset_of(head);
+  if (ticks > cutoff_) return;
+  NameId name = name_of(head);
+  if (tag == Tag::kEnd) {
+    auto by_name = [&](const OpenSpan& span) { return span.name == name && span.id == kNone; };
+    if (close(advance_to(ticks), by_name) || lost_beginning_) return;
+    // Functions that were running when the profile began always return; that is no news.
+    int32_t label = name == kNoName ? kNone : label_of(name);
+    counts_.unmatched_ends +=
+        label == kNone || (kind_of(label) != Kind::kCall && kind_of(label) != Kind::kGc);
+  } else if (int32_t label = label_of(name); label == kNone) {
+    ++counts_.damaged_records;
+  } else if (tag == Tag::kBegin) {
+    open(name, label, advance_to(ticks), kNone);
+  } else if (tag == Tag::kMark) {
+    slice_.marks.add(advance_to(ticks), 0, label, current_track());
+  } else {
+    ++counts_.damaged_records;
+  }
+}
+
+void Decoder::decode_long(const LongRecord& record, Ticks ticks) {
+  if (record.op == Op::kBase) base_ = ticks;
+  if (record.op == Op::kBase || record.op == Op::kEndElsewhere || ticks > cutoff_) return;
+  if (record.op > Op::kTrackName || record.values.size() < values_needed(record.op)) {
+    ++counts_.damaged_records;
+  } else if (record.op == Op::kTrackName) {
+    OpenTrack& track = open_[static_cast<TrackId>(record.values[0])];
+    (track.index == kNone ? track.name : tracks_[track.index].name) = record.text;
+  } else if (record.op == Op::kEndById) {
+    auto by_id = [&](const OpenSpan& span) { return span.id == record.values[0]; };
+    counts_.unmatched_ends += !close(advance_to(ticks), by_id) && !lost_beginning_;
+  } else if (int32_t label = label_of(record.name); label == kNone) {
+    ++counts_.damaged_records;
+  } else if (Role role = role_of(Tag::kLong, record.op); role == Role::kWholeSpan) {
+    decode_device_record(record, label);
+  } else if (role == Role::kMark) {
+    decode_mark(record, label, advance_to(ticks));
+  } else {
+    decode_begin(record, label, advance_to(ticks));
+  }
+}
+
+void Decoder::decode_begin(const LongRecord& record, int32_t label, int64_t time) {
+  EventColumns& spans = slice_.spans;
+  auto values = record.values;
+  bool by_id = record.op == Op::kBeginById;
+  size_t row;
+  if (auto end = by_id ? ends_elsewhere_.find(values[0]) : ends_elsewhere_.end();
+      end != ends_elsewhere_.end()) {
+    row = spans.add(time, std::max<int64_t>(nanoseconds(end->second) - time, 0), label,
+                    current_track());
+    spans.set(Extra::kAsync, row, 1);
+    thread_time_ = kNone;
+  } else {
+    row = open(record.name, label, time, by_id ? values[0] : kNone);
+  }
+  set_args(spans, row, record.text);
+  if (record.op == Op::kBeginCopy) {
+    spans.set(Extra::kBytes, row, values[0]);
+  } else if (record.op == Op::kBeginTask) {
+    spans.set(Extra::kCorrelation, row, values[0]);
+    int32_t queue = label_of(static_cast<NameId>(values[1]));
+    if (queue != kNone) spans.set(Extra::kQueue, row, queue);
+  } else if (!values.empty() && values.back() >= 0) {
+    spans.set(Extra::kSequence, row, values.back());
+  }
+}
+
+void Decoder::decode_mark(const LongRecord& record, int32_t label, int64_t time) {
+  EventColumns& marks = slice_.marks;
+  size_t row = marks.add(time, 0, label, current_track());
+  set_args(marks, row, record.text);
+  if (record.op == Op::kCounter) marks.set(Extra::kValue, row, record.values[0]);
+  if (record.op == Op::kEnqueue) marks.set(Extra::kCorrelation, row, record.values[0]);
+  if (record.op == Op::kAllocation) {
+    marks.set(Extra::kBytes, row, record.values[0]);
+    if (record.values[1] >= 0) marks.set(Extra::kDevice, row, record.values[1]);
+  }
+}
+
+// These were written long after the fact, by whichever thread decoded the device's buffers.
+void Decoder::decode_device_record(const LongRecord& record, int32_t label) {
+  auto values = record.values;
+  bool on_device = record.op == Op::kDeviceWork;
+  auto tid = static_cast<uint32_t>(values[3]);
+  // A thread that recorded nothing itself gets a number past all that the recording gave out.
+  uint32_t thread = on_device ? 0 : thread_by_tid_.try_emplace(tid, ~tid).first->second;
+  int32_t track = on_device ? stream_track(values[3], values[4]) : thread_track(thread, tid);
+  int64_t start = nanoseconds(values[0]), end = std::max(start, nanoseconds(values[1]));
+  EventColumns& table = kind_of(label) == Kind::kOverlay ? slice_.overlays : slice_.spans;
+  size_t row = table.add(start, end - start, label, track);
+  set_args(table, row, record.text);
+  // Each process numbers its launches from the same start.
+  table.set(Extra::kCorrelation, row,
+            static_cast<int64_t>(capture_ << 32) + (values[2] & UINT32_MAX));
+  if (on_device && values[5] >= 0) table.set(Extra::kBytes, row, values[5]);
+}
+
+[[gnu::always_inline]] inline size_t Decoder::open(NameId name, int32_t label, int64_t time,
+                                                   int64_t id) {
+  size_t row = slice_.spans.add(time, 0, label, current_track());
+  track_->spans.push_back({row, name, label, time, std::exchange(thread_time_, kNone), id});
+  return row;
+}
+
+template <class Matches>
+[[gnu::always_inline]] inline bool Decoder::close(int64_t time, Matches matches) {
+  std::vector<OpenSpan>& spans = track_->spans;
+  int64_t thread_time = std::exchange(thread_time_, kNone);
+  for (size_t at = spans.size(); at-- > 0;) {
+    const OpenSpan& span = spans[at];
+    if (!matches(span)) continue;
+    int64_t duration = slice_.spans.duration[span.row] = time - span.start;
+    if (thread_time != kNone && span.thread_time != kNone) {
+      int64_t on_cpu = std::clamp<int64_t>(thread_time - span.thread_time, 0, duration);
+      slice_.spans.set(Extra::kThreadTime, span.row, on_cpu);
+    }
+    spans.erase(spans.begin() + at);
+    return true;
+  }
+  return false;
+}
+
+void Decoder::switch_track(TrackId track) { track_ = &open_[track_id_ = track]; }
+
+void Decoder::set_args(EventColumns& table, size_t row, std::string_view text) {
+  if (keep_args_ && !text.empty()) table.set(Extra::kArgs, row, slice_.args.intern(text));
+}
+
+void Decoder::end_thread() {
+  for (auto& [id, track] : open_) {
+    for (const OpenSpan& span : track.spans) {
+      slice_.spans.duration[span.row] = std::max(end_time_, now_) - span.start;
+      slice_.spans.set(Extra::kClipped, span.row, kClippedByEnd);
+    }
+  }
+  open_.clear();
+  now_ = 0;
+  thread_time_ = kNone;
+}
+
+void Decoder::abandon_open_spans() {
+  for (auto& [id, track] : open_) {
+    for (const OpenSpan& span : track.spans) slice_.spans.duration[span.row] = -1;
+    slice_.abandoned += track.spans.size();
+    track.spans.clear();
+  }
+}
+
+void Decoder::suspend_open_spans() {
+  for (auto& [id, track] : open_) {
+    for (const OpenSpan& span : track.spans) {
+      slice_.spans.duration[span.row] = now_ - span.start;
+      slice_.spans.set(Extra::kClipped, span.row, kClippedBySlice);
+    }
+  }
+}
+
+void Decoder::resume_open_spans() {
+  for (auto& [id, track] : open_) {
+    for (OpenSpan& span : track.spans) {
+      span.row = slice_.spans.add(span.start, 0, span.label, track.index);
+      slice_.spans.set(Extra::kContinued, span.row, now_ - span.start);
+    }
+  }
+}
+
+inline int64_t Decoder::nanoseconds(Ticks ticks) const {
+  double time = static_cast<int64_t>(ticks - timebase_.origin) * timebase_.ns_per_tick;
+  return static_cast<int64_t>(std::clamp(time + 0.5, -kLatestTime, kLatestTime));
+}
+
+// The counter is read without a fence and on any core, so it can step back a little.
+inline int64_t Decoder::advance_to(Ticks ticks) {
+  return now_ = std::max(now_, nanoseconds(ticks));
+}
+
+inline int32_t Decoder::label_of(NameId name) {
+  if (name >= label_by_name_.size()) return kNone;
+  return label_by_name_[name] != kNone ? label_by_name_[name] : label_slow(name);
+}
+
+int32_t Decoder::label_slow(NameId name) {
+  bool stands_in = name < kFirstName;
+  Kind kind = stands_in ? static_cast<Kind>(name - 1) : catalog_->names[name - kFirstName].kind;
+  if (!is_known(kind)) return kNone;
+  std::string label(1, static_cast<char>(kind));
+  label += stands_in ? kStandInText : catalog_->names[name - kFirstName].text;
+  return label_by_name_[name] = labels_.intern(label);
+}
+
+inline int32_t Decoder::current_track() {
+  if (track_->index != kNone) [[likely]] {
+    return track_->index;
+  }
+  return track_->index = track_id_ == 0
+                             ? thread_track(header_.thread, header_.tid)
+                             : add_track(TrackInfo::kTask, header_.tid, kNone, track_->name);
+}
+
+int32_t Decoder::thread_track(uint32_t thread, uint32_t tid) {
+  auto [known, is_new] = track_by_thread_.try_emplace(thread);
+  if (is_new)
+    known->second = add_track(TrackInfo::kThread, tid, kNone, catalog_->thread_names[thread]);
+  return known->second;
+}
+
+int32_t Decoder::stream_track(int64_t device, int64_t stream) {
+  auto [known, is_new] = track_by_stream_.try_emplace({device, stream});
+  if (is_new) known->second = add_track(TrackInfo::kStream, stream, device, {});
+  return known->second;
+}
+
+int32_t Decoder::add_track(TrackInfo::Type type, int64_t id, int64_t device, std::string name) {
+  tracks_.push_back({capture_, type, id, device, std::move(name)});
+  return static_cast<int32_t>(tracks_.size() - 1);
+}
+
+}  // namespace tickline

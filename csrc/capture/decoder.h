@@ -1,0 +1,143 @@
+// Turns the records of a run's processes into a trace's columns.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "capture/capture.h"
+#include "capture/catalog.h"
+#include "kernels/columns.h"
+#include "kernels/text_table.h"
+
+namespace tickline {
+
+// Ticks become nanoseconds since `origin` by one straight line for the whole run, so that no two
+// threads or processes can disagree about an order.
+struct Timebase {
+  Ticks origin;
+  double ns_per_tick;
+};
+
+struct TrackInfo {
+  enum Type { kThread, kTask, kStream };
+
+  size_t capture;
+  Type type;
+  int64_t id;  // a tid, or a stream
+  int64_t device;
+  std::string name;
+};
+
+// The values of Extra::kClipped.
+inline constexpr int64_t kClippedByEnd = 1, kClippedBySlice = 2;
+
+struct Slice {
+  EventColumns spans, marks, overlays;
+  TextTable args;
+  size_t abandoned = 0;  // rows of duration -1, whose ends were in blocks that are gone
+};
+
+struct DecodeCounts {
+  uint64_t unmatched_ends = 0;
+  uint64_t damaged_records = 0;
+};
+
+// Trusts nothing that it reads.
+class Decoder {
+ public:
+  Decoder(std::vector<std::shared_ptr<const Capture>> captures, Timebase timebase, bool keep_args);
+
+  // Decodes whole blocks until they come to `max_bytes`. A span that is open there is cut off and
+  // marked; the next slice has it again from its true start, with the part so far as kContinued.
+  Slice next(uint64_t max_bytes);
+  bool done() const { return capture_ == captures_.size(); }
+
+  // These grow with each slice. A label is its kind, as one byte, and then its name.
+  const TextTable& labels() const { return labels_; }
+  const std::vector<TrackInfo>& tracks() const { return tracks_; }
+  const DecodeCounts& counts() const { return counts_; }
+
+ private:
+  static constexpr int64_t kNone = -1;
+
+  struct OpenSpan {
+    size_t row;
+    NameId name;
+    int32_t label;
+    int64_t start;
+    int64_t thread_time;
+    int64_t id;
+  };
+
+  struct OpenTrack {
+    int32_t index = kNone;  // in tracks_, once it has an event
+    std::string name;
+    std::vector<OpenSpan> spans;
+  };
+
+  void begin_capture();
+  void survey();
+  void decode_block();
+  void end_thread();
+  void abandon_open_spans();
+  void suspend_open_spans();
+  void resume_open_spans();
+
+  void decode_short(Word head);
+  void decode_long(const LongRecord& record, Ticks ticks);
+  void decode_begin(const LongRecord& record, int32_t label, int64_t time);
+  void decode_mark(const LongRecord& record, int32_t label, int64_t time);
+  void decode_device_record(const LongRecord& record, int32_t label);
+  size_t open(NameId name, int32_t label, int64_t time, int64_t id);
+  template <class Matches>
+  bool close(int64_t time, Matches matches);
+  void switch_track(TrackId track);
+  void set_args(EventColumns& table, size_t row, std::string_view text);
+
+  int64_t nanoseconds(Ticks ticks) const;
+  int64_t advance_to(Ticks ticks);
+  int32_t label_of(NameId name);
+  int32_t label_slow(NameId name);
+  Kind kind_of(int32_t label) const { return static_cast<Kind>(labels_[label][0]); }
+  int32_t current_track();
+  int32_t thread_track(uint32_t thread, uint32_t tid);
+  int32_t stream_track(int64_t device, int64_t stream);
+  int32_t add_track(TrackInfo::Type type, int64_t id, int64_t device, std::string name);
+  const Capture& capture() const { return *captures_[capture_]; }
+
+  const std::vector<std::shared_ptr<const Capture>> captures_;
+  const Timebase timebase_;
+  const bool keep_args_;
+  TextTable labels_;
+  std::vector<TrackInfo> tracks_;
+  DecodeCounts counts_;
+  Slice slice_;
+  std::vector<Word> buffer_;
+
+  // Of the current capture.
+  size_t capture_ = 0, block_ = 0;
+  std::optional<Catalog> catalog_;
+  Ticks cutoff_ = 0;
+  int64_t end_time_ = 0;  // where spans that never end are clipped
+  std::vector<int32_t> label_by_name_;
+  std::unordered_map<int64_t, Ticks> ends_elsewhere_;
+  std::map<uint32_t, int32_t> track_by_thread_;
+  std::map<uint32_t, uint32_t> thread_by_tid_;
+  std::map<std::pair<int64_t, int64_t>, int32_t> track_by_stream_;
+
+  // Of the current thread.
+  BlockHeader header_{};
+  std::map<TrackId, OpenTrack> open_;
+  TrackId track_id_ = 0;
+  OpenTrack* track_ = nullptr;
+  Ticks base_ = 0;
+  int64_t now_ = 0;
+  int64_t thread_time_ = kNone;
+  bool lost_beginning_ = false;  // earlier blocks are gone, so stray ends are expected
+};
+
+}  // namespace tickline

@@ -1,0 +1,184 @@
+#include "core/c_api.h"
+
+#include <atomic>
+#include <bit>
+
+#include "core/json_text.h"
+#include "core/recorder.h"
+
+namespace tickline::c_api {
+namespace {
+
+// A tickline_span is [recording: 16][track: 24][name: 24]. The task can change while a span is
+// open, so its end goes to the track that it names.
+constexpr int kTrackShift = 24, kRecordingShift = 48;
+
+tickline_span token(const ThreadLog& log, NameId name) {
+  return uint64_t{log.recording_id()} << kRecordingShift | uint64_t{log.track()} << kTrackShift |
+         name;
+}
+
+uint64_t place_of(const ThreadLog& log) {
+  return uint64_t{log.recording_id()} << 32 | log.thread();
+}
+
+std::string_view view(tickline_text text) { return {text.data, text.size}; }
+
+[[gnu::always_inline]] inline ThreadLog* current_log() {
+  ThreadLog* log = recorder::thread_log();
+  if (log && !log->task_hints.empty()) [[unlikely]] {
+    g_follow_task(*log);
+  }
+  return log;
+}
+
+[[gnu::always_inline]] inline NameId id_of(ThreadLog& log, tickline_name* name, Kind kind) {
+  NameId id = log.cached_name(name->reserved);
+  return id != kNoName ? id : log.cache_name_slow(name->reserved, kind, name->text);
+}
+
+// A tickline_name can hold the id of one kind only, and spans get it.
+NameId mark_id(ThreadLog& log, const tickline_name* name, Kind kind) {
+  return log.name(kind, name->text);
+}
+
+int recording() { return recorder::thread_log() != nullptr; }
+
+[[gnu::always_inline]] inline tickline_span begin_named(ThreadLog& log, NameId name) {
+  tickline_span span = token(log, name);
+  log.put(Tag::kBegin, name);
+  return span;
+}
+
+tickline_span begin(tickline_name* name) {
+  ThreadLog* log = current_log();
+  return log ? begin_named(*log, id_of(*log, name, Kind::kSpan)) : 0;
+}
+
+tickline_span begin_text(const char* text, size_t length) {
+  ThreadLog* log = current_log();
+  return log ? begin_named(*log, log->name(Kind::kSpan, {text, length})) : 0;
+}
+
+[[gnu::noinline]] void end_slow(ThreadLog& log, tickline_span span) {
+  bool is_current = span && span >> kRecordingShift == (log.recording_id() & UINT16_MAX);
+  if (!is_current) return log.put(Tag::kEnd, kNoName);
+  TrackId track = log.track();
+  log.switch_to(span >> kTrackShift & kLastTrack);
+  log.put(Tag::kEnd, span & kLastName);
+  log.switch_to(track);
+}
+
+void end(tickline_span span) {
+  ThreadLog* log = recorder::thread_log();
+  if (!log) return;
+  NameId name = span & kLastName;
+  if (span != token(*log, name)) [[unlikely]] {
+    return end_slow(*log, span);
+  }
+  log->put(Tag::kEnd, name);
+}
+
+tickline_async_span begin_async(tickline_name* name) {
+  ThreadLog* log = current_log();
+  return log ? begin_by_id(*log, id_of(*log, name, Kind::kSpan)) : tickline_async_span{};
+}
+
+void end_by_id(tickline_async_span span, bool detached) {
+  ThreadLog* log = recorder::thread_log();
+  if (!log) return;
+  auto [id, place, track] = span.reserved;
+  if (place >> 32 != log->recording_id()) return log->put(Tag::kEnd, kNoName);
+  if (id == 0) return;  // its begin was dropped
+  if (detached || place != place_of(*log)) {
+    log->recording().note_end_elsewhere();
+    log->put(Op::kEndElsewhere, kNoName, {static_cast<int64_t>(id)});
+    return;
+  }
+  TrackId current = log->track();
+  log->switch_to(static_cast<TrackId>(track));
+  log->put(Op::kEndById, kNoName, {static_cast<int64_t>(id)});
+  log->switch_to(current);
+}
+
+void instant(tickline_name* name) {
+  if (ThreadLog* log = current_log()) log->put(Tag::kMark, mark_id(*log, name, Kind::kInstant));
+}
+
+void counter(tickline_name* name, double value) {
+  if (ThreadLog* log = current_log()) {
+    log->put(Op::kCounter, mark_id(*log, name, Kind::kCounter), {std::bit_cast<int64_t>(value)});
+  }
+}
+
+tickline_span begin_operator(tickline_text name, tickline_text args, int64_t sequence) {
+  ThreadLog* log = current_log();
+  if (!log) return 0;
+  NameId id = log->name(Kind::kOperator, view(name));
+  if (args.size == 0 && sequence < 0) return begin_named(*log, id);
+  log->put(Op::kBegin, id, {sequence}, view(args));
+  return token(*log, id);
+}
+
+tickline_async_span begin_scope(tickline_text name, tickline_text args, int64_t sequence,
+                                int is_user_scope) {
+  ThreadLog* log = current_log();
+  if (!log) return {};
+  NameId id = log->name(is_user_scope ? Kind::kScope : Kind::kOperator, view(name));
+  return begin_by_id(*log, id, sequence, view(args));
+}
+
+void allocation(tickline_text name, int64_t bytes, int64_t device, tickline_text args) {
+  if (ThreadLog* log = current_log()) {
+    log->put(Op::kAllocation, log->name(Kind::kAllocation, view(name)), {bytes, device},
+             view(args));
+  }
+}
+
+char* copy_out(char* out, const std::string& text) { return out + text.copy(out, text.size()); }
+
+char* write_string(char* out, tickline_text text) {
+  std::string quoted;
+  json::append_string(quoted, view(text));
+  return copy_out(out, quoted);
+}
+
+char* write_real(char* out, double value) {
+  std::string digits;
+  json::append_real(digits, value);
+  return copy_out(out, digits);
+}
+
+}  // namespace
+
+tickline_async_span begin_by_id(ThreadLog& log, NameId name, int64_t sequence,
+                                std::string_view args) {
+  static std::atomic<int64_t> last_id{0};
+  int64_t id = last_id.fetch_add(1, std::memory_order_relaxed) + 1;
+  bool stored = log.put(Op::kBeginById, name, {id, sequence}, args);
+  return {{stored ? static_cast<uint64_t>(id) : 0, place_of(log), log.track()}};
+}
+
+const tickline_api kTable = {
+    .version = TICKLINE_API_VERSION,
+    .recording = recording,
+    .begin = begin,
+    .begin_text = begin_text,
+    .end = end,
+    .begin_async = begin_async,
+    .end_async = [](tickline_async_span span) { end_by_id(span, false); },
+    .instant = instant,
+    .counter = counter,
+};
+
+const tickline_bridge_api kBridgeTable = {
+    .base = &kTable,
+    .begin_operator = begin_operator,
+    .begin_scope = begin_scope,
+    .end_detached = [](tickline_async_span span) { end_by_id(span, true); },
+    .allocation = allocation,
+    .write_string = write_string,
+    .write_real = write_real,
+};
+
+}  // namespace tickline::c_api

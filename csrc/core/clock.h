@@ -1,0 +1,58 @@
+// Raw ticks on the write path; nanoseconds only when a recording is read.
+#pragma once
+
+#include <time.h>
+
+#include <atomic>
+#include <cstdint>
+
+namespace tickline {
+
+using Ticks = uint64_t;
+
+namespace clock {
+
+// Capture files store these numbers.
+enum class Source : uint32_t { kMonotonic = 0, kCycles = 1 };
+
+inline std::atomic<Source> g_source{Source::kMonotonic};
+
+inline int64_t nanoseconds(clockid_t id) {
+  timespec time;
+  clock_gettime(id, &time);
+  return time.tv_sec * int64_t{1'000'000'000} + time.tv_nsec;
+}
+
+inline Ticks cycles() {
+#if defined(__x86_64__)
+  return __builtin_ia32_rdtsc();
+#elif defined(__aarch64__)
+  Ticks ticks;
+  asm volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+  return ticks;
+#else
+  return nanoseconds(CLOCK_MONOTONIC);
+#endif
+}
+
+Ticks monotonic_slow();
+
+inline Ticks read(Source source) { return source == Source::kCycles ? cycles() : monotonic_slow(); }
+inline Ticks now() { return read(g_source.load(std::memory_order_relaxed)); }
+
+// The cycle counter where it can be trusted, unless TICKLINE_CLOCK is "monotonic".
+Source best_source();
+
+// One instant, by our clock and by another.
+struct Anchor {
+  Ticks ticks;
+  int64_t nanoseconds;
+};
+
+Anchor anchor(clockid_t other = CLOCK_MONOTONIC);
+
+// Nanoseconds per tick between two anchors on CLOCK_MONOTONIC.
+double rate_between(Anchor earlier, Anchor later);
+
+}  // namespace clock
+}  // namespace tickline

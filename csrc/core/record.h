@@ -1,0 +1,209 @@
+// The record format, in memory and in capture files. docs/capture-format.md describes it; a change
+// here needs a new kCaptureVersion, and a reader for the old one.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "core/clock.h"
+
+namespace tickline {
+
+using Word = uint64_t;
+using NameId = uint32_t;
+using TrackId = uint32_t;  // 0 is the thread itself; others are its asyncio tasks
+
+inline constexpr uint32_t kCaptureVersion = 1;
+
+// `Kind` in python/tickline/_model/kinds.py has the same numbers.
+enum class Kind : uint8_t {
+  kSpan = 0,
+  kScope = 1,
+  kOperator = 2,
+  kCall = 3,
+  kGc = 4,
+  kTask = 5,
+  kHostCopy = 6,
+  kRuntime = 7,
+  kDriver = 8,
+  kKernel = 16,
+  kDeviceCopy = 17,
+  kMemset = 18,
+  kOverlay = 24,
+  kInstant = 32,
+  kCounter = 33,
+  kEnqueue = 34,
+  kStep = 35,
+  kAllocation = 36,
+};
+
+inline constexpr NameId kNoName = 0;      // on an end whose begin this recording never saw
+inline constexpr NameId kFirstName = 64;  // those below stand in for names that found no room
+inline constexpr NameId kLastName = (1 << 24) - 1;
+inline constexpr TrackId kLastTrack = (1 << 24) - 1;
+
+constexpr NameId stand_in_name(Kind kind) { return static_cast<NameId>(kind) + 1; }
+
+// The low four bits of a record's first word. None is 0, so unwritten memory ends a block.
+enum class Tag : uint8_t {
+  kBegin = 1,       // [ticks since the base: 36][name: 24][tag]
+  kEnd = 2,         // likewise; closes the track's latest open span of that name
+  kMark = 3,        // likewise
+  kTrack = 4,       // [track: 60][tag]: where the records that follow belong
+  kThreadTime = 5,  // [nanoseconds: 60][tag]: for the next record
+  kLong = 15,       // [text bytes: 28][values: 3][op: 5][name: 24][tag], ticks, values, text
+};
+
+// What a long record says. Values are in brackets; the text is a JSON object's members.
+enum class Op : uint8_t {
+  kBase = 0,          // short records count from these ticks
+  kBegin = 1,         // [sequence number]?
+  kBeginCopy = 2,     // [bytes]
+  kBeginTask = 3,     // [ticket, name of the queue]
+  kBeginById = 4,     // [id, sequence number]
+  kEndById = 5,       // [id], on the track where it began
+  kEndElsewhere = 6,  // [id]
+  kMark = 7,
+  kCounter = 8,      // [bits of a double]
+  kEnqueue = 9,      // [ticket]
+  kAllocation = 10,  // [bytes, device]
+  kApiCall = 11,     // [start, end, correlation, thread]
+  kDeviceWork = 12,  // [start, end, correlation, device, stream, bytes]
+  kTrackName = 13,   // [track]; the text is the name
+  // Only in the catalog, which is never overwritten:
+  kName = 24,        // [kind]; the text is the name
+  kThreadName = 25,  // [thread]; the text is the name
+  kFact = 26,        // the text is a JSON object about the process
+};
+
+inline constexpr Ticks kMaxOffset = Ticks{1} << 36;
+inline constexpr size_t kMaxTextBytes = 16 << 20;
+
+constexpr Word short_record(Tag tag, NameId name, Ticks offset) {
+  return offset << 28 | Word{name} << 4 | static_cast<Word>(tag);
+}
+
+constexpr Word value_record(Tag tag, uint64_t value) { return value << 4 | static_cast<Word>(tag); }
+
+constexpr Tag tag_of(Word head) { return static_cast<Tag>(head & 15); }
+constexpr NameId name_of(Word head) { return head >> 4 & kLastName; }
+constexpr Ticks offset_of(Word head) { return head >> 28; }
+constexpr uint64_t value_of(Word head) { return head >> 4; }
+constexpr Op op_of(Word head) { return static_cast<Op>(head >> 28 & 31); }
+constexpr size_t value_count_of(Word head) { return head >> 33 & 7; }
+constexpr size_t text_bytes_of(Word head) { return head >> 36; }
+
+constexpr size_t words_of(Word head) {
+  return tag_of(head) == Tag::kLong ? 2 + value_count_of(head) + (text_bytes_of(head) + 7) / 8 : 1;
+}
+
+// A record exists from the moment that its first word is stored, which is after the rest. A reader
+// in another thread, or after a kill, therefore sees all of it or nothing.
+inline void publish(Word* slot, Word head) { __atomic_store_n(slot, head, __ATOMIC_RELEASE); }
+inline Word published(const Word* slot) { return __atomic_load_n(slot, __ATOMIC_ACQUIRE); }
+
+struct LongRecord {
+  Op op;
+  NameId name;
+  std::span<const int64_t> values;
+  std::string_view text;
+
+  size_t words() const { return 2 + values.size() + (text.size() + 7) / 8; }
+
+  void write(Word* slot, Ticks ticks) const {
+    slot[1] = ticks;
+    for (size_t i = 0; i < values.size(); ++i) slot[2 + i] = static_cast<Word>(values[i]);
+    text.copy(reinterpret_cast<char*>(slot + 2 + values.size()), text.size());
+    Word shape = Word{text.size()} << 8 | values.size() << 5 | static_cast<Word>(op);
+    publish(slot, short_record(Tag::kLong, name, shape));
+  }
+
+  static LongRecord read(const Word* slot, Word head) {
+    size_t count = value_count_of(head);
+    return {op_of(head),
+            name_of(head),
+            {reinterpret_cast<const int64_t*>(slot + 2), count},
+            {reinterpret_cast<const char*>(slot + 2 + count), text_bytes_of(head)}};
+  }
+};
+
+// Calls visit(slot, head) for each published record, and returns how many words they fill.
+template <class Visit>
+size_t for_each_record(std::span<const Word> words, Visit visit) {
+  size_t at = 0;
+  while (at < words.size()) {
+    Word head = published(&words[at]);
+    if (head == 0 || words_of(head) > words.size() - at) break;
+    visit(&words[at], head);
+    at += words_of(head);
+  }
+  return at;
+}
+
+// What a record does to a span; this decides its fate when room runs out.
+enum class Role { kOpens, kOpensById, kCloses, kClosesById, kWholeSpan, kMark, kBookkeeping };
+
+constexpr Role role_of(Tag tag, Op op) {
+  if (tag == Tag::kBegin) return Role::kOpens;
+  if (tag == Tag::kEnd) return Role::kCloses;
+  if (tag == Tag::kMark) return Role::kMark;
+  if (tag != Tag::kLong) return Role::kBookkeeping;
+  if (op >= Op::kBegin && op <= Op::kBeginTask) return Role::kOpens;
+  if (op == Op::kBeginById) return Role::kOpensById;
+  if (op == Op::kEndById || op == Op::kEndElsewhere) return Role::kClosesById;
+  if (op >= Op::kMark && op <= Op::kAllocation) return Role::kMark;
+  return op == Op::kApiCall || op == Op::kDeviceWork ? Role::kWholeSpan : Role::kBookkeeping;
+}
+
+constexpr bool starts_span(Role role) {
+  return role == Role::kOpens || role == Role::kOpensById || role == Role::kWholeSpan;
+}
+
+inline constexpr uint32_t kCatalogThread = 0;
+inline constexpr uint32_t kVacantThread = UINT32_MAX;  // an overwritten block of a file
+
+// Leads every block. A thread's block then has a base and, if needed, a track, so that it decodes
+// without the blocks before it.
+struct BlockHeader {
+  static constexpr uint32_t kMagic = 0x4B4C4254;  // "TBLK"
+
+  uint32_t magic;
+  uint32_t bytes;     // this header included
+  uint32_t thread;    // the recording's own number for it
+  uint32_t tid;       // the system's, which may be reused
+  uint64_t sequence;  // from 0, within the thread
+};
+
+// Leads a capture file. The fields from `ns_per_tick` on change while it is being written.
+struct CaptureHeader {
+  static constexpr std::string_view kMagic = "TICKLINE";
+
+  char magic[8];
+  uint32_t version;
+  uint32_t first_block;  // as an offset in the file
+  uint64_t run;          // the same in a recording and those of its child processes
+  uint64_t boot;
+  uint32_t pid;
+  uint32_t is_child;
+  clock::Source clock;
+  uint32_t overwrites;
+  uint64_t max_bytes;
+  clock::Anchor start;  // of the run, on CLOCK_MONOTONIC
+  int64_t start_unix_ns;
+  double ns_per_tick;
+  Ticks calibrated;  // when `ns_per_tick` was last measured
+  Ticks stop;        // 0 unless the recording was stopped
+  uint64_t dropped_spans;
+  uint64_t dropped_marks;
+  uint64_t overwritten_spans;
+  uint64_t overwritten_marks;
+  uint64_t lost_ends;
+  uint32_t has_ends_elsewhere;
+  int32_t failure;  // the errno that ended the recording early
+};
+
+static_assert(sizeof(Word) == 8 && sizeof(BlockHeader) == 24 && sizeof(CaptureHeader) == 152);
+
+}  // namespace tickline

@@ -1,0 +1,311 @@
+#include "core/recording.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+
+#include "core/platform.h"
+
+namespace tickline {
+namespace {
+
+// A hash node, its bucket and the allocator's share.
+constexpr size_t kBytesPerName = 96;
+
+// The log, its queue's index and its node in `logs_`.
+constexpr size_t kBytesPerLog = sizeof(ThreadLog) + 704;
+
+template <class T>
+std::atomic_ref<T> field(T& value) {
+  return std::atomic_ref<T>(value);
+}
+
+uint32_t next_recording_id() {
+  static std::atomic<uint32_t> last{0};
+  return ++last;
+}
+
+CaptureHeader first_header(const RecordingOptions& options, const Run& run, bool is_child) {
+  static const uint64_t boot = platform::boot_id();
+  CaptureHeader header{};
+  CaptureHeader::kMagic.copy(header.magic, sizeof header.magic);
+  header.version = kCaptureVersion;
+  header.run = run.id;
+  header.boot = boot;
+  header.pid = static_cast<uint32_t>(getpid());
+  header.is_child = is_child;
+  header.clock = run.clock;
+  header.overwrites = options.overwrite;
+  header.max_bytes = options.max_bytes;
+  header.start = run.start;
+  header.start_unix_ns = run.start_unix_ns;
+  header.ns_per_tick = clock::rate_between(run.start, clock::anchor());
+  header.calibrated = clock::now();
+  return header;
+}
+
+EventCounts count_events(const Block& block) {
+  EventCounts counts;
+  for_each_record(block.words(), [&](const Word*, Word head) {
+    Role role = role_of(tag_of(head), op_of(head));
+    counts.spans += starts_span(role);
+    counts.marks += role == Role::kMark;
+  });
+  return counts;
+}
+
+size_t round_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
+
+}  // namespace
+
+std::mutex& recorder_mutex() {
+  static std::mutex mutex;  // trivially destructible, so threads may still use it at exit
+  return mutex;
+}
+
+Run Run::begin() {
+  clock::Source source = clock::g_source = clock::best_source();
+  uint64_t id = platform::random_id();
+  clock::Anchor start = clock::anchor();
+  return {id, source, start, clock::nanoseconds(CLOCK_REALTIME)};
+}
+
+Recording::Recording(const RecordingOptions& options, const Run& run, std::string path,
+                     bool is_child)
+    : id_(next_recording_id()),
+      options_(options),
+      run_(run),
+      path_(std::move(path)),
+      store_(path_, first_header(options, run, is_child)),
+      budget_(options.max_bytes),
+      catalog_({this, kCatalogThread, 0}) {}
+
+void Recording::count_refused(Role role) {
+  CaptureHeader& header = store_.header();
+  if (role == Role::kBookkeeping) return;
+  uint64_t& counter = starts_span(role)     ? header.dropped_spans
+                      : role == Role::kMark ? header.dropped_marks
+                                            : header.lost_ends;
+  field(counter).fetch_add(1, std::memory_order_relaxed);
+}
+
+void Recording::note_end_elsewhere() { field(store_.header().has_ends_elsewhere) = 1; }
+
+Ticks Recording::calibrate(Ticks now) {
+  // No event comes later than twice the time that was measured. Even if the process is killed, a
+  // time is therefore off by no more than an anchor is, some tens of nanoseconds.
+  CaptureHeader& header = store_.header();
+  Ticks elapsed = now - run_.start.ticks;
+  Ticks measured = field(header.calibrated).load() - run_.start.ticks;
+  if (elapsed > measured + measured / 2) {
+    clock::Anchor anchor = clock::anchor();
+    field(header.ns_per_tick) = clock::rate_between(run_.start, anchor);
+    field(header.calibrated) = anchor.ticks;
+  }
+  return std::clamp<Ticks>(elapsed / 3, 1, kMaxOffset);
+}
+
+NameId Recording::intern(Kind kind, std::string_view text) noexcept try {
+  std::lock_guard lock(recorder_mutex());
+  if (closed_) return stand_in_name(kind);
+  Names& names = names_[kind];
+  if (auto known = names.find(text); known != names.end()) return known->second;
+  if (next_name_ > kLastName || text.size() > kMaxTextBytes) return stand_in_name(kind);
+  int64_t values[] = {static_cast<int64_t>(kind)};
+  if (!catalog({Op::kName, next_name_, values, text}, text.size() + kBytesPerName)) {
+    // From now on no name is added, so that a span's end gets the same answer as its begin.
+    next_name_ = kLastName + 1;
+    return stand_in_name(kind);
+  }
+  return names.emplace(text, next_name_++).first->second;
+} catch (const std::bad_alloc&) {
+  return stand_in_name(kind);
+}
+
+void Recording::name_thread(uint32_t thread, std::string_view name) noexcept try {
+  std::lock_guard lock(recorder_mutex());
+  int64_t values[] = {thread};
+  catalog({Op::kThreadName, kNoName, values, name});
+} catch (const std::bad_alloc&) {
+  // The thread keeps its earlier name.
+}
+
+void Recording::name_live_threads(const std::map<uint32_t, std::string>& names_by_tid) {
+  std::lock_guard lock(recorder_mutex());
+  for (const auto& [thread, log] : logs_) {
+    auto name = names_by_tid.find(log->tid_);
+    int64_t values[] = {thread};
+    if (!log->finished_ && name != names_by_tid.end()) {
+      catalog({Op::kThreadName, kNoName, values, name->second});
+    }
+  }
+}
+
+void Recording::add_fact(std::string_view json) {
+  std::lock_guard lock(recorder_mutex());
+  catalog({Op::kFact, kNoName, {}, json});
+}
+
+bool Recording::catalog(const LongRecord& record, size_t other_bytes) {
+  // Names are never overwritten, so they must not crowd out the events.
+  size_t words = record.words(), bytes = words * sizeof(Word) + other_bytes;
+  if (closed_ || record.text.size() > kMaxTextBytes) return false;
+  if (catalog_bytes_ + bytes > options_.max_bytes / 2) return false;
+  if (other_bytes && !fits(other_bytes)) return false;
+  if (catalog_.room() < words) {
+    if (!catalog_.grow(words)) return false;
+    if (size_t blocks = catalog_.block_count(); blocks > 1)
+      store_.seal(*catalog_.block(blocks - 2));
+  }
+  record.write(catalog_.claim_unsafe(words), 0);
+  catalog_bytes_ += bytes;
+  used_ += other_bytes;
+  return true;
+}
+
+std::shared_ptr<ThreadLog> Recording::open_log() {
+  uint32_t thread = next_thread_++;
+  auto log = logs_[thread] = std::make_shared<ThreadLog>(shared_from_this(), thread);
+  used_ += kBytesPerLog;
+  int64_t values[] = {thread};
+  catalog({Op::kThreadName, kNoName, values, platform::thread_name()});
+  return log;
+}
+
+void Recording::finish_log(ThreadLog& log) {
+  if (closed_) return;
+  log.finished_ = true;
+  log.pinned_.reset();
+  log.recent_names_ = {};
+  log.task_hints = {};
+  if (size_t blocks = log.queue_.block_count()) {
+    seal(log, *log.queue_.block(blocks - 1));
+  } else {
+    used_ -= kBytesPerLog;
+    logs_.erase(log.thread_);
+  }
+}
+
+Recording::Growth Recording::extend(ThreadLog& log, size_t words, Purpose purpose) {
+  std::lock_guard lock(recorder_mutex());
+  size_t bytes = words * sizeof(Word);
+  if (closed_) return {false, true};
+  if (bytes > std::min<uint64_t>(kMaxTextBytes, options_.max_bytes / 4)) return {false, false};
+  RecordQueue& queue = log.queue_;
+  bool granted = queue.grow(words, purpose);
+  if (granted) {
+    size_t blocks = queue.block_count();
+    log.pinned_ = queue.block(blocks - 1)->pages;
+    if (blocks > 1) seal(log, *queue.block(blocks - 2));
+  }
+  bool full = !options_.overwrite && !(granted && fits(0));
+  return {granted, full || field(store_.header().failure) != 0};
+}
+
+std::shared_ptr<Block> Recording::grant(BlockHeader header, size_t min_bytes, size_t wanted,
+                                        Purpose purpose) {
+  // Many blocks to a budget, so that threads share it and overwriting forgets little at a time.
+  size_t largest = std::min<uint64_t>(std::bit_floor(options_.max_bytes / 32), kHugePageBytes);
+  size_t smallest = round_up(min_bytes + sizeof header, store_.smallest_block());
+  size_t bytes = std::max(smallest, std::min(std::bit_floor(wanted), largest));
+  while (!fits(bytes) && bytes > smallest) bytes = std::max(smallest, bytes / 2);
+  // Ends may go past the budget, though never far: each has a begin within it.
+  if (!fits(bytes) && (purpose == Purpose::kOrdinary || used_ / 2 > budget_)) return nullptr;
+
+  header.bytes = static_cast<uint32_t>(bytes);
+  auto failure = field(store_.header().failure);
+  std::shared_ptr<Block> block = failure ? nullptr : store_.allocate(header, Purpose::kOrdinary);
+  while (!block && !failure && !sealed_.empty()) {
+    // A flight recorder can go on in the room that it has.
+    budget_ = used_;
+    overwrite_oldest();
+    block = store_.allocate(header, Purpose::kOrdinary);
+  }
+  if (!block && !failure) failure = errno;
+  if (!block && purpose == Purpose::kClosing) {
+    header.bytes = static_cast<uint32_t>(smallest);
+    block = store_.allocate(header, purpose);
+  }
+  if (block) used_ += block->header.bytes;
+  return block;
+}
+
+// Overwrites what it must, if it may.
+bool Recording::fits(size_t bytes) {
+  // Kept for the ends of the spans that are open when the rest is full.
+  uint64_t held_back = std::min<uint64_t>(budget_ / 8, 1 << 20);
+  while (used_ + bytes > budget_ - held_back && !sealed_.empty()) overwrite_oldest();
+  return used_ + bytes <= budget_ - held_back;
+}
+
+void Recording::seal(ThreadLog& log, Block& block) {
+  if (options_.overwrite) {
+    block.events = count_events(block);
+    sealed_.push_back(log.thread_);
+  }
+  store_.seal(block);
+}
+
+void Recording::overwrite_oldest() {
+  auto owner = logs_.find(sealed_.front());
+  sealed_.pop_front();
+  RecordQueue& queue = owner->second->queue_;
+  std::shared_ptr<Block> block = queue.take_oldest_block_unsafe();
+  field(store_.header().overwritten_spans) += block->events.spans;
+  field(store_.header().overwritten_marks) += block->events.marks;
+  store_.recycle(*block);
+  used_ -= block->header.bytes;
+  if (queue.block_count() == 0) {
+    used_ -= kBytesPerLog;
+    logs_.erase(owner);
+  }
+}
+
+Contents Recording::snapshot() {
+  CaptureHeader& live = store_.header();
+  clock::Anchor now = clock::anchor();
+  Contents contents{first_header(options_, run_, live.is_child), clock::now(), {}, path_};
+  CaptureHeader& header = contents.header;
+  field(live.ns_per_tick) = header.ns_per_tick = clock::rate_between(run_.start, now);
+  field(live.calibrated) = header.calibrated = now.ticks;
+  header.dropped_spans = field(live.dropped_spans);
+  header.dropped_marks = field(live.dropped_marks);
+  header.overwritten_spans = field(live.overwritten_spans);
+  header.overwritten_marks = field(live.overwritten_marks);
+  header.lost_ends = field(live.lost_ends);
+  header.has_ends_elsewhere = field(live.has_ends_elsewhere);
+  header.failure = field(live.failure);
+  if (!path_.empty()) return contents;
+
+  auto collect = [&](const RecordQueue& queue) {
+    for (size_t at = 0; at < queue.block_count(); ++at) contents.blocks.push_back(queue.block(at));
+  };
+  collect(catalog_);
+  for (const auto& [thread, log] : logs_) collect(log->queue_);
+  return contents;
+}
+
+Contents Recording::close() {
+  Contents contents = snapshot();
+  field(store_.header().stop) = contents.header.stop = contents.cutoff;
+  store_.trim();
+  abandon();
+  return contents;
+}
+
+void Recording::abandon() {
+  closed_ = true;
+  for (const auto& [thread, log] : logs_) {
+    while (log->queue_.block_count()) log->queue_.take_oldest_block_unsafe();
+  }
+  // A log that its thread still holds keeps this object alive, so leave nothing large in it.
+  logs_.clear();
+  sealed_ = {};
+  names_.clear();
+  catalog_.clear();
+  store_.detach();
+}
+
+}  // namespace tickline

@@ -1,0 +1,147 @@
+#include "core/thread_log.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "core/platform.h"
+#include "core/recording.h"
+
+namespace tickline {
+namespace {
+
+// What may have to precede a record: a base (two words), a track and a thread time.
+constexpr size_t kPreambleWords = 4;
+
+// Covers the operators of a large model with few collisions (benchmarks/overhead.py --torch).
+constexpr size_t kRecentNames = 1024;
+
+bool closes(Role role) { return role == Role::kCloses || role == Role::kClosesById; }
+
+}  // namespace
+
+LogBlocks::Handle LogBlocks::acquire(size_t min_bytes, Purpose purpose) {
+  BlockHeader header{BlockHeader::kMagic, 0, thread, tid, sequence};
+  Handle block = recording->grant(header, min_bytes, 4 * last_bytes, purpose);
+  if (block) {
+    ++sequence;
+    last_bytes = block->header.bytes;
+  }
+  return block;
+}
+
+ThreadLog::ThreadLog(std::shared_ptr<Recording> recording, uint32_t thread)
+    : recording_id_(recording->id()),
+      queue_({recording.get(), thread, platform::thread_id()}),
+      thread_(thread),
+      tid_(platform::thread_id()),
+      recording_(std::move(recording)) {}
+
+void ThreadLog::put_slow(Tag tag, NameId name, Ticks now) noexcept {
+  if (prepare(role_of(tag, {}), name, 1, now)) {
+    publish(queue_.claim_unsafe(1), short_record(tag, name, now - base_));
+  }
+}
+
+bool ThreadLog::put(Op op, NameId name, std::initializer_list<int64_t> values,
+                    std::string_view text) noexcept {
+  LongRecord record{op, name, values, text};
+  size_t words = record.words();
+  Ticks now = clock::now();
+  bool ready = now - base_ < window_ && queue_.room() >= words;
+  if (!ready && !prepare(role_of(Tag::kLong, op), name, words, now)) return false;
+  record.write(queue_.claim_unsafe(words), now);
+  return true;
+}
+
+// Does all that must come before a record, and decides whether the fast path may resume.
+bool ThreadLog::prepare(Role role, NameId name, size_t words, Ticks& now) noexcept {
+  window_ = 0;
+  bool timed = recording_->options().thread_time && role <= Role::kClosesById;
+  int64_t thread_time = timed && closes(role) ? clock::nanoseconds(CLOCK_THREAD_CPUTIME_ID) : 0;
+  // A span's on-CPU time must lie within its wall time.
+  if (timed && closes(role)) now = clock::now();
+  try {
+    if (!admit(role, name, words + kPreambleWords)) return false;
+  } catch (const std::bad_alloc&) {
+    recording_->count_refused(role);
+    return false;
+  }
+
+  // Getting a block is not part of the span that is about to begin.
+  if (starts_span(role)) now = clock::now();
+  if (now - base_ >= base_lifetime_) rebase(now);
+  if (track_ != written_track_) {
+    publish(queue_.claim_unsafe(1), value_record(Tag::kTrack, written_track_ = track_));
+  }
+  if (timed) {
+    if (!closes(role)) thread_time = clock::nanoseconds(CLOCK_THREAD_CPUTIME_ID);
+    publish(queue_.claim_unsafe(1), value_record(Tag::kThreadTime, thread_time));
+  }
+  bool careful = recording_->options().thread_time || recording_->paused() || out_of_room_;
+  if (!careful && pending_.empty()) window_ = base_lifetime_;
+  return true;
+}
+
+bool ThreadLog::admit(Role role, NameId name, size_t words) {
+  if (closes(role)) {
+    if (role == Role::kCloses && !began_in_log(name)) return false;
+    if (make_room(words, Purpose::kClosing)) return true;
+    recording_->count_refused(role);
+    return false;
+  }
+  bool paused = recording_->paused() && role != Role::kWholeSpan && role != Role::kBookkeeping;
+  bool stored = !paused && make_room(words, Purpose::kOrdinary);
+  if (role == Role::kOpens && (!stored || !pending_.empty())) {
+    pending_.push_back({track_, name, stored});
+  }
+  if (!stored && !paused) recording_->count_refused(role);
+  return stored;
+}
+
+// The end of a span that was left out must not close an outer span of the same name.
+bool ThreadLog::began_in_log(NameId name) {
+  auto match = std::find_if(pending_.rbegin(), pending_.rend(), [&](const Pending& open) {
+    return open.track == track_ && open.name == name;
+  });
+  if (match == pending_.rend()) return true;
+  bool stored = match->stored;
+  pending_.erase(std::next(match).base());
+  return stored;
+}
+
+bool ThreadLog::make_room(size_t words, Purpose purpose) {
+  if (out_of_room_ && purpose == Purpose::kOrdinary) return false;
+  if (queue_.room() >= words) return true;
+  Recording::Growth growth = recording_->extend(*this, words, purpose);
+  out_of_room_ |= growth.exhausted;
+  if (!growth.granted) return false;
+  base_lifetime_ = 0;
+  written_track_ = 0;
+  return true;
+}
+
+void ThreadLog::rebase(Ticks now) {
+  LongRecord base{Op::kBase, kNoName, {}, {}};
+  base.write(queue_.claim_unsafe(base.words()), base_ = now);
+  base_lifetime_ = recording_->calibrate(now);
+}
+
+NameId ThreadLog::cache_name_slow(NameSite& site, Kind kind, std::string_view text) noexcept {
+  NameId id = recording_->intern(kind, text);
+  __atomic_store_n(&site, uint64_t{recording_id_} << 32 | id, __ATOMIC_RELEASE);
+  return id;
+}
+
+NameId ThreadLog::name(Kind kind, std::string_view text) noexcept try {
+  if (recent_names_.empty()) recent_names_.resize(kRecentNames);
+  size_t hash = std::hash<std::string_view>{}(text) + static_cast<size_t>(kind);
+  RecentName& recent = recent_names_[hash % kRecentNames];
+  if (recent.id == kNoName || recent.kind != kind || recent.text != text) {
+    recent = {std::string(text), kind, recording_->intern(kind, text)};
+  }
+  return recent.id;
+} catch (const std::bad_alloc&) {
+  return recording_->intern(kind, text);
+}
+
+}  // namespace tickline

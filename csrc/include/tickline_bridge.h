@@ -1,0 +1,28 @@
+/* What the PyTorch bridge needs beyond tickline.h. Private: it may change in any release, since
+ * the bridge is always compiled from the source that ships beside it. */
+#ifndef TICKLINE_BRIDGE_H
+#define TICKLINE_BRIDGE_H
+
+#include "tickline.h"
+
+typedef struct tickline_text {
+  const char* data;
+  size_t size;
+} tickline_text;
+
+/* `args` is the inside of a JSON object, and `sequence` is autograd's number or -1. */
+typedef struct tickline_bridge_api {
+  const tickline_api* base;
+  tickline_span (*begin_operator)(tickline_text name, tickline_text args, int64_t sequence);
+  tickline_async_span (*begin_scope)(tickline_text name, tickline_text args, int64_t sequence,
+                                     int is_user_scope);
+  /* As end_async, for work that went on after its caller returned, whichever thread ends it. */
+  void (*end_detached)(tickline_async_span span);
+  /* `device` is -1 for the host's memory. */
+  void (*allocation)(tickline_text name, int64_t bytes, int64_t device, tickline_text args);
+  /* Each of these writes at most 6 * size + 32 bytes of JSON, and returns the new end. */
+  char* (*write_string)(char* out, tickline_text text);
+  char* (*write_real)(char* out, double value);
+} tickline_bridge_api;
+
+#endif /* TICKLINE_BRIDGE_H */

@@ -1,0 +1,39 @@
+"""Stand-ins for the argument values that JSON has no form for."""
+
+import os
+from enum import Enum
+from typing import Any
+
+# Their `str` is short, cheap and free of side effects. Any other object's may be none of those:
+# a tensor's waits for its GPU.
+_PLAIN_MODULES = frozenset({"datetime", "decimal", "fractions", "ipaddress", "uuid"})
+_PLAIN_TYPES = frozenset({"builtins.complex", "builtins.range", "torch.device", "torch.dtype"})
+_LONGEST_BYTES = 64
+
+
+def describe(value: Any) -> object:
+    """A number, a string, or a list of what `value` holds."""
+    kind = type(value)
+    package = str(kind.__module__).partition(".")[0]
+    try:
+        if isinstance(value, os.PathLike):
+            return os.fsdecode(value)
+        if isinstance(value, Enum):
+            return f"{kind.__name__}.{value.name}"
+        if package in _PLAIN_MODULES or f"{package}.{kind.__name__}" in _PLAIN_TYPES:
+            return str(value)
+        if kind is bytes:
+            return repr(value) if len(value) <= _LONGEST_BYTES else f"<{len(value)} bytes>"
+        if kind in (set, frozenset):
+            return list(value)
+        if package in ("numpy", "torch"):
+            return _describe_array(value, package)
+    except Exception:
+        pass  # an argument that cannot be described must not fail the program
+    return f"<{kind.__name__}>"
+
+
+def _describe_array(value: Any, package: str) -> object:
+    if package == "numpy" and value.shape == () and value.dtype.kind in "biuf":
+        return {"b": bool, "f": float}.get(value.dtype.kind, int)(value)
+    return f"<{type(value).__name__} {value.dtype} {list(value.shape)}>"

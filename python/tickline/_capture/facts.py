@@ -1,0 +1,59 @@
+"""What a process says about itself in its recording, so that a capture file stands alone."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from tickline import _recorder
+from tickline._model.notes import Note
+
+
+def publish(recording: _recorder.Recording | None = None, **facts: Any) -> None:
+    """By default to the active recording, if there is one."""
+    if recording := recording or _recorder.active():
+        recording.add_fact(json.dumps(facts))
+
+
+def publish_note(note: Note, recording: _recorder.Recording | None = None) -> None:
+    publish(recording, notes=[[note.code, note.count, note.message]])
+
+
+def process_name() -> str:
+    if (processes := sys.modules.get("multiprocessing.process")) and processes.parent_process():
+        return str(processes.current_process().name)
+    program = getattr(sys, "argv", None) or ["python"]
+    return os.path.basename(program[0]) or "python"
+
+
+class Facts:
+    """Later facts replace earlier ones, except that metadata and notes add up.
+
+    Whatever has the wrong shape is passed over, since a file may be damaged.
+    """
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self.metadata: dict[str, Any] = {}
+        self.notes: list[Note] = []
+        self._others: dict[str, Any] = {}
+        for text in texts:
+            try:
+                self._add(**json.loads(text))
+            except (ValueError, TypeError, OverflowError, RecursionError):
+                continue
+
+    def _add(self, /, metadata: Any = (), notes: Any = (), **others: Any) -> None:
+        self.metadata.update({str(key): value for key, value in dict(metadata).items()})
+        self.notes += [Note(str(code), int(count), str(message)) for code, count, message in notes]
+        self._others.update(others)
+
+    def text(self, key: str) -> str:
+        value = self._others.get(key)
+        return value if isinstance(value, str) else ""
+
+    @property
+    def rank(self) -> int | None:
+        info = self.metadata.get("distributedInfo")
+        rank = info.get("rank") if isinstance(info, dict) else None
+        return rank if isinstance(rank, int) else None

@@ -1,0 +1,73 @@
+"""What a profile records, checked once."""
+
+from __future__ import annotations
+
+import json
+import operator
+import os
+from typing import Literal, NamedTuple
+
+from tickline import _recorder
+from tickline._model.errors import ArgumentError
+
+_DEFAULT_BYTES_IN_MEMORY = 1 << 30
+UNLIMITED = 1 << 62
+
+
+class Settings(NamedTuple):
+    calls: Literal["none", "own", "all"] = "none"
+    executors: bool = False
+    children: bool | Literal["all"] = True
+    thread_time: bool = False
+    max_bytes: int | None = None
+    on_full: Literal["drop", "overwrite"] = "drop"
+    capture_dir: str | os.PathLike[str] | None = None
+    operators: bool = True
+    record_shapes: bool = False
+    profile_memory: bool = False
+    with_modules: bool = False
+    cuda: bool = False
+
+    @property
+    def budget(self) -> int:
+        if self.max_bytes is not None:
+            return min(self.max_bytes, UNLIMITED)
+        return _DEFAULT_BYTES_IN_MEMORY if self.capture_dir is None else UNLIMITED
+
+    def checked(self) -> Settings:
+        _require_one_of("calls", self.calls, ("none", "own", "all"))
+        _require_one_of("children", self.children, (True, False, "all"))
+        _require_one_of("on_full", self.on_full, ("drop", "overwrite"))
+        if self.on_full == "overwrite" and self.budget == UNLIMITED and self.max_bytes is None:
+            raise ArgumentError(
+                "on_full='overwrite' with a capture_dir needs a max_bytes to keep to"
+            )
+        # The program may change directory before its children start.
+        folder = None if self.capture_dir is None else os.path.abspath(self.capture_dir)
+        return self._replace(max_bytes=_checked_budget(self.max_bytes), capture_dir=folder)
+
+    def for_children(self) -> str:
+        return json.dumps(self._replace(capture_dir=None)._asdict())
+
+    @classmethod
+    def from_parent(cls, text: str) -> Settings:
+        return cls(**json.loads(text))
+
+
+def _require_one_of(keyword: str, value: object, choices: tuple[object, ...]) -> None:
+    if value not in choices:
+        listed = ", ".join(map(repr, choices[:-1]))
+        raise ArgumentError(f"{keyword} must be {listed} or {choices[-1]!r}, not {value!r}")
+
+
+def _checked_budget(max_bytes: int | None) -> int | None:
+    if max_bytes is None:
+        return None
+    try:
+        whole = isinstance(max_bytes, float) and max_bytes.is_integer()
+        budget = int(max_bytes) if whole else operator.index(max_bytes)
+    except TypeError:
+        raise ArgumentError(f"max_bytes must be a whole number, not {max_bytes!r}") from None
+    if budget < _recorder.SMALLEST_BUDGET:
+        raise ArgumentError(f"max_bytes must be at least {_recorder.SMALLEST_BUDGET}, not {budget}")
+    return budget

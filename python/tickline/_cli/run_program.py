@@ -1,0 +1,109 @@
+"""Runs a script or a module as `python` would."""
+
+from __future__ import annotations
+
+import atexit
+import builtins
+import importlib.machinery
+import importlib.util
+import marshal
+import os
+import pkgutil
+import runpy
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from types import CodeType, ModuleType, TracebackType
+from typing import NamedTuple, NoReturn
+
+from tickline._model.errors import ArgumentError, TicklineError
+from tickline.profiler import profile
+
+_PYC_HEADER_BYTES = 16
+
+
+class Program(NamedTuple):
+    argv: Sequence[str]
+    first_path: str
+    start: Callable[[ModuleType], object]
+
+    @classmethod
+    def module(cls, words: Sequence[str]) -> Program:
+        name, *arguments = words
+        package = name.partition(".")[0]
+        here = importlib.machinery.PathFinder.find_spec(package, [os.getcwd()])
+        if not package or not (here or package in sys.modules or importlib.util.find_spec(package)):
+            raise ArgumentError(f"cannot run -m {name}: there is no module named {package!r}")
+        return cls(["-m", *arguments], os.getcwd(), lambda main: _run_module(name))
+
+    @classmethod
+    def script(cls, words: Sequence[str]) -> Program:
+        path = os.path.abspath(words[0])
+        if pkgutil.get_importer(path) is not None:  # a folder or a zip file
+            return cls(words, path, lambda main: _run_module("__main__", alter_argv=False))
+        try:
+            with open(path, "rb") as file:
+                source = file.read()
+        except OSError as error:
+            raise ArgumentError(f"cannot run {words[0]}: {error.strerror}") from error
+        folder = os.path.dirname(os.path.realpath(path))
+        return cls(words, folder, lambda main: _run_file(main, path, source))
+
+    def run(self, recording: profile) -> NoReturn:
+        """Leaves through the interpreter's own exit, which waits for threads and runs handlers."""
+        main = ModuleType("__main__")
+        vars(main).update(__builtins__=builtins, __annotations__={})
+        sys.argv[:] = self.argv
+        interrupted = False
+
+        @atexit.register  # before the program's own handlers, and so run after them
+        def finish() -> None:
+            recording.stop()
+            if interrupted:
+                sys.stdout.flush()
+                signal.signal(signal.SIGINT, signal.SIG_DFL)
+                signal.raise_signal(signal.SIGINT)
+
+        try:
+            recording.start()
+        except TicklineError as error:
+            print(f"tickline: {error}", file=sys.stderr)
+            sys.exit(2)
+        if not sys.flags.safe_path:
+            sys.path[0] = self.first_path
+        elif self.argv[0] != "-m" and pkgutil.get_importer(os.path.abspath(self.argv[0])):
+            sys.path.insert(0, self.first_path)
+        sys.modules["__main__"] = main
+        try:
+            self.start(main)
+        except SystemExit:
+            raise
+        except BaseException as error:
+            interrupted = isinstance(error, KeyboardInterrupt)
+            trace = _without_our_frames(error.__traceback__)
+            sys.excepthook(type(error), error.with_traceback(trace), trace)
+            sys.exit(1)
+        sys.exit(0)
+
+
+def _run_module(name: str, alter_argv: bool = True) -> object:
+    # What the interpreter itself calls for -m. The public run_module() would put our `__main__`
+    # back while the program's threads and exit handlers still need theirs.
+    return runpy._run_module_as_main(name, alter_argv)  # type: ignore[attr-defined]
+
+
+def _run_file(main: ModuleType, path: str, source: bytes) -> None:
+    loader = importlib.machinery.SourceFileLoader("__main__", path)
+    vars(main).update(__file__=path, __cached__=None, __loader__=loader)
+    code: CodeType
+    if source.startswith(importlib.util.MAGIC_NUMBER):
+        code = marshal.loads(source[_PYC_HEADER_BYTES:])
+    else:
+        code = compile(source, path, "exec", dont_inherit=True)
+    exec(code, vars(main))
+
+
+def _without_our_frames(trace: TracebackType | None) -> TracebackType | None:
+    while trace and trace.tb_frame.f_globals is globals():
+        trace = trace.tb_next
+    return trace
