@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstring>
 #include <tuple>
+#include <utility>
 
 #include "core/platform.h"
 
@@ -18,6 +19,9 @@ namespace {
 // Every block of a file starts at a multiple of this, whatever the writer's page size.
 constexpr uint64_t kBlockAlignment = 4096;
 constexpr uint64_t kLargestBlock = 2 * kMaxTextBytes;
+
+// Read at once and closed, so that thousands of short-lived children need no descriptor each.
+constexpr uint64_t kSmallFile = 1 << 20;
 
 void check(const CaptureHeader& header) {
   if (std::string_view(header.magic, sizeof header.magic) != CaptureHeader::kMagic) {
@@ -89,6 +93,20 @@ void Capture::open_file(const std::string& path) {
     }
   }
   list_blocks();
+  if (bytes() <= kSmallFile) load_blocks();
+}
+
+void Capture::load_blocks() {
+  std::vector<Word> buffer;
+  for (size_t index = 0; index < blocks_.size(); ++index) {
+    if (auto words = read(index, buffer)) {
+      // Unwritten room is all zeros, and need not be kept.
+      auto last = std::find_if(words->rbegin(), words->rend(), [](Word word) { return word != 0; });
+      size_t used = for_each_record(*words, [](const Word*, Word) {});
+      blocks_[index].copy.emplace(words->begin(), std::max(last.base(), words->begin() + used));
+    }
+  }
+  close(std::exchange(file_.descriptor, -1));
 }
 
 void Capture::list_blocks() {
@@ -131,6 +149,7 @@ bool Capture::read_exactly(void* to, size_t bytes, uint64_t offset) const {
 std::optional<std::span<const Word>> Capture::read(size_t index, std::vector<Word>& buffer) const {
   const Entry& entry = blocks_[index];
   if (entry.in_memory) return entry.in_memory->words();
+  if (file_.descriptor < 0) return entry.copy;
 
   size_t words = (entry.header.bytes - sizeof(BlockHeader)) / sizeof(Word);
   uint64_t body = entry.offset + sizeof(BlockHeader);

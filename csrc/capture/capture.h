@@ -29,6 +29,7 @@ class Capture {
     BlockHeader header;
     std::shared_ptr<Block> in_memory;
     uint64_t offset;
+    std::optional<std::vector<Word>> copy;
   };
 
   // Both throw CaptureError. The file may be deleted afterwards.
@@ -67,6 +68,7 @@ class Capture {
 
   void open_file(const std::string& path);
   void list_blocks();
+  void load_blocks();
   bool read_exactly(void* to, size_t bytes, uint64_t offset) const;
 
   CaptureHeader header_{};

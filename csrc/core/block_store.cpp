@@ -19,7 +19,7 @@ namespace {
 constexpr size_t kSmallestInMemory = 1 << 10;
 
 // Kept allocated past the last block, for ends to go to when the disk is full.
-constexpr size_t kSpareBytes = 256 << 10;
+constexpr size_t kSpareBytes = 64 << 10;
 
 // Without this, a full disk would kill the program with SIGBUS at some later store.
 bool reserve(int file, uint64_t offset, size_t bytes) {

@@ -74,8 +74,8 @@ std::optional<Offer> Family::offer_to_us() const {
       uint64_t run = board().runs[slot];
       if (run == 0 || board().offers[slot].leader != *ancestor) continue;
       Offer offer = board().offers[slot];
-      std::atomic_thread_fence(std::memory_order_acquire);
-      if (board().runs[slot] == run && !is_gone(board().owners[slot])) return offer;
+      // A read-modify-write, which the copy cannot be moved past: was the slot reused meanwhile?
+      if (board().runs[slot].fetch_add(0) == run && !is_gone(board().owners[slot])) return offer;
     }
   }
   return std::nullopt;

@@ -83,6 +83,7 @@ class ThreadLog {
 
   // The bindings': what they last saw of the thread's Python state.
   uint64_t context_version = UINT64_MAX;
+  uint32_t compiler_depth = 0;
   struct TaskHint {
     const void* context;
     TrackId track;

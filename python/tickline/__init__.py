@@ -3,6 +3,7 @@
 import os as _os
 
 from tickline import _recorder
+from tickline._capture import family as _family
 from tickline._capture.annotations import dequeue, enqueue, memcpy
 from tickline._model.errors import TicklineError, TicklineWarning
 from tickline._model.kinds import CPU_DEVICE
@@ -89,4 +90,4 @@ def __dir__() -> list[str]:
     return __all__
 
 
-_os.register_at_fork(after_in_child=_recorder.resume_after_fork)
+_family.set_up()

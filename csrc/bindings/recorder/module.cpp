@@ -8,15 +8,37 @@
 namespace tickline::bindings {
 
 void bind_annotations(pybind11::module_& module);
+void bind_calls(pybind11::module_& module);
 void bind_control(pybind11::module_& module);
 void bind_decoding(pybind11::module_& module);
 
+namespace {
+
+int catch_up(void*) {
+  PyObject* family = PyImport_ImportModule("tickline._capture.family");
+  PyObject* result = family ? PyObject_CallMethod(family, "catch_up", nullptr) : nullptr;
+  Py_XDECREF(family);
+  Py_XDECREF(result);
+  if (!result && !PyErr_ExceptionMatches(PyExc_Exception)) return -1;  // such as Ctrl-C
+  PyErr_Clear();
+  return 0;
+}
+
+// The recorder may notice on any thread, with or without the GIL, so the hooks follow a little
+// later.
+void on_following_changed() {
+  if (Py_IsInitialized()) Py_AddPendingCall(catch_up, nullptr);
+}
+
+}  // namespace
+
 PYBIND11_MODULE(_recorder, module) {
-  recorder::set_up();
+  recorder::set_up(on_following_changed);
   c_api::g_follow_task = follow_task_without_gil;
   module.attr("c_api") = pybind11::capsule(&c_api::kTable, "tickline._recorder.c_api");
   module.attr("bridge_api") = reinterpret_cast<uintptr_t>(&c_api::kBridgeTable);
   bind_annotations(module);
+  bind_calls(module);
   bind_decoding(module);
   bind_control(module);
 }

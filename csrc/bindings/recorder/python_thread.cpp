@@ -65,7 +65,7 @@ py::object current_task() {
   py::object running_loop = global<"_asyncio", "_get_running_loop">();
   py::object loop = running_loop ? checked(PyObject_CallNoArgs(running_loop.ptr())) : py::object();
   if (!loop || loop.is_none()) return {};
-#if PY_VERSION_HEX < 0x030C0000
+#if PY_VERSION_HEX < 0x030C0000  // where current_task() is written in Python
   return item(global<"_asyncio", "_current_tasks">(), loop);
 #else
   py::object task =

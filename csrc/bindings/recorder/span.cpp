@@ -139,9 +139,10 @@ PyObject* reduce_span(PyObject* object, PyObject*) {
   PyObject* module = PyImport_ImportModule("tickline._recorder");
   PyObject* make = module ? PyObject_GetAttrString(module, "make_span") : nullptr;
   Py_XDECREF(module);
-  return Py_BuildValue("N(iOLOy#)", make, static_cast<int>(span->kind), span->name,
-                       static_cast<long long>(span->number), span->queue ? span->queue : span->name,
-                       json.empty() ? "" : json.data(), static_cast<Py_ssize_t>(json.size()));
+  return Py_BuildValue(
+      "N(iOLON)", make, static_cast<int>(span->kind), span->name,
+      static_cast<long long>(span->number), span->queue ? span->queue : span->name,
+      PyBytes_FromStringAndSize(json.data(), static_cast<Py_ssize_t>(json.size())));
 }
 
 PyObject* get_name(PyObject* span, void*) { return Py_NewRef(as_span(span)->name); }

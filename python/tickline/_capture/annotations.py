@@ -46,7 +46,9 @@ def enqueue(queue: str) -> Ticket:
 
 
 def dequeue(ticket: Ticket, name: str | None = None) -> Span:
-    """A span for running the ticket's task, on any thread or process, by default named as its queue."""
+    """A span for running the ticket's task, on any thread or process. It is named as its queue
+    unless given a name.
+    """
     if not isinstance(ticket, Ticket):
         raise TypeError(f"dequeue() needs a ticket from enqueue(), not {type(ticket).__name__}")
     name = ticket._queue if name is None else name

@@ -19,12 +19,13 @@ from tickline._model.tracks import Process, Track
 from tickline._recorder import Capture, Decoder
 
 _EVERYTHING = 2**64 - 1
+_FRAMES_SHOWN = 6
 _STAND_IN = "[no room for name]"  # as in csrc/capture/decoder.cpp
 
 
 def decode(captures: Sequence[Capture], keep_args: bool = True) -> Timeline:
     """`captures` are of one or more runs of a profile, each led by the profiling process's own."""
-    return _with_small_tickets(Decoding(captures, keep_args).next(_EVERYTHING))
+    return _with_first_step(_with_small_tickets(Decoding(captures, keep_args).next(_EVERYTHING)))
 
 
 class Decoding:
@@ -54,7 +55,7 @@ class Decoding:
             Label(name, Kind(kind)) for name, kind in self._decoder.labels_from(len(self._labels))
         ]
         track_ids = self._update_tracks()
-        spans, marks, overlays = (Events.from_kernel(table) for table in tables)  # type: ignore[arg-type]
+        spans, marks, overlays = (Events.from_kernel(table) for table in tables)
         if len(self._tracks) < len(track_ids):
             spans, marks, overlays = (
                 replace(table, track=track_ids[table.track]) for table in (spans, marks, overlays)
@@ -120,10 +121,13 @@ class Decoding:
         stacks: dict[int, list[str]] = {}
         for track, label in zip(spans.track[clipped], spans.label[clipped], strict=True):
             stacks.setdefault(int(track), []).append(self._labels[label].name)
-        return [
-            f"{self._tracks[track].name} was in {' > '.join(['...'] * (len(names) > 6) + names[-6:])}"
-            for track, names in stacks.items()
-        ]
+        places = []
+        for track, names in stacks.items():
+            shown = names if len(names) <= _FRAMES_SHOWN else ["...", *names[-_FRAMES_SHOWN:]]
+            where = self._tracks[track]
+            child = f" of process {where.process.pid}" if where.process.source else ""
+            places.append(f"{where.name}{child} was in {' > '.join(shown)}")
+        return places
 
     def _metadata(self) -> dict[str, Any]:
         metadata: dict[str, Any] = {}
@@ -177,6 +181,23 @@ def _rate(captures: Sequence[Capture]) -> float:
     if first.clock and between > max(best.calibrated - best.start, 0):
         return (last.start_ns - first.start_ns) / between
     return best.ns_per_tick
+
+
+def _with_first_step(timeline: Timeline) -> Timeline:
+    """`step()` marks where the next step starts. The first one started with the profile."""
+    marks = timeline.marks
+    steps = timeline.rows_of(marks, Kind.STEP)
+    if not len(steps) or any(note.code == "overwritten_marks" for note in timeline.notes):
+        return timeline
+    second = steps[np.argmin(marks.start[steps])]
+    prefix, _, number = timeline.labels[marks.label[second]].name.rpartition("#")
+    if not number.isdecimal():
+        return timeline
+    zero, label = np.zeros(1, np.int64), np.array([len(timeline.labels)], np.int32)
+    return timeline.replace(
+        labels=[*timeline.labels, Label(f"{prefix}#{int(number) - 1}", Kind.STEP)],
+        marks=Events.concatenate([Events(zero, zero, label, marks.track[[second]]), marks]),
+    )
 
 
 def _with_small_tickets(timeline: Timeline) -> Timeline:

@@ -3,28 +3,26 @@
 import contextvars
 import functools
 import itertools
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import Any
-from weakref import WeakKeyDictionary
 
+from tickline import _recorder
 from tickline._capture.annotations import Ticket, dequeue, enqueue
 from tickline._capture.decorating import name_of
 from tickline._capture.patching import wrap_method
 
-_names: WeakKeyDictionary[object, str] = WeakKeyDictionary()
 _uses: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
 
 
-def watch_executors(undo: ExitStack, suffix: str = "") -> None:
-    """`suffix` keeps the queues of one process apart from those of another."""
-
+def watch_executors(undo: ExitStack) -> None:
     def submit(original: Callable[..., Any], executor: Any, /, *args: Any, **kwargs: Any) -> Any:
         if not args:
             return original(executor, **kwargs)  # for the executor's own error
         function, *rest = args
-        ticket = enqueue(_queue_name(executor) + suffix)
+        ticket = enqueue(_queue_name(executor))
         return original(executor, _Task(ticket, _task_name(function), function), *rest, **kwargs)
 
     wrap_method(undo, "concurrent.futures.thread", "ThreadPoolExecutor.submit", submit)
@@ -45,16 +43,16 @@ class _Task:
 
 
 def _queue_name(executor: Any) -> str:
-    try:
-        return _names[executor]
-    except KeyError:
-        prefix = getattr(executor, "_thread_name_prefix", None)
-        base = str(prefix or type(executor).__name__)
-        use = next(_uses[base])
-        name = f"{base}-{use}" if not prefix else f"{base} ({use + 1})" if use else base
-        return _names.setdefault(executor, name)
-    except TypeError:  # a subclass that cannot be hashed
-        return f"{type(executor).__name__} at {id(executor):#x}"
+    """Unique among the executors of all recorded processes."""
+    if name := vars(executor).get("_tickline_queue"):
+        return str(name)
+    prefix = getattr(executor, "_thread_name_prefix", None)
+    base = str(prefix or type(executor).__name__)
+    use = next(_uses[base])
+    name = f"{base}-{use}" if not prefix else f"{base} ({use + 1})" if use else base
+    if _recorder.followed_settings() is not None:
+        name += f" in process {os.getpid()}"
+    return str(vars(executor).setdefault("_tickline_queue", name))
 
 
 def _task_name(function: Any) -> str:

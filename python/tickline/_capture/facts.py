@@ -3,10 +3,12 @@
 import json
 import os
 import sys
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
 from tickline import _recorder
+from tickline._model.errors import TicklineWarning
 from tickline._model.notes import Note
 
 
@@ -18,6 +20,28 @@ def publish(recording: _recorder.Recording | None = None, **facts: Any) -> None:
 
 def publish_note(note: Note, recording: _recorder.Recording | None = None) -> None:
     publish(recording, notes=[[note.code, note.count, note.message]])
+
+
+def warn_and_note(code: str, message: str) -> None:
+    """Tell the user now, and whoever reads the trace later. A child does only the latter."""
+    publish_note(Note(code, 1, message))
+    if _recorder.followed_settings() is None:
+        warn(message)
+
+
+def warn(message: str) -> None:
+    """Blames the nearest caller outside tickline."""
+    package = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, TicklineWarning, stacklevel=level)
+
+
+def job_id() -> str:
+    """The same in every rank of one launch, as far as its launcher tells."""
+    keys = ("TORCHELASTIC_RUN_ID", "SLURM_JOB_ID", "MASTER_ADDR", "MASTER_PORT", "WORLD_SIZE")
+    return " ".join(os.environ.get(key, "") for key in keys).strip()
 
 
 def process_name() -> str:

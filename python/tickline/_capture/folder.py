@@ -8,26 +8,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from tickline._capture.children import capture_files
 from tickline._capture.facts import Facts
 from tickline._model.errors import ReadError
 from tickline._model.notes import Note
 from tickline._recorder import Capture, CaptureError, EmptyCapture
 
-SUFFIX = ".tickline"
-
 # Ranks of one job may each profile a moment that the others do not.
 _SAME_JOB_NS = 10 * 60 * 10**9
-
-
-def capture_files(folder: str | os.PathLike[str], run: int | None = None) -> list[str]:
-    """Of one run, or of all. A folder that is not there has none."""
-    prefix = "" if run is None else f"{run:016x}-"
-    try:
-        names = os.listdir(folder)
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-    wanted = (name for name in sorted(names) if name.startswith(prefix) and name.endswith(SUFFIX))
-    return [os.path.join(folder, name) for name in wanted if not name.startswith(".")]
 
 
 @dataclass

@@ -5,13 +5,13 @@ from __future__ import annotations
 import atexit
 import os
 import sys
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tickline import _recorder
 from tickline._capture import facts
-from tickline._capture.hooks import install_hooks
+from tickline._capture.children import Children
+from tickline._capture.hooks import Hooks
 from tickline._capture.settings import Settings
 from tickline._model.errors import StateError, WriteError
 from tickline._recorder import Capture
@@ -23,12 +23,23 @@ class Session:
     """Starts recording when it is made. Any thread may stop it."""
 
     def __init__(self, settings: Settings, profile_id: str, metadata: Mapping[str, Any]) -> None:
-        self._undo = ExitStack()
-        self._recording = _start(settings)
+        self._pid = os.getpid()
+        self._children = Children(settings) if settings.children else None
+        self._recording = _start(settings, self._children)
+        if Hooks.current:
+            Hooks.current.remove()  # an ancestor's, which a profile of our own replaces
+        self._hooks = Hooks(self._recording.run)
         _running.add(self)
         try:
-            self.publish(process=facts.process_name(), profile=profile_id, metadata=dict(metadata))
-            install_hooks(settings, self._undo)
+            self.publish(
+                process=facts.process_name(),
+                profile=profile_id,
+                job=facts.job_id(),
+                metadata=dict(metadata),
+            )
+            if self._children:
+                self._children.watch_subprocesses(self._hooks.undo)
+            self._hooks.install(settings)
         except BaseException:
             self.stop()
             raise
@@ -39,23 +50,33 @@ class Session:
     def set_paused(self, paused: bool) -> None:
         self._recording.set_paused(paused)
 
-    def snapshot(self) -> list[Capture]:
-        """What has been recorded so far; nothing in a forked child."""
-        self._name_threads()
-        own = self._recording.snapshot()
-        return [own] if own else []
+    def snapshot(self, steps: Sequence[int] = ()) -> list[Capture]:
+        """What has been recorded so far, this process's first; nothing in a forked child."""
+        self._publish_latest(steps)
+        return self._with_children(self._recording.snapshot())
 
-    def stop(self) -> list[Capture]:
+    def stop(self, steps: Sequence[int] = ()) -> list[Capture]:
         _running.discard(self)
+        if os.getpid() != self._pid:
+            return []  # a forked child records for as long as its parent does
         try:
-            self._undo.close()
-            self._name_threads()
+            self._hooks.remove()
+            self._publish_latest(steps)
+            if self._children and (missed := self._children.unrecorded(self._recording.run)).count:
+                facts.publish_note(missed, self._recording)
         finally:
-            own = self._recording.stop()
-        return [own] if own else []
+            captures = self._with_children(self._recording.stop())
+        return captures
 
-    def _name_threads(self) -> None:
-        """A thread may have been renamed, or have recorded only from native code."""
+    def _with_children(self, own: Capture | None) -> list[Capture]:
+        if own is None:
+            return []
+        return [own, *(self._children.collect(own) if self._children else ())]
+
+    def _publish_latest(self, steps: Sequence[int]) -> None:
+        if steps:
+            self.publish(metadata={"profiled_steps": steps})
+        # A thread may have been renamed, or have recorded only from native code.
         if threading := sys.modules.get("threading"):
             self._recording.name_live_threads(
                 {
@@ -66,7 +87,7 @@ class Session:
             )
 
 
-def _start(settings: Settings) -> _recorder.Recording:
+def _start(settings: Settings, children: Children | None) -> _recorder.Recording:
     folder = os.fsencode(settings.capture_dir or "")
     try:
         if folder:
@@ -76,7 +97,7 @@ def _start(settings: Settings) -> _recorder.Recording:
             settings.on_full == "overwrite",
             bool(settings.thread_time),
             folder,
-            b"",
+            os.fsencode(children.folder if children else ""),
             settings.for_children(),
         )
     except OSError as error:

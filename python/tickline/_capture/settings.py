@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import operator
 import os
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from tickline import _recorder
 from tickline._model.errors import ArgumentError
@@ -60,7 +60,7 @@ def _require_one_of(keyword: str, value: object, choices: tuple[object, ...]) ->
         raise ArgumentError(f"{keyword} must be {listed} or {choices[-1]!r}, not {value!r}")
 
 
-def _checked_budget(max_bytes: int | None) -> int | None:
+def _checked_budget(max_bytes: Any) -> int | None:
     if max_bytes is None:
         return None
     try:

@@ -45,6 +45,8 @@ def execute(arguments: argparse.Namespace) -> int:
     output = arguments.output and os.path.abspath(arguments.output)
     if output:
         _check_in_child(arguments.output)
+    if arguments.capture_dir:
+        _make_folder(arguments.capture_dir)
     temporary = None if arguments.capture_dir else tempfile.mkdtemp(prefix="tickline-")
     folder = os.path.abspath(temporary or arguments.capture_dir)
     recording = profile(
@@ -52,10 +54,9 @@ def execute(arguments: argparse.Namespace) -> int:
         executors=True,
         children="all",
         capture_dir=folder,
-        max_bytes=temporary and _budget(temporary, exporting=bool(output)),
+        max_bytes=_budget(temporary, exporting=bool(output)) if temporary else None,
         on_full="overwrite" if temporary else "drop",
     )
-    _make_folder(folder)
 
     def run_program() -> NoReturn:
         program.run(recording)

@@ -8,7 +8,8 @@ from dataclasses import replace
 from tickline._analysis.copy_totals import copies
 from tickline._analysis.queues import queue_depth
 from tickline._analysis.summary import Summary, summarize
-from tickline._capture.folder import Profile, capture_files, read_folder
+from tickline._capture.children import capture_files
+from tickline._capture.folder import Profile, read_folder
 from tickline._captured import summary_of, trace_of
 from tickline._export import export
 from tickline._model.kinds import COPY_KINDS, DEVICE_KINDS, Kind

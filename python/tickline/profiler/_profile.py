@@ -41,7 +41,7 @@ class profile:
         self,
         *,
         schedule: Callable[[int], Any] | None = None,
-        on_trace_ready: Callable[[Self], object] | None = None,
+        on_trace_ready: Callable[[profile], object] | None = None,
         acc_events: bool = False,
         calls: Literal["none", "own", "all"] = "none",
         executors: bool = False,
@@ -125,8 +125,7 @@ class profile:
         """What has been recorded so far, without stopping. Open spans are clipped and marked."""
         with self._lock:
             if self._session:
-                self._publish_steps(self._session)
-                captures = [*self._accumulated, *self._session.snapshot()]
+                captures = [*self._accumulated, *self._session.snapshot(self._steps)]
                 results = Results(captures) if captures else Results((), _FORKED)
             elif self._running and self._results is None:
                 results = Results((), self._why_never_recorded())
@@ -179,12 +178,11 @@ class profile:
             return
         if self._session is None:
             self._session = Session(self._settings, self._id, self._metadata)
-        name = f"ProfilerStep#{self.step_num}"
+        elif not self.schedule:
+            _recorder.mark_step(f"ProfilerStep#{self.step_num}")
         if self.schedule:
             self._steps.append(self.step_num)
-            self._step_scope = _recorder.open_scope(name)
-        else:
-            _recorder.mark_step(name)
+            self._step_scope = _recorder.open_scope(f"ProfilerStep#{self.step_num}")
 
     def _end_step(self) -> None:
         if self._step_scope:
@@ -194,9 +192,8 @@ class profile:
     def _end_cycle(self, *, announce: bool) -> None:
         session, self._session = self._session, None
         assert session is not None
-        self._publish_steps(session)
-        self._steps = []
-        if not (captures := session.stop()):
+        steps, self._steps = self._steps, []
+        if not (captures := session.stop(steps)):
             self._running = False
             self._results = self._last_cycle = Results((), _FORKED)
             return
@@ -207,10 +204,6 @@ class profile:
                 self._results = Results(list(self._accumulated))
         if announce and self.on_trace_ready:
             self.on_trace_ready(self)
-
-    def _publish_steps(self, session: Session) -> None:
-        if self._steps:
-            session.publish(metadata={"profiled_steps": self._steps})
 
     def _why_never_recorded(self) -> str:
         if self.step_num == 0:

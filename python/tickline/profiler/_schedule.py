@@ -52,6 +52,8 @@ def schedule(
 
 def action_of(given: object) -> ProfilerAction:
     """Ours, for what a schedule returned, which may be torch's."""
+    if isinstance(given, ProfilerAction):
+        return given
     for action in ProfilerAction:
         if action == given:
             return action

@@ -1,0 +1,50 @@
+// queue_bench CONTAINER COUNT prints the nanoseconds per append. Each run is a process of its own,
+// so that no container inherits pages that another has already faulted in.
+#include <chrono>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <deque>
+#include <string_view>
+#include <vector>
+
+#include "core/append_only_queue.h"
+
+namespace {
+
+struct Record {
+  uint64_t time, name;
+};
+
+template <class Container>
+int measure(uint64_t count) {
+  Container records;
+  auto began = std::chrono::steady_clock::now();
+  for (uint64_t i = 0; i < count; ++i) {
+    if constexpr (requires { records.emplace_back(Record{}); }) {
+      records.emplace_back(Record{i, 1});
+    } else {
+      records.emplace(Record{i, 1});
+    }
+    // As between real events: the container's state goes back to memory each time.
+    asm volatile("" : : "r"(&records) : "memory");
+  }
+  std::chrono::duration<double, std::nano> elapsed = std::chrono::steady_clock::now() - began;
+
+  uint64_t names = 0;
+  for (const Record& record : records) names += record.name;
+  std::printf("%f\n", elapsed.count() / count);
+  return names == count ? 0 : 1;
+}
+
+}  // namespace
+
+int main(int count, char** arguments) {
+  std::string_view container = count == 3 ? arguments[1] : "";
+  uint64_t appends = count == 3 ? std::strtoull(arguments[2], nullptr, 10) : 0;
+  if (container == "AppendOnlyQueue") return measure<tickline::AppendOnlyQueue<Record>>(appends);
+  if (container == "std::deque") return measure<std::deque<Record>>(appends);
+  if (container == "std::vector") return measure<std::vector<Record>>(appends);
+  std::fputs("usage: queue_bench (AppendOnlyQueue | std::deque | std::vector) COUNT\n", stderr);
+  return 2;
+}

@@ -1,0 +1,151 @@
+"""What the benchmarks share: interleaved rounds, targets, and how results are shown."""
+
+import argparse
+import json
+import os
+import platform
+import shlex
+import statistics
+import subprocess
+import sys
+import sysconfig
+from dataclasses import asdict, dataclass, field
+from importlib import metadata
+from pathlib import Path
+
+HERE = Path(__file__).parent
+ROOT = HERE.parent
+
+
+@dataclass
+class Target:
+    work: str
+    measured: float
+    bound: float
+    at_least: bool
+    unit: str = "x"
+
+    @property
+    def met(self):
+        return self.measured >= self.bound if self.at_least else self.measured <= self.bound
+
+
+@dataclass
+class Report:
+    figures: list = field(default_factory=list)
+    targets: list = field(default_factory=list)
+    absent: list = field(default_factory=list)
+
+    def figure(self, work, value, unit):
+        self.figures.append({"work": work, "value": value, "unit": unit})
+
+    def at_least(self, work, measured, bound, unit="x"):
+        self.targets.append(Target(work, measured, bound, True, unit))
+
+    def at_most(self, work, measured, bound, unit="x"):
+        self.targets.append(Target(work, measured, bound, False, unit))
+
+    def has(self, package):
+        """Whether a peer is installed. The report names those that are not."""
+        if version(package) is None and package not in self.absent:
+            self.absent.append(package)
+        return version(package) is not None
+
+    def show(self, as_json):
+        if as_json:
+            targets = [{**asdict(target), "met": target.met} for target in self.targets]
+            print(json.dumps({**asdict(self), "targets": targets, "machine": machine()}, indent=1))
+            return
+        print("; ".join(f"{key} {value}" for key, value in machine().items()), end="\n\n")
+        for figure in self.figures:
+            print(f"{figure['work']:<66}{figure['value']:>12,.1f} {figure['unit']}")
+        print(f"\n{'Target':<66}{'Measured':>12}   Wanted")
+        for t in self.targets:
+            wanted = f"{'at least' if t.at_least else 'at most'} {t.bound:,.3g} {t.unit}"
+            print(f"{t.work:<66}{t.measured:>12,.2f}   {wanted}{'' if t.met else '   MISSED'}")
+        if self.absent:
+            print(f"\nNot installed, so not compared: {', '.join(self.absent)}")
+
+
+def parser(description, replicates):
+    result = argparse.ArgumentParser(description=description)
+    result.add_argument("--replicates", type=positive, default=replicates, help="rounds of each")
+    result.add_argument("--json", action="store_true", help="print JSON")
+    return result
+
+
+def positive(text):
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be 1 or more")
+    return int(text)
+
+
+def interleave(contenders, replicates):
+    """The median of what each contender returns, a number or a dict of them.
+
+    Every round runs them all, in alternating order, so that drift falls on all alike.
+    """
+    samples = {name: [] for name in contenders}
+    for round_ in range(replicates):
+        for name in list(contenders)[:: -1 if round_ % 2 else 1]:
+            samples[name].append(contenders[name]())
+    return {name: _median(values) for name, values in samples.items()}
+
+
+def _median(values):
+    if isinstance(values[0], dict):
+        return {key: statistics.median(value[key] for value in values) for key in values[0]}
+    return statistics.median(values)
+
+
+def in_fresh_process(function, *arguments):
+    """Call a benchmark module's function in a new interpreter, for a clean measure of memory."""
+    module = Path(function.__code__.co_filename).stem
+    call = f"{module}.{function.__name__}(*{arguments!r})"
+    code = (
+        f"import json, sys; sys.path[0] = {str(HERE)!r}; import {module}; print(json.dumps({call}))"
+    )
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    if result.returncode:
+        sys.exit(f"{call} failed:\n{result.stderr}")
+    return json.loads(result.stdout.splitlines()[-1])
+
+
+def memory_bytes(key="VmRSS"):
+    """This process's resident memory or, for VmHWM, its peak."""
+    fields = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return int(fields[key].split()[0]) * 1024
+
+
+def reset_peak_memory():
+    Path("/proc/self/clear_refs").write_text("5")
+    return memory_bytes()
+
+
+def compile_cpp(output, *arguments):
+    compiler = shlex.split(os.environ.get("CXX", "c++"))
+    include = f"-I{sysconfig.get_path('include')}"
+    flags = ["-std=c++20", "-O3", "-pthread", include, f"-I{ROOT / 'csrc'}"]
+    subprocess.run([*compiler, *flags, *map(str, arguments), "-o", output], check=True)
+    return output
+
+
+def version(package):
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def machine():
+    cpu = Path("/proc/cpuinfo").read_text().partition("model name")[2].partition("\n")[0]
+    huge_pages = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+    mode = huge_pages.read_text().partition("[")[2].partition("]")[0] if huge_pages.exists() else ""
+    peers = {name: version(name) for name in ("torch", "viztracer", "trace0") if version(name)}
+    return {
+        "cpu": cpu.strip("\t: ") or platform.machine(),
+        "cores": os.cpu_count(),
+        "huge pages": mode or "unavailable",
+        "python": platform.python_version(),
+        **peers,
+    }

@@ -1,0 +1,61 @@
+"""A span from another extension's C++, and the queue under it."""
+
+import ctypes
+import json
+import subprocess
+import tempfile
+from functools import partial
+
+import tickline
+from harness import HERE, ROOT, compile_cpp, interleave
+
+SPANS = 5_000_000
+RECORDS = 20_000_000
+
+
+def measure(report, replicates, threads):
+    with tempfile.TemporaryDirectory() as folder:
+        _measure_spans(report, replicates, sorted({1, 2, threads}), folder)
+        _measure_queue(report, replicates, folder)
+
+
+def _measure_spans(report, replicates, thread_counts, folder):
+    source = HERE / "cpp" / "span_bench.cpp"
+    path = compile_cpp(
+        f"{folder}/spans.so", source, "-shared", "-fPIC", f"-I{tickline.get_include()}"
+    )
+    assert ctypes.PyDLL(path).find_tickline() == 0
+    library = ctypes.CDLL(path)  # whose calls release the GIL
+    library.time_spans.restype = library.time_clock_reads.restype = ctypes.c_double
+
+    def spans(threads):
+        with tickline.profile() as profile:
+            cost = library.time_spans(SPANS, threads)
+        assert len(profile.trace) == SPANS * threads
+        return cost
+
+    for threads in thread_counts:
+        where = f"on {threads} thread{'s' * (threads > 1)}"
+        clock = partial(library.time_clock_reads, SPANS, threads)
+        cost = interleave({"span": partial(spans, threads), "clock": clock}, replicates)
+        report.figure(f"C++ span, {where}", cost["span"], "ns")
+        report.figure(f"two bare clock reads, {where}", cost["clock"], "ns")
+        report.at_most(
+            f"C++ span against two clock reads, {where}", cost["span"] / cost["clock"], 2.2
+        )
+
+
+def _measure_queue(report, replicates, folder):
+    core = ROOT / "csrc" / "core"
+    sources = HERE / "cpp" / "queue_bench.cpp", core / "pages.cpp", core / "platform.cpp"
+    program = compile_cpp(f"{folder}/queue_bench", *sources)
+
+    def append(container):
+        return json.loads(subprocess.check_output([program, container, str(RECORDS)]))
+
+    names = "AppendOnlyQueue", "std::deque", "std::vector"
+    cost = interleave({name: partial(append, name) for name in names}, replicates)
+    for name in names:
+        report.figure(f"append 16 bytes to {name}, 20 million times", cost[name], "ns")
+    for peer, bound in (("std::deque", 2.5), ("std::vector", 5)):
+        report.at_least(f"queue append, faster than {peer}", cost[peer] / cost[names[0]], bound)

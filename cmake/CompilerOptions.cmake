@@ -1,0 +1,15 @@
+option(TICKLINE_WERROR "Treat compiler warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # GCC 12 sees an overlap in every `"text" + std::string`.
+  add_compile_options(-Wno-restrict)
+endif()
+if(TICKLINE_WERROR)
+  add_compile_options(-Werror)
+endif()
+include_directories(${CMAKE_CURRENT_LIST_DIR}/../csrc)

@@ -1,0 +1,204 @@
+// Python calls and garbage collections as spans.
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <cstddef>
+#include <map>
+#include <string>
+
+#include "bindings/recorder/code_info.h"
+#include "bindings/recorder/python_thread.h"
+
+namespace tickline::bindings {
+namespace {
+
+namespace py = pybind11;
+
+Origin g_deepest = Origin::kProgram;  // the last origin that is recorded
+
+// Each instance of a class gets a number, in the order of first call, as in torch.profiler.
+std::map<std::string, std::map<const void*, size_t>> g_module_numbers;
+
+std::string module_name() {
+  PyFrameObject* frame = PyEval_GetFrame();
+  PyObject* self = frame ? compat::local_variable(frame, "self") : nullptr;
+  if (!self) {
+    PyErr_Clear();
+    return "nn.Module";
+  }
+  std::string type = Py_TYPE(self)->tp_name;
+  auto& numbers = g_module_numbers[type];
+  size_t number = numbers.try_emplace(self, numbers.size()).first->second;
+  Py_DECREF(self);
+  return "nn.Module: " + type + "_" + std::to_string(number);
+}
+
+[[gnu::noinline]] void record_call_slow(Tag tag, PyCodeObject* code, CodeInfo& info) noexcept try {
+  ThreadLog* log = python_log();
+  if (!log) return;
+  bool is_compiler = info.origin == Origin::kTorchCompiler;
+  if (is_compiler && tag == Tag::kEnd && log->compiler_depth > 0) --log->compiler_depth;
+  bool muted = log->compiler_depth > 0;
+  if (is_compiler && tag == Tag::kBegin) ++log->compiler_depth;
+  if (muted) return;
+
+  bool is_module = info.origin == Origin::kTorchModule;
+  std::string name = is_module ? module_name() : function_name(code);
+  if (!(log = python_log())) return;
+  log->put(tag, is_module ? log->name(Kind::kCall, name)
+                          : log->cache_name_slow(info.site, Kind::kCall, name));
+} catch (const std::bad_alloc&) {
+  // Then this call goes unrecorded.
+}
+
+// Returns whether calls of this code are wanted at all.
+[[gnu::always_inline]] inline bool record_call(Tag tag, PyCodeObject* code) {
+  CodeInfo* info = info_of(code);
+  if (info->origin > g_deepest) return false;
+  if (ThreadLog* log = python_log()) {
+    NameId name = log->cached_name(info->site);
+    if (name != kNoName && info->origin <= Origin::kLibrary && log->compiler_depth == 0)
+        [[likely]] {
+      log->put(tag, name);
+    } else {
+      record_call_slow(tag, code, *info);
+    }
+  }
+  return true;
+}
+
+#if TICKLINE_HAS_MONITORING
+
+PyObject* g_disable;  // sys.monitoring.DISABLE
+
+// Called with vectorcall directly, since a built-in function adds a recursion check to each event.
+struct Callback {
+  PyObject ob_base;
+  vectorcallfunc call;
+};
+
+PyTypeObject CallbackType = {PyVarObject_HEAD_INIT(nullptr, 0)};
+
+template <Tag kTag, bool kMayDisable>
+PyObject* on_event(PyObject*, PyObject* const* arguments, size_t count, PyObject*) {
+  if (PyVectorcall_NARGS(count) == 0 || !PyCode_Check(arguments[0])) Py_RETURN_NONE;
+  bool wanted = record_call(kTag, reinterpret_cast<PyCodeObject*>(arguments[0]));
+  return Py_NewRef(wanted || !kMayDisable ? Py_None : g_disable);
+}
+
+void bind_hooks(py::module_& module) {
+  g_disable =
+      py::object(py::module_::import("sys").attr("monitoring").attr("DISABLE")).release().ptr();
+  CallbackType.tp_name = "tickline.call_hook";
+  CallbackType.tp_basicsize = sizeof(Callback);
+  CallbackType.tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL;
+  CallbackType.tp_vectorcall_offset = offsetof(Callback, call);
+  CallbackType.tp_call = PyVectorcall_Call;
+  if (PyType_Ready(&CallbackType) != 0) throw py::error_already_set();
+
+  py::dict callbacks;
+  auto add = [&](const char* event, vectorcallfunc call) {
+    Callback* callback = PyObject_New(Callback, &CallbackType);
+    if (!callback) throw py::error_already_set();
+    callback->call = call;
+    callbacks[event] = py::reinterpret_steal<py::object>(&callback->ob_base);
+  };
+  add("PY_START", on_event<Tag::kBegin, true>);
+  add("PY_RESUME", on_event<Tag::kBegin, true>);
+  add("PY_THROW", on_event<Tag::kBegin, false>);
+  add("PY_RETURN", on_event<Tag::kEnd, true>);
+  add("PY_YIELD", on_event<Tag::kEnd, true>);
+  add("PY_UNWIND", on_event<Tag::kEnd, false>);
+  module.attr("monitoring_callbacks") = callbacks;
+}
+
+#else
+
+// The profile hook. The frame-evaluation hook would be quicker, but torch.compile needs it, and it
+// puts every Python call on the C stack.
+bool g_hooked = false;
+PyObject* g_adopt;
+
+int on_profile_event(PyObject*, PyFrameObject* frame, int what, PyObject*) {
+  if (what != PyTrace_CALL && what != PyTrace_RETURN) return 0;
+  PyCodeObject* code = PyFrame_GetCode(frame);
+  record_call(what == PyTrace_CALL ? Tag::kBegin : Tag::kEnd, code);
+  Py_DECREF(code);
+  return 0;
+}
+
+void set_hook(PyThreadState* thread, bool on) {
+  if (_PyEval_SetProfile(thread, on ? on_profile_event : nullptr, on ? g_adopt : nullptr) != 0) {
+    PyErr_Clear();
+  }
+}
+
+// What sys.setprofile() is given for a new thread, and what sys.getprofile() returns. On its first
+// event it puts the C hook in its own place.
+void adopt(py::handle frame, std::string_view event, py::handle) {
+  set_hook(PyThreadState_Get(), g_hooked);
+  if (g_hooked && PyFrame_Check(frame.ptr()) && (event == "call" || event == "return")) {
+    auto* running = reinterpret_cast<PyFrameObject*>(frame.ptr());
+    on_profile_event(nullptr, running, event == "call" ? PyTrace_CALL : PyTrace_RETURN, nullptr);
+  }
+}
+
+PyThreadState* first_thread() { return PyInterpreterState_ThreadHead(PyInterpreterState_Get()); }
+
+// Returns how many threads another tool's hook holds.
+int hook_threads(bool on) {
+  g_hooked = on;
+  // Setting a hook runs audit hooks, which can let a thread exit, so find each one afresh.
+  std::vector<uint64_t> ids;
+  for (PyThreadState* at = first_thread(); at; at = PyThreadState_Next(at)) ids.push_back(at->id);
+  int taken = 0;
+  for (uint64_t id : ids) {
+    PyThreadState* thread = first_thread();
+    while (thread && thread->id != id) thread = PyThreadState_Next(thread);
+    if (!thread) continue;
+    bool is_ours = thread->c_profileobj == g_adopt;
+    taken += thread->c_profilefunc && !is_ours;
+    if (is_ours || (on && !thread->c_profilefunc)) set_hook(thread, on);
+  }
+  return taken;
+}
+
+void bind_hooks(py::module_& module) {
+  module.def("adopt_thread", adopt);
+  module.def("hook_threads", hook_threads);
+  g_adopt = py::object(module.attr("adopt_thread")).release().ptr();
+}
+
+#endif
+
+PyObject* on_collection(PyObject*, PyObject* const* arguments, Py_ssize_t count) {
+  static constexpr std::string_view kNames[] = {"gc generation 0", "gc generation 1",
+                                                "gc generation 2"};
+  if (count != 2 || !PyUnicode_Check(arguments[0]) || !PyDict_Check(arguments[1])) Py_RETURN_NONE;
+  PyObject* generation = PyDict_GetItemString(arguments[1], "generation");
+  size_t index = generation && PyLong_Check(generation) ? PyLong_AsUnsignedLongMask(generation) : 0;
+  Tag tag = PyUnicode_CompareWithASCIIString(arguments[0], "start") == 0 ? Tag::kBegin : Tag::kEnd;
+  if (ThreadLog* log = python_log()) {
+    log->put(tag, log->name(Kind::kGc, kNames[std::min(index, std::size(kNames) - 1)]));
+  }
+  Py_RETURN_NONE;
+}
+
+}  // namespace
+
+void bind_calls(py::module_& module) {
+  module.def("prepare_calls", [](bool all, std::string ours, std::vector<std::string> libraries) {
+    set_code_roots(std::move(ours), std::move(libraries));
+    g_deepest = all ? Origin::kTorchCompiler : Origin::kProgram;
+    g_module_numbers.clear();
+    return g_code_info_slot >= 0;
+  });
+  static PyMethodDef functions[] = {
+      {"on_collection", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(on_collection)),
+       METH_FASTCALL},
+      {}};
+  if (PyModule_AddFunctions(module.ptr(), functions) != 0) throw py::error_already_set();
+  bind_hooks(module);
+}
+
+}  // namespace tickline::bindings

@@ -1,0 +1,83 @@
+"""Keeps a child process in touch with its ancestors' profiles.
+
+`import tickline` sets this up, because a worker may be started long before any profile is. Until
+one is, nothing more is imported.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from tickline import _recorder
+from tickline._capture.imports import when_imported
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# Evaluated by a spawned child as it unpickles its Process. It may have another interpreter, and
+# must not fail for lack of tickline.
+_ACCEPT = (
+    "__import__('importlib.util').util.find_spec('tickline') and "
+    "__import__('tickline._capture.family', fromlist=['join']).join(address)"
+)
+
+_watching_pipes = False
+
+
+class _Invitation:
+    """Rides in the settings that multiprocessing hands from each process to its children."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return eval, (_ACCEPT, {"address": _recorder.family_address()})
+
+
+def set_up() -> None:
+    os.register_at_fork(after_in_child=_after_fork)
+    when_imported("multiprocessing.process", _invite_children)
+
+
+def join(address: str) -> object:
+    """Become a child of the process that gave this address."""
+    if _recorder.join_family(address):
+        _settle_in()
+    return _Invitation()
+
+
+def catch_up() -> None:
+    """Start or stop recording for an ancestor, if it has started or stopped."""
+    settings = _recorder.followed_settings()
+    if settings is not None or "tickline._capture.hooks" in sys.modules:
+        from tickline._capture.following import follow
+
+        follow(settings)
+
+
+def _invite_children(processes: Any) -> None:
+    processes.current_process()._config["tickline"] = _Invitation()
+
+
+def _after_fork() -> None:
+    _recorder.resume_after_fork()
+    _settle_in()
+
+
+def _settle_in() -> None:
+    global _watching_pipes
+    if not _watching_pipes:
+        _watching_pipes = True
+        when_imported("multiprocessing.connection", _catch_up_on_each_message)
+    catch_up()
+
+
+def _catch_up_on_each_message(connections: Any) -> None:
+    """An idle worker learns of a profile with its next task, in time to trace all of it."""
+    receive = connections.Connection._recv_bytes
+
+    def receive_and_catch_up(*args: Any, **kwargs: Any) -> Any:
+        message = receive(*args, **kwargs)
+        catch_up()
+        return message
+
+    connections.Connection._recv_bytes = receive_and_catch_up

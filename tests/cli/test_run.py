@@ -1,0 +1,167 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from support.recording import python, write_script
+from support.traces import strict_json
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+RUN = ("-m", "tickline", "run")
+
+SURROUNDINGS = """
+    import atexit, sys, threading, time
+    print(__name__, sys.argv, sys.path[0], __file__, __spec__ and __spec__.name, sorted(globals()))
+    print(input(), "numpy" in sys.modules)
+    atexit.register(lambda: print("at exit", sys.modules["__main__"].__dict__ is globals()))
+    threading.Thread(target=lambda: (time.sleep(0.05), print("late thread"))).start()
+"""
+
+RECORD_THEN = """
+    import ctypes, os, signal, sys, time, tickline
+    for _ in range(1000):
+        with tickline.span("work"):
+            pass
+    with tickline.span("ending"):
+        {ending}
+"""
+
+
+@pytest.fixture
+def scratch(tmp_path):
+    """The program's temporary folder, which must be left empty."""
+    folder = tmp_path / "tmp"
+    folder.mkdir()
+    yield folder
+    deadline = time.monotonic() + 10
+    while os.listdir(folder) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert os.listdir(folder) == []
+
+
+@pytest.fixture
+def run(tmp_path, scratch):
+    def run(*words, **options):
+        return python(*RUN, *words, cwd=tmp_path, env={"TMPDIR": scratch}, check=False, **options)
+
+    return run
+
+
+def span_names(path):
+    return [e["name"] for e in strict_json(path.read_bytes())["traceEvents"] if e["ph"] == "X"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [["app/program.py"], ["-m", "app.program"], ["app"], ["app.zip"]],
+    ids=" ".join,
+)
+def test_a_program_finds_what_python_would_give_it(run, tmp_path, words):
+    script = write_script(tmp_path, SURROUNDINGS, "app/program.py")
+    write_script(tmp_path, SURROUNDINGS, "app/__main__.py")
+    with zipfile.ZipFile(tmp_path / "app.zip", "w") as archive:
+        archive.write(script, "__main__.py")
+    words = [*words, "-o", "x", "--help", "--", "-m", "two words"]
+    ours, plain = run(*words, input="typed\n"), python(*words, cwd=tmp_path, input="typed\n")
+    assert (ours.returncode, ours.stdout) == (0, plain.stdout), ours.stderr
+    assert sorted(os.listdir(tmp_path)) == ["app", "app.zip", "tmp"]
+
+
+@pytest.mark.parametrize(
+    ("ending", "status", "finished"),
+    [
+        ("pass", 0, True),
+        ("sys.exit(7)", 7, True),
+        ("sys.exit('message')", 1, True),
+        ("raise KeyError('lost')", 1, True),
+        ("signal.raise_signal(signal.SIGINT)", -signal.SIGINT, True),
+        ("signal.raise_signal(signal.SIGTERM)", -signal.SIGTERM, False),
+        ("signal.raise_signal(signal.SIGKILL)", -signal.SIGKILL, False),
+        ("ctypes.string_at(0)", -signal.SIGSEGV, False),
+        ("os._exit(5)", 5, False),
+    ],
+)
+def test_the_report_and_the_status_survive_any_ending(run, tmp_path, ending, status, finished):
+    script = write_script(tmp_path, RECORD_THEN.format(ending=ending))
+    result = run("--calls", "none", "-o", "trace.json", script)
+    assert (result.returncode, result.stdout) == (status, "")
+    assert span_names(tmp_path / "trace.json") == ["work"] * 1000 + ["ending"]
+    assert "Self CPU time total" in result.stderr
+    assert ("MainThread was in ending" in result.stderr) != finished
+
+
+@pytest.mark.parametrize("source", ["def f():\n    1 / 0\nf()\n", "def f(:\n"])
+def test_a_traceback_is_the_programs_own(run, tmp_path, source):
+    script = write_script(tmp_path, source)
+    assert run(script).stderr.startswith(python(script, check=False).stderr)
+
+
+@pytest.fixture
+def waiting(tmp_path, scratch):
+    """A run whose program prints each SIGINT that it gets, and ends when its input does."""
+    ending = (
+        "signal.signal(signal.SIGINT, lambda *_: print('interrupted', flush=True)); "
+        "print('ready', flush=True); sys.stdin.read()"
+    )
+    command = [sys.executable, *RUN, write_script(tmp_path, RECORD_THEN.format(ending=ending))]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    env = {**os.environ, "TMPDIR": str(scratch)}
+    with subprocess.Popen(command, text=True, env=env, start_new_session=True, **pipes) as process:
+        process.stdout.readline()
+        yield process
+        process.kill()
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_the_program_gets_a_signal_once_however_it_was_sent(waiting, send):
+    send(waiting.pid, signal.SIGINT)
+    assert waiting.stdout.readline() == "interrupted\n"
+    time.sleep(0.2)  # for a second one to arrive, if it were going to
+    output, report = waiting.communicate()
+    assert (waiting.returncode, output) == (0, "")
+    assert "work" in report
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_sigterm_from_outside_still_gives_the_report(waiting, send):
+    send(waiting.pid, signal.SIGTERM)
+    assert waiting.wait(60) == -signal.SIGTERM
+    assert "1000" in waiting.stderr.read()
+
+
+def test_killing_the_command_ends_the_program_too(waiting):
+    waiting.kill()
+    assert waiting.stdout.read() == ""  # at its end only once the program has let go of it
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        ([], "name a script"),
+        (["-m"], "name a script"),
+        (["missing.py"], "cannot run missing.py: No such file"),
+        (["-m", "no_such_module"], "no module named"),
+        (["-o", "trace.txt", "program.py"], "trace.txt"),
+        (["-o", "missing/trace.json", "program.py"], "folder does not exist"),
+        (["--capture-dir", "program.py/x", "program.py"], "cannot record into"),
+        (["--calls", "some", "program.py"], "invalid choice"),
+    ],
+)
+def test_bad_usage_is_one_line_and_runs_nothing(run, tmp_path, words, complaint):
+    write_script(tmp_path, "print('ran')")
+    result = run(*words)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert complaint in result.stderr
+    assert result.stderr.count("\n") == 1
+
+
+def test_the_example_shows_its_time_its_queue_and_its_copies(run):
+    result = run(EXAMPLES / "archive_files.py", Path(os.__file__).with_name("email"))
+    assert result.returncode == 0, result.stderr
+    for heading in ("compress", "Self CPU time total", "archiver", "Peak depth", "FileToHost"):
+        assert heading in result.stderr
