@@ -19,3 +19,7 @@ target_compile_options(_recorder PRIVATE -fno-plt)
 target_link_libraries(_recorder PRIVATE Threads::Threads)
 install(TARGETS _recorder DESTINATION tickline)
 install(FILES csrc/include/tickline.h DESTINATION tickline/include)
+
+# Compiled on first use, against whichever torch the user has.
+install(DIRECTORY csrc/torch/ DESTINATION tickline/bridge_source)
+install(FILES csrc/include/tickline_bridge.h DESTINATION tickline/bridge_source)

@@ -13,6 +13,9 @@ Catalog::Catalog(const Capture& capture) {
       if (record.op == Op::kFact) facts.emplace_back(record.text);
       if (record.values.empty()) return;
       if (record.op == Op::kThreadName) thread_names[record.values[0]] = record.text;
+      if (record.op == Op::kSkip && record.values.size() == 3) {
+        skips[record.values[0]] = {Ticks(record.values[1]), Ticks(record.values[2])};
+      }
       // Ids come in order, so after damage the later names are unknown rather than wrong.
       if (record.op == Op::kName && record.name == kFirstName + names.size()) {
         names.push_back({static_cast<Kind>(record.values[0]), std::string(record.text)});

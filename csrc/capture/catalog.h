@@ -15,10 +15,15 @@ struct Catalog {
     std::string text;
   };
 
+  struct Skip {
+    Ticks start = 0, end = 0;
+  };
+
   explicit Catalog(const Capture& capture);
 
   std::vector<Name> names;  // from kFirstName on
   std::map<uint32_t, std::string> thread_names;
+  std::map<uint32_t, Skip> skips;  // by thread
   std::vector<std::string> facts;
 };
 

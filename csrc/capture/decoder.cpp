@@ -20,8 +20,8 @@ size_t values_needed(Op op) {
   switch (op) {
     case Op::kDeviceWork:
       return 6;
-    case Op::kApiCall:
-      return 4;
+    case Op::kHostWork:
+      return 5;
     case Op::kBeginTask:
     case Op::kBeginById:
     case Op::kAllocation:
@@ -110,6 +110,7 @@ void Decoder::decode_block() {
   if (header.thread != header_.thread) {
     end_thread();
     lost_beginning_ = header.sequence != 0;
+    skip_ = catalog_->skips[header.thread];
   } else if (header.sequence != header_.sequence + 1) {
     abandon_open_spans();
     lost_beginning_ = true;
@@ -171,7 +172,7 @@ void Decoder::decode_long(const LongRecord& record, Ticks ticks) {
   } else if (int32_t label = label_of(record.name); label == kNone) {
     ++counts_.damaged_records;
   } else if (Role role = role_of(Tag::kLong, record.op); role == Role::kWholeSpan) {
-    decode_device_record(record, label);
+    decode_finished(record, label);
   } else if (role == Role::kMark) {
     decode_mark(record, label, advance_to(ticks));
   } else {
@@ -207,7 +208,10 @@ void Decoder::decode_begin(const LongRecord& record, int32_t label, int64_t time
 
 void Decoder::decode_mark(const LongRecord& record, int32_t label, int64_t time) {
   EventColumns& marks = slice_.marks;
-  size_t row = marks.add(time, 0, label, current_track());
+  auto values = record.values;
+  size_t row = record.op == Op::kAllocation && values.size() == 4
+                   ? marks.add(nanoseconds(values[2]), 0, label, track_of_tid(values[3]))
+                   : marks.add(time, 0, label, current_track());
   set_args(marks, row, record.text);
   if (record.op == Op::kCounter) marks.set(Extra::kValue, row, record.values[0]);
   if (record.op == Op::kEnqueue) marks.set(Extra::kCorrelation, row, record.values[0]);
@@ -217,22 +221,20 @@ void Decoder::decode_mark(const LongRecord& record, int32_t label, int64_t time)
   }
 }
 
-// These were written long after the fact, by whichever thread decoded the device's buffers.
-void Decoder::decode_device_record(const LongRecord& record, int32_t label) {
+// Written after the fact, by whichever thread took it from CUPTI or from torch's profiler.
+void Decoder::decode_finished(const LongRecord& record, int32_t label) {
   auto values = record.values;
   bool on_device = record.op == Op::kDeviceWork;
-  auto tid = static_cast<uint32_t>(values[3]);
-  // A thread that recorded nothing itself gets a number past all that the recording gave out.
-  uint32_t thread = on_device ? 0 : thread_by_tid_.try_emplace(tid, ~tid).first->second;
-  int32_t track = on_device ? stream_track(values[3], values[4]) : thread_track(thread, tid);
+  int32_t track = on_device ? stream_track(values[3], values[4]) : track_of_tid(values[3]);
   int64_t start = nanoseconds(values[0]), end = std::max(start, nanoseconds(values[1]));
   EventColumns& table = kind_of(label) == Kind::kOverlay ? slice_.overlays : slice_.spans;
   size_t row = table.add(start, end - start, label, track);
   set_args(table, row, record.text);
   // Each process numbers its launches from the same start.
-  table.set(Extra::kCorrelation, row,
-            static_cast<int64_t>(capture_ << 32) + (values[2] & UINT32_MAX));
-  if (on_device && values[5] >= 0) table.set(Extra::kBytes, row, values[5]);
+  auto correlation = static_cast<int64_t>(capture_ << 32) + (values[2] & UINT32_MAX);
+  if (values[2] >= 0) table.set(Extra::kCorrelation, row, correlation);
+  int64_t last = values[on_device ? 5 : 4];
+  if (last >= 0) table.set(on_device ? Extra::kBytes : Extra::kSequence, row, last);
 }
 
 [[gnu::always_inline]] inline size_t Decoder::open(NameId name, int32_t label, int64_t time,
@@ -311,6 +313,10 @@ inline int64_t Decoder::nanoseconds(Ticks ticks) const {
 
 // The counter is read without a fence and on any core, so it can step back a little.
 inline int64_t Decoder::advance_to(Ticks ticks) {
+  // What came before a skipped stretch moves up to its end, so that no duration holds it.
+  if (ticks < skip_.end) [[unlikely]] {
+    ticks = std::min(ticks + (skip_.end - skip_.start), skip_.end);
+  }
   return now_ = std::max(now_, nanoseconds(ticks));
 }
 
@@ -342,6 +348,12 @@ int32_t Decoder::thread_track(uint32_t thread, uint32_t tid) {
   if (is_new)
     known->second = add_track(TrackInfo::kThread, tid, kNone, catalog_->thread_names[thread]);
   return known->second;
+}
+
+int32_t Decoder::track_of_tid(int64_t given) {
+  // A thread that recorded nothing itself gets a number past all that the recording gave out.
+  auto tid = static_cast<uint32_t>(given);
+  return thread_track(thread_by_tid_.try_emplace(tid, ~tid).first->second, tid);
 }
 
 int32_t Decoder::stream_track(int64_t device, int64_t stream) {

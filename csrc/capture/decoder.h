@@ -91,7 +91,7 @@ class Decoder {
   void decode_long(const LongRecord& record, Ticks ticks);
   void decode_begin(const LongRecord& record, int32_t label, int64_t time);
   void decode_mark(const LongRecord& record, int32_t label, int64_t time);
-  void decode_device_record(const LongRecord& record, int32_t label);
+  void decode_finished(const LongRecord& record, int32_t label);
   size_t open(NameId name, int32_t label, int64_t time, int64_t id);
   template <class Matches>
   bool close(int64_t time, Matches matches);
@@ -105,6 +105,7 @@ class Decoder {
   Kind kind_of(int32_t label) const { return static_cast<Kind>(labels_[label][0]); }
   int32_t current_track();
   int32_t thread_track(uint32_t thread, uint32_t tid);
+  int32_t track_of_tid(int64_t tid);
   int32_t stream_track(int64_t device, int64_t stream);
   int32_t add_track(TrackInfo::Type type, int64_t id, int64_t device, std::string name);
   const Capture& capture() const { return *captures_[capture_]; }
@@ -135,6 +136,7 @@ class Decoder {
   TrackId track_id_ = 0;
   OpenTrack* track_ = nullptr;
   Ticks base_ = 0;
+  Catalog::Skip skip_;
   int64_t now_ = 0;
   int64_t thread_time_ = kNone;
   bool lost_beginning_ = false;  // earlier blocks are gone, so stray ends are expected

@@ -68,14 +68,15 @@ enum class Op : uint8_t {
   kMark = 7,
   kCounter = 8,      // [bits of a double]
   kEnqueue = 9,      // [ticket]
-  kAllocation = 10,  // [bytes, device]
-  kApiCall = 11,     // [start, end, correlation, thread]
+  kAllocation = 10,  // [bytes, device], then [ticks, tid] if it is reported after the fact
+  kHostWork = 11,    // [start, end, correlation or -1, tid, sequence number], after the fact
   kDeviceWork = 12,  // [start, end, correlation, device, stream, bytes]
   kTrackName = 13,   // [track]; the text is the name
   // Only in the catalog, which is never overwritten:
   kName = 24,        // [kind]; the text is the name
   kThreadName = 25,  // [thread]; the text is the name
   kFact = 26,        // the text is a JSON object about the process
+  kSkip = 27,  // [thread, start, end]: tickline's own time, to be taken out of the thread's spans
 };
 
 inline constexpr Ticks kMaxOffset = Ticks{1} << 36;
@@ -154,7 +155,7 @@ constexpr Role role_of(Tag tag, Op op) {
   if (op == Op::kBeginById) return Role::kOpensById;
   if (op == Op::kEndById || op == Op::kEndElsewhere) return Role::kClosesById;
   if (op >= Op::kMark && op <= Op::kAllocation) return Role::kMark;
-  return op == Op::kApiCall || op == Op::kDeviceWork ? Role::kWholeSpan : Role::kBookkeeping;
+  return op == Op::kHostWork || op == Op::kDeviceWork ? Role::kWholeSpan : Role::kBookkeeping;
 }
 
 constexpr bool starts_span(Role role) {

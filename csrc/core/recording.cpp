@@ -148,6 +148,12 @@ void Recording::add_fact(std::string_view json) {
   catalog({Op::kFact, kNoName, {}, json});
 }
 
+void Recording::skip(uint32_t thread, Ticks start, Ticks end) {
+  std::lock_guard lock(recorder_mutex());
+  int64_t values[] = {thread, static_cast<int64_t>(start), static_cast<int64_t>(end)};
+  catalog({Op::kSkip, kNoName, values, {}});
+}
+
 bool Recording::catalog(const LongRecord& record, size_t other_bytes) {
   // Names are never overwritten, so they must not crowd out the events.
   size_t words = record.words(), bytes = words * sizeof(Word) + other_bytes;

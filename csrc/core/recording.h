@@ -71,6 +71,7 @@ class Recording : public std::enable_shared_from_this<Recording> {
   void name_thread(uint32_t thread, std::string_view name) noexcept;
   void name_live_threads(const std::map<uint32_t, std::string>& names_by_tid);
   void add_fact(std::string_view json);
+  void skip(uint32_t thread, Ticks start, Ticks end);
   struct Growth {
     bool granted;
     bool exhausted;  // from now on, only ends will find room

@@ -83,7 +83,7 @@ class ThreadLog {
 
   // The bindings': what they last saw of the thread's Python state.
   uint64_t context_version = UINT64_MAX;
-  uint32_t compiler_depth = 0;
+  uint32_t muted_calls = 0;  // while above 0, Python calls are not recorded
   struct TaskHint {
     const void* context;
     TrackId track;

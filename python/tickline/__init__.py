@@ -3,6 +3,7 @@
 import os as _os
 
 from tickline import _recorder
+from tickline._capture import compiled as _compiled
 from tickline._capture import family as _family
 from tickline._capture.annotations import dequeue, enqueue, memcpy
 from tickline._model.errors import TicklineError, TicklineWarning
@@ -19,12 +20,20 @@ if TYPE_CHECKING:
     from tickline._export import export
     from tickline._model.enums import DeviceType, ProfilerAction, ProfilerActivity
     from tickline._model.trace import Trace
-    from tickline.profiler import profile, schedule, tensorboard_trace_handler
+    from tickline.profiler import (
+        ExecutionTraceObserver,
+        kineto_available,
+        profile,
+        schedule,
+        supported_activities,
+        tensorboard_trace_handler,
+    )
 del TYPE_CHECKING
 
 # Loaded on first use, so that marking spans costs neither NumPy's import nor torch's.
 _LAZY = {
     "DeviceType": "_model.enums",
+    "ExecutionTraceObserver": "profiler",
     "ProfilerAction": "_model.enums",
     "ProfilerActivity": "_model.enums",
     "Trace": "_model.trace",
@@ -32,18 +41,21 @@ _LAZY = {
     "export": "_export",
     "get_optimizable_events": "_analysis.optimizable",
     "idle_time": "_analysis.queues",
+    "kineto_available": "profiler",
     "load": "_load",
     "profile": "profiler",
     "queue_depth": "_analysis.queues",
     "schedule": "profiler",
     "steps": "_analysis.step_split",
     "summarize": "_analysis.summary",
+    "supported_activities": "profiler",
     "tensorboard_trace_handler": "profiler",
 }
 
 __all__ = [
     "CPU_DEVICE",
     "DeviceType",
+    "ExecutionTraceObserver",
     "ProfilerAction",
     "ProfilerActivity",
     "TicklineError",
@@ -57,6 +69,7 @@ __all__ = [
     "get_include",
     "idle_time",
     "instant",
+    "kineto_available",
     "memcpy",
     "profile",
     "profiler",
@@ -65,6 +78,7 @@ __all__ = [
     "schedule",
     "span",
     "summarize",
+    "supported_activities",
     "tensorboard_trace_handler",
 ]
 
@@ -91,3 +105,4 @@ def __dir__() -> list[str]:
 
 
 _family.set_up()
+_compiled.set_up()

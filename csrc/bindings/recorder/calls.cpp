@@ -2,6 +2,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <map>
 #include <string>
@@ -14,7 +15,9 @@ namespace {
 
 namespace py = pybind11;
 
-Origin g_deepest = Origin::kProgram;  // the last origin that is recorded
+constexpr unsigned bit(Origin origin) { return 1u << static_cast<unsigned>(origin); }
+
+unsigned g_wanted = 0;  // a bit for each origin that is recorded
 
 // Each instance of a class gets a number, in the order of first call, as in torch.profiler.
 std::map<std::string, std::map<const void*, size_t>> g_module_numbers;
@@ -37,9 +40,9 @@ std::string module_name() {
   ThreadLog* log = python_log();
   if (!log) return;
   bool is_compiler = info.origin == Origin::kTorchCompiler;
-  if (is_compiler && tag == Tag::kEnd && log->compiler_depth > 0) --log->compiler_depth;
-  bool muted = log->compiler_depth > 0;
-  if (is_compiler && tag == Tag::kBegin) ++log->compiler_depth;
+  if (is_compiler && tag == Tag::kEnd && log->muted_calls > 0) --log->muted_calls;
+  bool muted = log->muted_calls > 0;
+  if (is_compiler && tag == Tag::kBegin) ++log->muted_calls;
   if (muted) return;
 
   bool is_module = info.origin == Origin::kTorchModule;
@@ -54,17 +57,33 @@ std::string module_name() {
 // Returns whether calls of this code are wanted at all.
 [[gnu::always_inline]] inline bool record_call(Tag tag, PyCodeObject* code) {
   CodeInfo* info = info_of(code);
-  if (info->origin > g_deepest) return false;
+  if (!(g_wanted & bit(info->origin))) return false;
   if (ThreadLog* log = python_log()) {
     NameId name = log->cached_name(info->site);
-    if (name != kNoName && info->origin <= Origin::kLibrary && log->compiler_depth == 0)
-        [[likely]] {
+    if (name != kNoName && info->origin <= Origin::kLibrary && log->muted_calls == 0) [[likely]] {
       log->put(tag, name);
     } else {
       record_call_slow(tag, code, *info);
     }
   }
   return true;
+}
+
+// Begins or ends a span for each call that this thread is in, so that stacks have their roots.
+void record_frames(bool begin) {
+  std::vector<py::object> codes;
+  for (auto frame =
+           py::reinterpret_borrow<py::object>(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+       frame && !frame.is_none(); frame = frame.attr("f_back")) {
+    codes.push_back(frame.attr("f_code"));
+  }
+  if (begin) std::ranges::reverse(codes);
+  for (const py::object& object : codes) {
+    auto* code = reinterpret_cast<PyCodeObject*>(object.ptr());
+    // The others are named or muted by what is running at the time.
+    if (info_of(code)->origin <= Origin::kLibrary)
+      record_call(begin ? Tag::kBegin : Tag::kEnd, code);
+  }
 }
 
 #if TICKLINE_HAS_MONITORING
@@ -187,11 +206,18 @@ PyObject* on_collection(PyObject*, PyObject* const* arguments, Py_ssize_t count)
 }  // namespace
 
 void bind_calls(py::module_& module) {
-  module.def("prepare_calls", [](bool all, std::string ours, std::vector<std::string> libraries) {
+  module.def("prepare_calls", [](bool program, bool library, bool modules, std::string ours,
+                                 std::vector<std::string> libraries) {
     set_code_roots(std::move(ours), std::move(libraries));
-    g_deepest = all ? Origin::kTorchCompiler : Origin::kProgram;
+    g_wanted = program * bit(Origin::kProgram) | (modules || library) * bit(Origin::kTorchModule) |
+               library * (bit(Origin::kLibrary) | bit(Origin::kTorchCompiler));
     g_module_numbers.clear();
     return g_code_info_slot >= 0;
+  });
+  module.def("record_frames", record_frames);
+  module.def("mute_calls", [](bool mute) {
+    ThreadLog* log = recorder::thread_log();
+    if (log && (mute || log->muted_calls)) log->muted_calls += mute ? 1 : -1;
   });
   static PyMethodDef functions[] = {
       {"on_collection", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(on_collection)),

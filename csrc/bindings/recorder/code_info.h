@@ -11,7 +11,6 @@
 
 namespace tickline::bindings {
 
-// Each level of tracing records the origins up to its own.
 enum class Origin : uint8_t {
   kProgram,
   kLibrary,

@@ -56,6 +56,12 @@ void bind_control(py::module_& module) {
     return log ? c_api::begin_by_id(*log, log->name(Kind::kScope, name)) : tickline_async_span{};
   });
 
+  module.def("ticks", clock::now);
+  module.def("skip_since", [](Ticks start) {
+    if (ThreadLog* log = recorder::thread_log())
+      log->recording().skip(log->thread(), start, clock::now());
+  });
+
   module.def("family_address", recorder::family_address);
   module.def("join_family", recorder::join_family);
   module.def("followed_settings", recorder::followed_settings);

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
 from tickline import _kernels
 from tickline._analysis.names import FOLDABLE_KINDS, is_bookkeeping, row_name
+from tickline._analysis.operator_inputs import classify
 from tickline._analysis.tree import Tree
-from tickline._model.columns import NO_ROWS, Int64s
-from tickline._model.kinds import DEVICE_KINDS, Extra
+from tickline._model.columns import NO_ROWS, Int64s, Mask
+from tickline._model.kinds import DEVICE_KINDS, Extra, Kind
 from tickline._model.trace import Timeline
 
 
@@ -31,7 +34,16 @@ class SpanCosts:
         self.columns = {"count": count, "total_ns": spans.duration, "self_ns": self.tree.self_ns}
         self._add_device_time()
         self._add_thread_time()
+        self.unclaimed = self._add_memory()
+        self._add_flops()
         self._fold()
+
+    @cached_property
+    def counted(self) -> Mask:
+        """The spans that are neither hidden nor folded."""
+        counted: Mask = ~self.hidden[self.timeline.spans.label]
+        counted[self.folded] = False
+        return counted
 
     def _find_folds(self) -> tuple[Int64s, Int64s]:
         foldable = self.timeline.labels_of(*FOLDABLE_KINDS)
@@ -60,6 +72,28 @@ class SpanCosts:
             self.columns["thread_ns"] = total
             self.columns["self_thread_ns"] = self.tree.less_children(total)
 
+    def _add_memory(self) -> Int64s:
+        """Returns the allocations that no span claims, as rows of the marks."""
+        timeline, marks = self.timeline, self.timeline.marks
+        rows = timeline.rows_of(marks, Kind.ALLOCATION)
+        if not len(rows) and not timeline.metadata.get("profile_memory"):
+            return rows
+        owner = self.tree.innermost_at(marks.track[rows], marks.start[rows])
+        failed = np.array([label.name == "[OutOfMemory]" for label in timeline.labels], bool)
+        owner[failed[marks.label[rows]]] = -1
+        size = marks.extra(Extra.BYTES).at(rows, 0)
+        on_device = marks.extra(Extra.DEVICE).at(rows) >= 0
+        for side, chosen in (("cpu", ~on_device), ("device", on_device)):
+            own = self.tree.add_at(owner[chosen], size[chosen])
+            self.columns[f"{side}_memory_usage"] = self.tree.with_descendants(own)
+            self.columns[f"self_{side}_memory_usage"] = own
+        return rows[owner < 0]
+
+    def _add_flops(self) -> None:
+        if self.timeline.metadata.get("with_flops"):
+            numbers, values = classify(self.timeline, "flops", _as_count)
+            self.columns["flops"] = np.array(values, np.int64)[numbers]
+
     def _fold(self) -> None:
         if not len(self.folded):
             return
@@ -68,3 +102,7 @@ class SpanCosts:
             if name.startswith("self_"):
                 np.add.at(column, self.folded_into, column[self.folded])
             column[self.folded] = 0
+
+
+def _as_count(value: object) -> int:
+    return value if type(value) is int and 0 < value < 2**63 else 0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 from tickline._model.enums import DeviceType
 from tickline._text.units import format_time
@@ -32,6 +32,16 @@ class Costs:
 
 
 COST_NAMES = tuple(field.name for field in fields(Costs))
+
+
+class Parent(NamedTuple):
+    """What a row knows of its first event's parent."""
+
+    name: str
+
+    @property
+    def key(self) -> str:
+        return self.name
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -85,7 +95,7 @@ class Row(Costs):
 
     cuda_time = device_time
 
-    def __getattr__(self, name: str) -> str:
+    def __getattr__(self, name: str) -> Any:
         """torch offers each time ready formatted, as in `cpu_time_total_str`."""
         if name.endswith(("_time_str", "_time_total_str")):
             return format_time(1000 * getattr(self, name.removesuffix("_str")))

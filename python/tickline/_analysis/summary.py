@@ -9,16 +9,15 @@ import numpy as np
 
 from tickline import _kernels
 from tickline._analysis.costs import SpanCosts
+from tickline._analysis.operator_inputs import scope_of
 from tickline._analysis.result import Record, Result
-from tickline._analysis.rows import Row
+from tickline._analysis.rows import Parent, Row
 from tickline._analysis.torch_table import Layout, TableContext, render_table
-from tickline._model.columns import Int32s
+from tickline._model.columns import Int32s, Int64s
 from tickline._model.enums import DeviceType
-from tickline._model.kinds import DEVICE_KINDS, Kind
+from tickline._model.kinds import DEVICE_KINDS, Extra, Kind
 from tickline._model.notes import Note
 from tickline._model.trace import Trace, timeline_of
-
-_USER_SCOPE = 7  # torch's RecordScope.USER_SCOPE
 
 
 class Summary(Result, list[Row]):
@@ -46,6 +45,28 @@ class Summary(Result, list[Row]):
                 total.total_ns -= row.total_ns
                 total.self_ns -= row.self_ns
         return total
+
+    def key_averages(
+        self,
+        group_by_input_shapes: bool = False,
+        group_by_stack_n: int = 0,
+        group_by_overload_name: bool = False,
+    ) -> Summary:
+        """Add up the rows or events in this list by name, and by whatever else is asked."""
+        groups: dict[object, Row] = {}
+        for row in self:
+            shapes = row.input_shapes if group_by_input_shapes else ""
+            overload = row.overload_name if group_by_overload_name else ""
+            stack = list(row.stack[:group_by_stack_n])
+            key = row.key, row.side, str(shapes), overload, *stack
+            if key not in groups:
+                kept = "key", "device_type", "is_user_annotation", "is_async", "scope", "cpu_parent"
+                shared = {name: getattr(row, name) for name in kept}
+                groups[key] = Row(
+                    **shared, input_shapes=shapes, overload_name=overload, stack=stack
+                )
+            groups[key]._add(row)
+        return Summary(groups.values(), self._context)
 
     def table(
         self,
@@ -101,7 +122,9 @@ def summarize(trace: Trace, raw: bool = False) -> Summary:
     `raw` turns off torch.profiler's conventions: nothing is folded, hidden, demangled or grouped.
     """
     costs = SpanCosts(timeline_of(trace), raw=raw)
-    return Summary(sum_groups(costs, *group_by_name(costs)).values(), TableContext.of(costs))
+    rows = sum_groups(costs, *group_by_name(costs)).values()
+    # Allocations are not spans, so the raw numbers have no row for them.
+    return Summary([*rows, *([] if raw else allocation_rows(costs))], TableContext.of(costs))
 
 
 def group_by_name(costs: SpanCosts) -> tuple[Int32s, int]:
@@ -133,19 +156,48 @@ def sum_groups(costs: SpanCosts, group: Int32s, groups: int) -> dict[int, Row]:
         name: _kernels.sum_by(group, column, groups)[present].tolist()
         for name, column in costs.columns.items()
     }
-    described = zip(
-        first.tolist(), spans.label[first].tolist(), costs.parent[first].tolist(), strict=True
-    )
-    rows = {}
-    for at, (span, label, parent) in enumerate(described):
-        kind = costs.timeline.labels[label].kind
-        rows[span] = Row(
+    detached = spans.extra(Extra.ASYNC).at(first) > 0
+    described = zip(first.tolist(), spans.label[first].tolist(), detached.tolist(), strict=True)
+    rows = {
+        span: Row(
             **{name: column[at] for name, column in sums.items()},
-            key=costs.names[label],
-            device_type=DeviceType.CUDA if kind in DEVICE_KINDS else DeviceType.CPU,
-            is_user_annotation=kind in (Kind.SPAN, Kind.SCOPE),
-            scope=_USER_SCOPE if kind in (Kind.SPAN, Kind.SCOPE) else 0,
+            **identity_of(costs, label),
+            is_async=is_async,
             stack=[],
-            cpu_parent=None if parent < 0 else costs.names[spans.label[parent]],
         )
+        for at, (span, label, is_async) in enumerate(described)
+    }
+    for row, parent in zip(rows.values(), costs.parent[first].tolist(), strict=True):
+        if parent >= 0:
+            row.cpu_parent = Parent(costs.names[spans.label[parent]])
     return rows
+
+
+def identity_of(costs: SpanCosts, label: int) -> dict[str, Any]:
+    """The attributes that a row has from its label."""
+    name, kind, _ = costs.timeline.labels[label]
+    return {
+        "key": costs.names[label],
+        "device_type": DeviceType.CUDA if kind in DEVICE_KINDS else DeviceType.CPU,
+        "is_user_annotation": kind in (Kind.SPAN, Kind.SCOPE),
+        "scope": scope_of(name, kind, {}),
+    }
+
+
+def allocation_rows(costs: SpanCosts) -> list[Row]:
+    """As in torch: `[memory]` for allocations outside every span, and `[OutOfMemory]`."""
+    labels = costs.timeline.marks.label[costs.unclaimed]
+    return [allocation_row(costs, costs.unclaimed[labels == x]) for x in np.unique(labels)]
+
+
+def allocation_row(costs: SpanCosts, marks: Int64s) -> Row:
+    """For some rows of the marks, all with one label."""
+    table = costs.timeline.marks
+    size, on_device = (
+        table.extra(Extra.BYTES).at(marks, 0),
+        table.extra(Extra.DEVICE).at(marks) >= 0,
+    )
+    row = Row(count=len(marks), key=costs.names[table.label[marks[0]]], stack=[])
+    row.cpu_memory_usage = row.self_cpu_memory_usage = int(size[~on_device].sum())
+    row.device_memory_usage = row.self_device_memory_usage = int(size[on_device].sum())
+    return row

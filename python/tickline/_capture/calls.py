@@ -9,37 +9,45 @@ from collections.abc import Callable
 
 from tickline import _recorder
 from tickline._capture.facts import warn_and_note
+from tickline._capture.settings import Settings
 
 # Not 0, 1 and 5, which debuggers, coverage tools and optimisers expect, nor at first cProfile's 2.
 _TOOL_IDS = (4, 3, 2)
 
-_library_code_is_disabled = False
+_last_wanted: object = None
 
 
-def trace_calls(*, everywhere: bool) -> Callable[[], None]:
+def trace_calls(settings: Settings) -> Callable[[], None]:
     """Returns what stops the tracing. That calls no traced code itself."""
+    everywhere = settings.calls == "all" or settings.with_stack
+    wanted = everywhere or settings.calls == "own", everywhere, settings.with_modules
     package = os.path.dirname(os.path.dirname(__file__))
     libraries = {sysconfig.get_path(key) for key in ("stdlib", "platstdlib", "purelib", "platlib")}
     libraries.add(os.path.dirname(os.__file__))
     ours, *roots = (os.fsencode(os.path.join(path, "")) for path in (package, *libraries))
-    if not _recorder.prepare_calls(everywhere, ours, roots):
+    if not _recorder.prepare_calls(*wanted, ours, roots):
         warn_and_note("calls_untraced", "calls are not traced: other tools hold every code slot")
         return lambda: None
-    unhook = _hook(everywhere)
-    gc.callbacks.append(_recorder.on_collection)
+    unhook = _hook(wanted)
+    if settings.calls != "none":
+        gc.callbacks.append(_recorder.on_collection)
+    if settings.with_stack:
+        _recorder.record_frames(True)
 
     def stop() -> None:
         if _recorder.on_collection in gc.callbacks:
             gc.callbacks.remove(_recorder.on_collection)
         unhook()
+        if settings.with_stack:
+            _recorder.record_frames(False)
 
     return stop
 
 
 if sys.version_info >= (3, 12):
 
-    def _hook(everywhere: bool) -> Callable[[], None]:
-        global _library_code_is_disabled
+    def _hook(wanted: object) -> Callable[[], None]:
+        global _last_wanted
         monitoring = sys.monitoring
         tool = next((tool for tool in _TOOL_IDS if monitoring.get_tool(tool) is None), None)
         if tool is None:
@@ -51,9 +59,10 @@ if sys.version_info >= (3, 12):
             for event, callback in _recorder.monitoring_callbacks.items()
         }
         monitoring.use_tool_id(tool, "tickline")
-        if everywhere and _library_code_is_disabled:
+        # Unwanted code has had its events turned off, and stays so even after the tool is freed.
+        if _last_wanted not in (None, wanted):
             monitoring.restart_events()
-        _library_code_is_disabled = not everywhere
+        _last_wanted = wanted
         for event, callback in callbacks.items():
             monitoring.register_callback(tool, event, callback)
         monitoring.set_events(tool, sum(callbacks))
@@ -68,7 +77,7 @@ if sys.version_info >= (3, 12):
 
 else:
 
-    def _hook(everywhere: bool) -> Callable[[], None]:
+    def _hook(wanted: object) -> Callable[[], None]:
         held_for_new_threads = threading.getprofile() is not None
         if not held_for_new_threads:
             threading.setprofile(_recorder.adopt_thread)

@@ -168,6 +168,11 @@ class Decoding:
                 self._decoder.unmatched_ends,
                 "spans that began before the recording, or on another thread, are left out",
             ),
+            Note(
+                "compiled_spans",
+                int(any(facts.holds("compiled_spans") for facts in self._facts)),
+                "spans inside code that torch.compile has compiled are not recorded",
+            ),
             *(note for facts in self._facts for note in facts.notes),
         ]
 

@@ -32,7 +32,10 @@ def decorate(span: Span | None, target: Any) -> Any:
         wrap = _wrap_generator
     else:
         wrap = _wrap_function
-    return functools.wraps(target)(wrap(span, target))
+    wrapper = wrap(span, target)
+    # torch.compile keeps a few compilations for each code object, which all wrappers would share.
+    wrapper.__code__ = wrapper.__code__.replace()
+    return functools.wraps(target)(wrapper)
 
 
 def name_of(function: object) -> str:

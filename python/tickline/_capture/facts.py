@@ -38,6 +38,19 @@ def warn(message: str) -> None:
     warnings.warn(message, TicklineWarning, stacklevel=level)
 
 
+def distributed_info() -> dict[str, Any]:
+    """As Kineto's metadata: from torch.distributed once it is up, or else from the launcher."""
+    distributed = sys.modules.get("torch.distributed")
+    if getattr(distributed, "is_initialized", bool)() and distributed:
+        rank, size = distributed.get_rank(), distributed.get_world_size()
+        backend = str(distributed.get_backend())
+        return {"distributedInfo": {"backend": backend, "rank": rank, "world_size": size}}
+    rank, size = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
+    if rank.isdecimal() and size.isdecimal():
+        return {"distributedInfo": {"rank": int(rank), "world_size": int(size)}}
+    return {}
+
+
 def job_id() -> str:
     """The same in every rank of one launch, as far as its launcher tells."""
     keys = ("TORCHELASTIC_RUN_ID", "SLURM_JOB_ID", "MASTER_ADDR", "MASTER_PORT", "WORLD_SIZE")
@@ -71,6 +84,9 @@ class Facts:
         self.metadata.update({str(key): value for key, value in dict(metadata).items()})
         self.notes += [Note(str(code), int(count), str(message)) for code, count, message in notes]
         self._others.update(others)
+
+    def holds(self, key: str) -> bool:
+        return self._others.get(key) is True
 
     def text(self, key: str) -> str:
         value = self._others.get(key)

@@ -2,10 +2,23 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack
+from types import ModuleType
 
+from tickline import _recorder
+from tickline._capture.imports import when_imported
 from tickline._capture.settings import Settings
+
+
+def prepare(settings: Settings) -> None:
+    """Do the slow and the fallible ahead of a recording, where it is already known to be needed."""
+    torch = sys.modules.get("torch")
+    if torch is not None and (settings.operators or settings.torch_devices):
+        from tickline._capture.torch_source import prepare_operators
+
+        prepare_operators(torch, settings)
 
 
 class Hooks:
@@ -16,6 +29,8 @@ class Hooks:
     def __init__(self, run: int) -> None:
         self.run = run
         self.undo = ExitStack()
+        # Each turns a device's collection on or off, given its activity's name.
+        self.toggles: list[Callable[[bool, str], None]] = []
         self._installed = False
         self._stop_calls: Callable[[], None] | None = None
         Hooks.current = self
@@ -25,15 +40,27 @@ class Hooks:
         if self._installed:
             return
         self._installed = True
+        if settings.operators or settings.torch_devices:
+            self.undo.callback(when_imported("torch", lambda torch: self._attach(torch, settings)))
         if settings.executors:
             from tickline._capture.executors import watch_executors
 
             watch_executors(self.undo)
         # Last in and first out, so that setting up the others is not traced.
-        if settings.calls != "none":
+        if settings.calls != "none" or settings.with_stack or settings.with_modules:
             from tickline._capture.calls import trace_calls
 
-            self._stop_calls = trace_calls(everywhere=settings.calls == "all")
+            self._stop_calls = trace_calls(settings)
+
+    def _attach(self, torch: ModuleType, settings: Settings) -> None:
+        # The program may import torch late, with its calls already being traced.
+        _recorder.mute_calls(True)
+        try:
+            from tickline._capture.torch_source import record_operators
+
+            self.toggles.append(record_operators(torch, settings, self.undo))
+        finally:
+            _recorder.mute_calls(False)
 
     def remove(self) -> None:
         if Hooks.current is self:

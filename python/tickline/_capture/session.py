@@ -6,26 +6,47 @@ import atexit
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from tickline import _recorder
-from tickline._capture import facts
+from tickline._capture import compiled, facts
 from tickline._capture.children import Children
-from tickline._capture.hooks import Hooks
+from tickline._capture.hooks import Hooks, prepare
 from tickline._capture.settings import Settings
-from tickline._model.errors import StateError, WriteError
+from tickline._model.errors import StateError, TicklineError, WriteError
 from tickline._recorder import Capture
 
 _running: set[Session] = set()
 
 
+class Bystander(Protocol):
+    """Records whenever no profile does, and otherwise reads the profile's recording."""
+
+    def make_way(self) -> None: ...
+    def take_over(self, captures: list[Capture]) -> None: ...
+
+
 class Session:
-    """Starts recording when it is made. Any thread may stop it."""
+    """Starts recording when it is made. Any thread may stop it.
+
+    One without a `profile_id` is the bystander's own.
+    """
+
+    bystander: Bystander | None = None
 
     def __init__(self, settings: Settings, profile_id: str, metadata: Mapping[str, Any]) -> None:
+        prepare(settings)
+        self._is_profile = bool(profile_id)
+        if self._is_profile and Session.bystander:
+            Session.bystander.make_way()
         self._pid = os.getpid()
+        self._given = metadata
         self._children = Children(settings) if settings.children else None
-        self._recording = _start(settings, self._children)
+        try:
+            self._recording = _start(settings, self._children)
+        except TicklineError:
+            self._hand_over([])
+            raise
         if Hooks.current:
             Hooks.current.remove()  # an ancestor's, which a profile of our own replaces
         self._hooks = Hooks(self._recording.run)
@@ -35,7 +56,7 @@ class Session:
                 process=facts.process_name(),
                 profile=profile_id,
                 job=facts.job_id(),
-                metadata=dict(metadata),
+                metadata={**facts.distributed_info(), **metadata},
             )
             if self._children:
                 self._children.watch_subprocesses(self._hooks.undo)
@@ -47,8 +68,11 @@ class Session:
     def publish(self, **new_facts: Any) -> None:
         facts.publish(self._recording, **new_facts)
 
-    def set_paused(self, paused: bool) -> None:
-        self._recording.set_paused(paused)
+    def toggle(self, enable: bool, activity: str) -> None:
+        if activity == "CPU":
+            self._recording.set_paused(not enable)
+        for toggle in self._hooks.toggles:
+            toggle(enable, activity)
 
     def snapshot(self, steps: Sequence[int] = ()) -> list[Capture]:
         """What has been recorded so far, this process's first; nothing in a forked child."""
@@ -66,7 +90,12 @@ class Session:
                 facts.publish_note(missed, self._recording)
         finally:
             captures = self._with_children(self._recording.stop())
+            self._hand_over(captures)
         return captures
+
+    def _hand_over(self, captures: list[Capture]) -> None:
+        if self._is_profile and Session.bystander:
+            Session.bystander.take_over(captures)
 
     def _with_children(self, own: Capture | None) -> list[Capture]:
         if own is None:
@@ -76,6 +105,10 @@ class Session:
     def _publish_latest(self, steps: Sequence[int]) -> None:
         if steps:
             self.publish(metadata={"profiled_steps": steps})
+        if "distributedInfo" not in self._given and (info := facts.distributed_info()):
+            self.publish(metadata=info)
+        if compiled.hides_spans:
+            self.publish(compiled_spans=True)
         # A thread may have been renamed, or have recorded only from native code.
         if threading := sys.modules.get("threading"):
             self._recording.name_live_threads(
@@ -115,5 +148,6 @@ def _start(settings: Settings, children: Children | None) -> _recorder.Recording
 
 @atexit.register
 def _stop_at_exit() -> None:
+    Session.bystander = None
     for session in list(_running):
         session.stop()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import operator
 import os
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from tickline import _recorder
@@ -25,8 +26,11 @@ class Settings(NamedTuple):
     operators: bool = True
     record_shapes: bool = False
     profile_memory: bool = False
+    with_stack: bool = False
+    with_flops: bool = False
     with_modules: bool = False
-    cuda: bool = False
+    overload_names: bool = False
+    torch_devices: Sequence[str] = ()  # activities that only torch's own profiler can record
 
     @property
     def budget(self) -> int:

@@ -1,38 +1,41 @@
-"""The profile object."""
+"""The profile object: torch.profiler.profile's arguments and methods, and ours."""
 
 from __future__ import annotations
 
 import json
 import os
-import threading
 import warnings
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal, Self
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Literal
 
-from tickline import _recorder
-from tickline._capture.session import Session
+from tickline._capture.facts import warn
 from tickline._capture.settings import Settings
-from tickline._model.enums import ProfilerAction
-from tickline._model.errors import ArgumentError, StateError, TicklineWarning
-from tickline._recorder import Capture
-from tickline.profiler._results import Results
-from tickline.profiler._schedule import action_of
+from tickline._model.enums import ProfilerActivity
+from tickline._model.errors import ArgumentError
+from tickline.profiler._activities import activity_of, chosen_activities, devices_left_to_torch
+from tickline.profiler._cycles import Cycles
+from tickline.profiler._torch_options import wants_overload_names, warn_without_torch
 
 if TYPE_CHECKING:
     from tickline._analysis.summary import Summary
     from tickline._model.trace import Trace
+    from tickline.profiler._events import EventList
 
-_RECORDING = (ProfilerAction.RECORD, ProfilerAction.RECORD_AND_SAVE)
-_FORKED = "this process is a fork of the one that is profiling, which has its spans"
+_Path = str | os.PathLike[str]
 
 
-class profile:
+class profile(Cycles):
     """Records every thread between `start()` and `stop()`, or inside a `with` block.
 
     It takes torch.profiler.profile's arguments, and these:
 
+    calls: trace Python calls: "own" (outside the standard library and site-packages) or "all".
     executors: treat each `concurrent.futures` executor as a queue.
-    max_bytes: the budget of each process; events past it are dropped and counted.
+    children: record forked and multiprocessing children; "all" adds other Python subprocesses.
+    thread_time: also record each span's time on the CPU.
+    max_bytes: each process's budget: 1 GiB in memory, and none with a `capture_dir`.
+    on_full: "drop" later events, or "overwrite" earlier ones. Either way they are counted.
+    capture_dir: record into files here, which outlive a crash and which `tickline.load` opens.
     """
 
     __module__ = "tickline.profiler"
@@ -40,114 +43,119 @@ class profile:
     def __init__(
         self,
         *,
+        activities: Iterable[Any] | None = None,
         schedule: Callable[[int], Any] | None = None,
         on_trace_ready: Callable[[profile], object] | None = None,
+        record_shapes: bool = False,
+        profile_memory: bool = False,
+        with_stack: bool = False,
+        with_flops: bool = False,
+        with_modules: bool = False,
+        experimental_config: Any = None,
+        execution_trace_observer: Any = None,
         acc_events: bool = False,
+        use_cuda: bool | None = None,
+        custom_trace_id_callback: Callable[[], str] | None = None,
+        post_processing_timeout_s: float | None = None,
         calls: Literal["none", "own", "all"] = "none",
         executors: bool = False,
         children: bool | Literal["all"] = True,
         thread_time: bool = False,
         max_bytes: int | None = None,
         on_full: Literal["drop", "overwrite"] = "drop",
-        capture_dir: str | os.PathLike[str] | None = None,
+        capture_dir: _Path | None = None,
     ) -> None:
-        self._settings = Settings(
-            calls, executors, children, thread_time, max_bytes, on_full, capture_dir
+        self.activities = chosen_activities(activities, use_cuda)
+        self.record_shapes = bool(record_shapes)
+        self.profile_memory = bool(profile_memory)
+        self.with_stack = bool(with_stack)
+        self.with_flops = bool(with_flops)
+        self.with_modules = bool(with_modules)
+        self.custom_trace_id_callback = custom_trace_id_callback
+        self._events: tuple[Trace, EventList] | None = None
+        needing_torch = {
+            name: getattr(self, name)
+            for name in ("record_shapes", "profile_memory", "with_flops", "with_modules")
+        }
+        warn_without_torch(**needing_torch)
+        if post_processing_timeout_s is not None:
+            warn("post_processing_timeout_s has no effect: tickline never cuts its work short")
+        settings = Settings(
+            *(calls, bool(executors), children, bool(thread_time), max_bytes, on_full, capture_dir),
+            operators=ProfilerActivity.CPU in self.activities or bool(execution_trace_observer),
+            with_stack=self.with_stack,
+            overload_names=wants_overload_names(experimental_config),
+            torch_devices=devices_left_to_torch(self.activities),
+            **needing_torch,
         ).checked()
-        self.schedule = schedule
-        self.on_trace_ready = on_trace_ready
-        self.acc_events = acc_events
-        self.step_num = 0
-        self.current_action = self._action_now()
+        super().__init__(settings, schedule, on_trace_ready, acc_events, execution_trace_observer)
+        for name in (*needing_torch, "with_stack", "thread_time"):
+            if getattr(settings, name):
+                self._metadata[name] = 1
 
-        self._lock = threading.RLock()
-        self._id = os.urandom(8).hex()
-        self._metadata: dict[str, Any] = {}
-        self._running = False
-        self._session: Session | None = None
-        self._step_scope: _recorder.OpenScope | None = None
-        self._steps: list[int] = []  # of the cycle being recorded
-        self._accumulated: list[Capture] = []
-        self._last_cycle: Results | None = None
-        self._results: Results | None = None
-
-    def __enter__(self) -> Self:
-        self.start()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.stop()
-
-    def start(self) -> None:
-        with self._lock:
-            if self._running:
-                raise StateError("this profile has already started; stop it first")
-            self._begin_step()
-            self._running = True
-
-    def stop(self) -> None:
-        """Does nothing if the profile is not running."""
-        with self._lock:
-            if not self._running:
-                return
-            self._running = False
-            self._end_step()
-            if self._session:
-                self._end_cycle(announce=True)
-            elif self._results is None:
-                self._results = self._last_cycle = Results((), self._why_never_recorded())
-
-    def step(self) -> None:
-        """Mark the end of one step and the start of the next."""
-        with self._lock:
-            previous = self.current_action
-            self._end_step()
-            self.step_num += 1
-            self.current_action = self._action_now()
-            if not self._running:
-                return
-            if previous is ProfilerAction.RECORD_AND_SAVE:
-                self._end_cycle(announce=True)
-            elif previous is ProfilerAction.RECORD and self.current_action not in _RECORDING:
-                message = "the schedule left RECORD without a RECORD_AND_SAVE, so nothing is saved"
-                warnings.warn(message, TicklineWarning, stacklevel=2)
-                self._end_cycle(announce=False)
-            if self._running:  # on_trace_ready may have stopped the profile
-                self._begin_step()
-
-    @property
-    def trace(self) -> Trace:
-        """The last cycle that was recorded or, with `acc_events`, all of them."""
-        with self._lock:
-            return self._finished(self._results).trace(self._metadata)
-
-    def snapshot(self) -> Trace:
-        """What has been recorded so far, without stopping. Open spans are clipped and marked."""
-        with self._lock:
-            if self._session:
-                captures = [*self._accumulated, *self._session.snapshot(self._steps)]
-                results = Results(captures) if captures else Results((), _FORKED)
-            elif self._running and self._results is None:
-                results = Results((), self._why_never_recorded())
-            else:
-                return self.trace
-        return results.trace(self._metadata)
-
-    def key_averages(self) -> Summary:
+    def key_averages(
+        self,
+        group_by_input_shape: bool = False,
+        group_by_stack_n: int = 0,
+        group_by_overload_name: bool = False,
+    ) -> Summary:
         """Count and time per name; `.table()` prints it."""
         from tickline._analysis.summary import summarize
 
-        return summarize(self.trace)
+        if not (group_by_input_shape or group_by_stack_n or group_by_overload_name):
+            return summarize(self.trace)
+        from tickline._analysis.regrouping import summarize_by
 
-    def export_chrome_trace(
-        self, path: str | os.PathLike[str], use_python_export: bool = False
-    ) -> None:
-        """Write the last cycle as Chrome trace JSON, gzipped if `path` ends in `.gz`."""
+        if group_by_input_shape and not (self.record_shapes or self.with_flops):
+            warn("group_by_input_shape needs profile(record_shapes=True)")
+        if group_by_stack_n and not (self.with_stack or self._settings.calls != "none"):
+            warn("group_by_stack_n needs profile(with_stack=True)")
+        if group_by_overload_name and not self._settings.overload_names:
+            warn("group_by_overload_name needs experimental_config's capture_overload_names")
+        return summarize_by(
+            self.trace, group_by_input_shape, group_by_stack_n, group_by_overload_name
+        )
+
+    def events(self) -> EventList:
+        """An object for each span, with its parent and children. They are made on the first call."""
+        from tickline.profiler._events import list_events
+
+        trace = self.trace
+        if self._events is None or self._events[0] is not trace:
+            self._events = trace, list_events(trace)
+        return self._events[1]
+
+    def export_chrome_trace(self, path: _Path, use_python_export: bool = False) -> None:
+        """Write the last cycle as Chrome trace JSON, gzipped if `path` ends in `.gz`.
+
+        `use_python_export` picks between torch's two writers; tickline has one.
+        """
         from tickline._export import export_chrome_trace
 
+        export_chrome_trace(self._latest_trace(), path)
+
+    def export_stacks(self, path: _Path, metric: str = "self_cpu_time_total") -> None:
+        """Write folded stacks, in microseconds, for a flame graph."""
+        from tickline.profiler._torch_exports import export_stacks
+
+        export_stacks(self.trace, path, metric)
+
+    def export_memory_timeline(self, path: _Path, device: str | None = None) -> None:
+        """Write `[times, sizes]` as JSON. Deprecated, as in torch."""
+        from tickline.profiler._torch_exports import export_memory_timeline
+
+        message = "export_memory_timeline is deprecated, and tickline puts all memory under Unknown"
+        warnings.warn(message, FutureWarning, stacklevel=2)
+        if not self.profile_memory:
+            raise ArgumentError("export_memory_timeline needs profile(profile_memory=True)")
+        export_memory_timeline(self.trace, path, device)
+
+    def toggle_collection_dynamic(self, enable: bool, activities: Iterable[Any]) -> None:
+        """Pause or resume these activities in this process, for the rest of the cycle."""
         with self._lock:
-            trace = self._finished(self._last_cycle).trace(self._metadata)
-        export_chrome_trace(trace, path)
+            for activity in map(activity_of, activities):
+                if self._session:
+                    self._session.toggle(enable, activity.name)
 
     def add_metadata(self, key: str, value: str) -> None:
         """Add a string to `trace.metadata` and to the top level of an export."""
@@ -164,57 +172,13 @@ class profile:
 
     preset_metadata_json = add_metadata_json
 
-    def _set_metadata(self, key: str, value: Any) -> None:
-        with self._lock:
-            self._metadata[str(key)] = value
-            if self._session:
-                self._session.publish(metadata={str(key): value})
+    def get_trace_id(self) -> str | None:
+        """That of the latest cycle, or None before the first."""
+        return self._metadata.get("trace_id")
 
-    def _action_now(self) -> ProfilerAction:
-        return action_of(self.schedule(self.step_num)) if self.schedule else ProfilerAction.RECORD
+    def set_custom_trace_id_callback(self, callback: Callable[[], str]) -> None:
+        self.custom_trace_id_callback = callback
 
-    def _begin_step(self) -> None:
-        if self.current_action not in _RECORDING:
-            return
-        if self._session is None:
-            self._session = Session(self._settings, self._id, self._metadata)
-        elif not self.schedule:
-            _recorder.mark_step(f"ProfilerStep#{self.step_num}")
-        if self.schedule:
-            self._steps.append(self.step_num)
-            self._step_scope = _recorder.open_scope(f"ProfilerStep#{self.step_num}")
-
-    def _end_step(self) -> None:
-        if self._step_scope:
-            self._step_scope.close()
-            self._step_scope = None
-
-    def _end_cycle(self, *, announce: bool) -> None:
-        session, self._session = self._session, None
-        assert session is not None
-        steps, self._steps = self._steps, []
-        if not (captures := session.stop(steps)):
-            self._running = False
-            self._results = self._last_cycle = Results((), _FORKED)
-            return
-        self._results = self._last_cycle = Results(captures)
-        if self.acc_events:
-            self._accumulated += captures
-            if len(self._accumulated) > len(captures):
-                self._results = Results(list(self._accumulated))
-        if announce and self.on_trace_ready:
-            self.on_trace_ready(self)
-
-    def _why_never_recorded(self) -> str:
-        if self.step_num == 0:
-            return "step() was never called, so the schedule never reached an active step"
-        return f"the schedule had not reached an active step after {self.step_num} calls of step()"
-
-    def _finished(self, results: Results | None) -> Results:
-        if results is not None:
-            return results
-        if self._running:
-            raise StateError(
-                "the profile is still running: ask after it has stopped, or use snapshot()"
-            )
-        raise StateError("the profile has not been run: use it in a `with` block, or call start()")
+    def _before_cycle(self) -> None:
+        callback = self.custom_trace_id_callback
+        self._metadata["trace_id"] = str(callback()) if callback else os.urandom(16).hex().upper()

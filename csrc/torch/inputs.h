@@ -1,0 +1,96 @@
+// An operator's inputs, under the keys that Kineto gives them.
+#pragma once
+
+#include <ATen/core/ivalue.h>
+
+#include "json_buffer.h"
+
+namespace tickline::bridge {
+
+// Past this, torch.profiler leaves a list's items out too.
+inline constexpr size_t kLongestList = 30;
+
+// Undefined, nested and symbolic tensors have no plain sizes, and throw if asked.
+inline bool has_sizes(const at::TensorBase& tensor) {
+  return tensor.defined() && !tensor.is_nested() &&
+         !tensor.unsafeGetTensorImpl()->has_symbolic_sizes_strides();
+}
+
+inline c10::IntArrayRef sizes_of(const at::TensorBase& tensor) {
+  return has_sizes(tensor) ? tensor.sizes() : c10::IntArrayRef();
+}
+
+inline c10::IntArrayRef strides_of(const at::TensorBase& tensor) {
+  return has_sizes(tensor) && tensor.layout() == at::kStrided ? tensor.strides()
+                                                              : c10::IntArrayRef();
+}
+
+inline std::string_view type_name(const at::TensorBase& tensor) {
+  c10::string_view name = tensor.dtype().name();
+  return {name.data(), name.size()};
+}
+
+inline bool is_scalar(const c10::IValue& value) {
+  return value.isInt() || value.isDouble() || value.isBool();
+}
+
+inline bool is_scalar_list(const c10::IValue& value) {
+  return value.isList() && std::ranges::all_of(value.toListRef(), is_scalar);
+}
+
+template <c10::IntArrayRef (*kDimensions)(const at::TensorBase&)>
+void write_dimensions(JsonBuffer& out, const c10::IValue& value) {
+  if (value.isTensor()) {
+    out.integers(kDimensions(value.toTensor()));
+  } else if (value.isTensorList() && value.toListRef().size() <= kLongestList) {
+    out.list(value.toListRef(),
+             [&](const c10::IValue& item) { out.integers(kDimensions(item.toTensor())); });
+  } else {
+    out.raw("[]");
+  }
+}
+
+inline std::string_view input_type(const c10::IValue& value) {
+  if (value.isTensor()) return value.toTensor().defined() ? type_name(value.toTensor()) : "";
+  if (value.isScalar()) return "Scalar";
+  return value.isTensorList() ? "TensorList" : is_scalar_list(value) ? "ScalarList" : "";
+}
+
+// As Python would print it, inside a string.
+inline void write_concrete(JsonBuffer& out, const c10::IValue& value) {
+  if (value.isInt()) {
+    out.integer(value.toInt());
+  } else if (value.isBool()) {
+    out.raw(value.toBool() ? "True" : "False");
+  } else if (value.isDouble() && std::isfinite(value.toDouble())) {
+    out.real(value.toDouble());
+  } else if (value.isDouble()) {
+    out.raw(value.toDouble() > 0 ? "inf" : value.toDouble() < 0 ? "-inf" : "nan");
+  } else if (is_scalar_list(value) && value.toListRef().size() <= kLongestList) {
+    std::string_view separator;
+    out.raw("[");
+    for (const c10::IValue& item : value.toListRef()) {
+      write_concrete(out.raw(std::exchange(separator, ", ")), item);
+    }
+    out.raw("]");
+  }
+}
+
+inline void write_inputs(JsonBuffer& out, c10::ArrayRef<const c10::IValue> inputs) {
+  using Value = const c10::IValue&;
+  out.next().raw("\"Input Dims\":").list(inputs, [&](Value value) {
+    write_dimensions<sizes_of>(out, value);
+  });
+  out.raw(",\"Input Strides\":").list(inputs, [&](Value value) {
+    write_dimensions<strides_of>(out, value);
+  });
+  out.raw(",\"Input type\":").list(inputs, [&](Value value) {
+    out.raw("\"").raw(input_type(value)).raw("\"");
+  });
+  out.raw(",\"Concrete Inputs\":").list(inputs, [&](Value value) {
+    write_concrete(out.raw("\""), value);
+    out.raw("\"");
+  });
+}
+
+}  // namespace tickline::bridge

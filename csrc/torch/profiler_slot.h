@@ -1,0 +1,86 @@
+// Our object in the per-thread slot where torch keeps its profiler. Allocations are reported to
+// whatever is there, and some of torch's annotations are only made while something is.
+#pragma once
+
+#include <torch/csrc/profiler/orchestration/observer.h>
+
+#include <atomic>
+
+#include "json_buffer.h"
+
+namespace tickline::bridge {
+
+// It must be a whole ProfilerStateBase, since torch casts the slot to that.
+class ProfilerSlot : public torch::profiler::impl::ProfilerStateBase {
+  using State = torch::profiler::impl::ProfilerState;
+
+ public:
+  ProfilerSlot() : ProfilerStateBase(torch::profiler::impl::ProfilerConfig(State::Disabled)) {}
+
+  // There is one, for good. A thread can only empty its own slot, so where a profile is stopped
+  // from another thread, this stays behind, disabled.
+  static const std::shared_ptr<ProfilerSlot>& instance() {
+    static auto* slot = new std::shared_ptr(std::make_shared<ProfilerSlot>());
+    return *slot;
+  }
+
+  void set(bool enabled, bool memory) {
+    config_.state = enabled ? State::CPU : State::Disabled;
+    reports_memory_ = enabled && memory;
+  }
+
+  static void occupy_if_vacant() {
+    if (!c10::ThreadLocalDebugInfo::get(c10::DebugInfoKind::PROFILER_STATE)) {
+      c10::ThreadLocalDebugInfo::_push(c10::DebugInfoKind::PROFILER_STATE, instance());
+    }
+  }
+
+  static void vacate() try {
+    if (c10::ThreadLocalDebugInfo::get(c10::DebugInfoKind::PROFILER_STATE) == instance().get()) {
+      c10::ThreadLocalDebugInfo::_pop(c10::DebugInfoKind::PROFILER_STATE);
+    }
+  } catch (const c10::Error&) {
+    // Something else lies on top of it.
+  }
+
+  torch::profiler::impl::ActiveProfilerType profilerType() override {
+    return torch::profiler::impl::ActiveProfilerType::NONE;
+  }
+
+  bool memoryProfilingEnabled() const override {
+    return reports_memory_.load(std::memory_order_relaxed);
+  }
+
+  void reportMemoryUsage(void* address, int64_t bytes, size_t allocated, size_t reserved,
+                         c10::Device device) override {
+    report("[memory]", address, bytes, allocated, reserved, device);
+  }
+
+  void reportOutOfMemory(int64_t bytes, size_t allocated, size_t reserved,
+                         c10::Device device) override {
+    report("[OutOfMemory]", nullptr, bytes, allocated, reserved, device);
+  }
+
+ private:
+  void report(std::string_view name, void* address, int64_t bytes, size_t allocated,
+              size_t reserved, c10::Device device) const {
+    if (!memoryProfilingEnabled()) return;
+    // On the stack: a tensor may be freed after this thread's thread-locals are gone.
+    char text[192], *out = text;
+    auto member = [&](std::string_view key, int64_t value) {
+      out = std::copy(key.begin(), key.end(), out);
+      out = std::to_chars(out, out + 20, value).ptr;
+    };
+    member("\"Total Reserved\":", reserved);
+    member(",\"Total Allocated\":", allocated);
+    member(",\"Device Type\":", static_cast<int64_t>(device.type()));
+    member(",\"Device Id\":", device.index());
+    member(",\"Addr\":", reinterpret_cast<intptr_t>(address));
+    int64_t index = device.is_cpu() ? -1 : std::max<int64_t>(device.index(), 0);
+    g_api->allocation(text_of(name), bytes, index, text_of({text, out}));
+  }
+
+  std::atomic<bool> reports_memory_{false};
+};
+
+}  // namespace tickline::bridge

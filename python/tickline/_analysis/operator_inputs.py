@@ -1,0 +1,72 @@
+"""What an operator's arguments say, under the keys that Kineto gives them."""
+
+from __future__ import annotations
+
+import ast
+import json
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tickline._model.columns import Int64s
+from tickline._model.kinds import Extra, Kind
+from tickline._model.trace import Timeline
+
+# torch's RecordScope.
+_BACKWARD_SCOPE = 1
+_USER_SCOPE = 7
+
+_decode_at = json.JSONDecoder().raw_decode
+
+
+def classify(
+    timeline: Timeline, key: str, convert: Callable[[Any], Hashable]
+) -> tuple[Int64s, list[Any]]:
+    """Number the distinct values of one argument of operators; 0 is `convert(None)`.
+
+    Returns each span's number, and the values. Only that argument is parsed, once per text.
+    """
+    spans = timeline.spans
+    args = spans.extra(Extra.ARGS)
+    args = args.where(timeline.labels_of(Kind.OPERATOR, Kind.SCOPE)[spans.label[args.rows]])
+    distinct, position = np.unique(args.values, return_inverse=True)
+    marker = f'"{key}":'
+    numbers = {convert(None): 0}
+    found = []
+    for index in distinct.tolist():
+        _, present, rest = timeline.args[index].partition(marker)
+        value = _decode_at(rest.lstrip())[0] if present else None
+        found.append(numbers.setdefault(convert(value), len(numbers)))
+    column = np.zeros(len(spans), np.int64)
+    column[args.rows] = np.array(found, np.int64)[position]
+    return column, list(numbers)
+
+
+def flat_shapes(dimensions: Any) -> tuple[tuple[int, ...], ...]:
+    """As torch groups them: a list of tensors has no shape of its own."""
+    return tuple(
+        tuple(shape) if isinstance(shape, list) and all(type(n) is int for n in shape) else ()
+        for shape in (dimensions if isinstance(dimensions, list) else ())
+    )
+
+
+def input_shapes(arguments: Mapping[str, Any]) -> list[list[int]]:
+    return list(map(list, flat_shapes(arguments.get("Input Dims"))))
+
+
+def concrete_inputs(arguments: Mapping[str, Any]) -> list[Any]:
+    def parse(text: str) -> Any:
+        try:
+            return float(text) if text in ("inf", "-inf", "nan") else ast.literal_eval(text)
+        except (ValueError, SyntaxError):
+            return None
+
+    return list(map(parse, arguments.get("Concrete Inputs", ())))
+
+
+def scope_of(name: str, kind: Kind, arguments: Mapping[str, Any]) -> int:
+    if kind in (Kind.SPAN, Kind.SCOPE):
+        return _USER_SCOPE
+    is_node = arguments.get("Fwd thread id") and not name.startswith("autograd::engine::")
+    return _BACKWARD_SCOPE if is_node else 0

@@ -1,0 +1,92 @@
+"""The paths through a tree of spans."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tickline._analysis.costs import SpanCosts
+from tickline._analysis.operator_inputs import classify
+from tickline._model.columns import Int32s, Mask
+from tickline._model.kinds import Extra, Kind
+
+
+def nearest(parent: Int32s, members: Mask) -> NDArray[Any]:
+    """For each span, itself if it is a member, or else its nearest ancestor that is, or -1."""
+    target = np.append(np.where(members, np.arange(len(parent)), parent), -1)
+    # Each round doubles the distance covered. Members, and the -1 at the end, lead to themselves.
+    while not np.array_equal(further := target[target], target):
+        target = further
+    return target[:-1]
+
+
+class Paths:
+    """Numbers the distinct chains of names among some of the spans.
+
+    `ending_at` has each span's chain: its ancestors that are members, and itself if it is one.
+    """
+
+    def __init__(self, costs: SpanCosts, members: Mask) -> None:
+        self._names = costs.names
+        self._links: list[tuple[int, int]] = []  # of each chain: the one it extends, and a label
+        label = costs.timeline.spans.label
+        closest = np.append(nearest(costs.parent, members), -1)
+        rows = np.flatnonzero(members)
+        above = closest[costs.parent[rows]]
+        by_parent = np.argsort(above, kind="stable")
+        rows, above = rows[by_parent], above[by_parent]
+
+        chain = np.full(len(closest), -1, np.int32)
+        level = np.array([-1])
+        while len(level):
+            first, last = (np.searchsorted(above, level, side) for side in ("left", "right"))  # type: ignore[call-overload]
+            sizes = last - first
+            children = np.repeat(first - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+            level = rows[children]
+            keys = chain[above[children]].astype(np.int64) << 32 | label[level]
+            distinct, position = np.unique(keys, return_inverse=True)
+            chain[level] = len(self._links) + position
+            self._links += [divmod(key, 1 << 32) for key in distinct.tolist()]
+        self.ending_at: Int32s = chain[closest[:-1]]
+
+    def __len__(self) -> int:
+        return len(self._links)
+
+    def names(self, chain: int, most: int = -1) -> list[str]:
+        """Innermost first."""
+        names: list[str] = []
+        while chain >= 0 and len(names) != most:
+            chain, label = self._links[chain]
+            names.append(self._names[label])
+        return names
+
+
+class Stacks(Paths):
+    """The Python calls that each span was made from.
+
+    As in torch, backward work has the stack of the forward operator that it belongs to.
+    """
+
+    def __init__(self, costs: SpanCosts) -> None:
+        timeline, parent = costs.timeline, costs.parent
+        spans = timeline.spans
+        super().__init__(costs, timeline.labels_of(Kind.CALL)[spans.label])
+        self.of_span: Int32s = np.append(self.ending_at, np.int32(-1))[parent]
+        sequence = spans.extra(Extra.SEQUENCE)
+        if not len(self) or not len(sequence.rows):
+            return
+
+        is_backward = classify(timeline, "Fwd thread id", bool)[0] > 0
+        node = nearest(parent, is_backward)
+        forward = sequence.where(node[sequence.rows] < 0)
+        # Operators that need no gradient carry the next number too; the last with it made the node.
+        order = np.lexsort((-spans.start[forward.rows], forward.values))
+        numbers, last = np.unique(forward.values[order], return_index=True)
+        rows = np.flatnonzero(node >= 0)
+        if len(numbers):
+            wanted = sequence.at(node[rows])
+            position = np.minimum(np.searchsorted(numbers, wanted), len(numbers) - 1)
+            found = numbers[position] == wanted
+            self.of_span[rows[found]] = self.of_span[forward.rows[order[last]][position[found]]]

@@ -1,0 +1,49 @@
+"""What torch.compile traces in place of our annotations."""
+
+import contextlib
+from typing import Any
+
+import torch
+from torch._dynamo.guards import GuardBuilder
+from torch._dynamo.variables.builder import VariableBuilder
+from torch._dynamo.variables.ctx_manager import NullContextVariable
+
+from tickline import _recorder
+from tickline._capture import annotations, compiled
+
+
+def _note_hidden() -> bool:
+    compiled.hides_spans = True
+    return True
+
+
+def _no_span(*args: Any, **kwargs: Any) -> contextlib.nullcontext[None]:
+    _note_hidden()
+    return contextlib.nullcontext()
+
+
+def _no_mark(*args: Any, **kwargs: Any) -> None:
+    _note_hidden()
+
+
+def _wrap_span_object(builder: Any, span: object) -> Any:
+    """For a span made outside the compiled code, as a decorator's is."""
+    _note_hidden()
+    builder.install_guards(GuardBuilder.TYPE_MATCH)
+    return NullContextVariable(source=builder.source)
+
+
+def register() -> None:
+    torch.compiler.assume_constant_result(_note_hidden)  # so that it runs while tracing, only
+    for original, stand_in in (
+        (_recorder.span, _no_span),
+        (_recorder.record_function, _no_span),
+        (annotations.memcpy, _no_span),
+        (_recorder.instant, _no_mark),
+        (_recorder.counter, _no_mark),
+    ):
+        # Each needs a function of its own.
+        copy = type(_no_span)(stand_in.__code__.replace(), globals(), stand_in.__name__)
+        torch.compiler.substitute_in_graph(original, skip_signature_check=True)(copy)
+    for trace_numpy in (False, True):
+        VariableBuilder._type_dispatch_impl(trace_numpy)[_recorder.Span] = _wrap_span_object

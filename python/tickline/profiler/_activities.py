@@ -1,0 +1,59 @@
+"""Which devices there are to record, and which a profile asks for."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from tickline._capture.facts import warn
+from tickline._model.enums import ProfilerActivity
+from tickline._model.errors import ArgumentError
+
+
+def supported_activities() -> set[ProfilerActivity]:
+    """The CPU, and each kind of device that can be recorded here."""
+    return {ProfilerActivity.CPU, *_torch_activities()}
+
+
+def kineto_available() -> bool:
+    """Programs ask this before they profile. tickline needs no Kineto, so it is always True."""
+    return True
+
+
+def _torch_activities() -> set[ProfilerActivity]:
+    torch = sys.modules.get("torch")
+    return set(map(activity_of, torch.profiler.supported_activities())) if torch else set()
+
+
+def activity_of(given: object) -> ProfilerActivity:
+    """Ours, for one that may be torch's."""
+    for activity in ProfilerActivity:
+        if activity == given:
+            return activity
+    raise TypeError(f"expected a ProfilerActivity, not {given!r}")
+
+
+def chosen_activities(given: Iterable[Any] | None, use_cuda: bool | None) -> set[ProfilerActivity]:
+    chosen = supported_activities() if given is None else set()
+    for item in given or ():
+        if isinstance(item, Mapping):
+            warn("tickline cannot filter an activity by type, and records all of it")
+        chosen.update(map(activity_of, item if isinstance(item, Mapping) else [item]))
+    if use_cuda is not None:
+        message = "use_cuda is deprecated; use activities"
+        warnings.warn(message, FutureWarning, stacklevel=3)
+        (chosen.add if use_cuda else chosen.discard)(ProfilerActivity.CUDA)
+    if not chosen:
+        raise ArgumentError("activities is empty; leave it out to record all that there are")
+    return chosen
+
+
+def devices_left_to_torch(chosen: set[ProfilerActivity]) -> list[str]:
+    """The names of those that torch's profiler is to record. Warns of those that nobody can."""
+    devices = chosen - {ProfilerActivity.CPU}
+    available = _torch_activities() if devices else set()
+    for missing in sorted(devices - available, key=int):
+        warn(f"{missing.name} is not recorded: torch is not loaded, or has no such device")
+    return sorted(activity.name for activity in devices & available)

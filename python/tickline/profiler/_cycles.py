@@ -1,0 +1,205 @@
+"""When a profile records: its steps, and the cycles that its schedule makes of them."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self
+
+from tickline import _recorder
+from tickline._capture.facts import warn
+from tickline._capture.hooks import prepare
+from tickline._capture.session import Session
+from tickline._capture.settings import Settings
+from tickline._model.enums import ProfilerAction
+from tickline._model.errors import StateError
+from tickline._recorder import Capture
+from tickline.profiler._results import Results
+from tickline.profiler._schedule import action_of
+
+if TYPE_CHECKING:
+    from tickline._model.trace import Trace
+
+_FORKED = "this process is a fork of the one that is profiling, which has its spans"
+
+
+class Cycles:
+    def __init__(
+        self,
+        settings: Settings,
+        schedule: Callable[[int], Any] | None,
+        on_trace_ready: Callable[[Any], object] | None,
+        acc_events: bool,
+        observer: Any,
+    ) -> None:
+        self._settings = settings
+        self.schedule = schedule
+        self.on_trace_ready = on_trace_ready
+        self.acc_events = acc_events
+        self.execution_trace_observer = observer
+        self.step_num = 0
+        self.current_action = self._action_now()
+
+        self._pid = os.getpid()
+        self._lock = threading.RLock()
+        self._id = os.urandom(8).hex()
+        self._metadata: dict[str, Any] = {}
+        self._running = False
+        self._session: Session | None = None
+        self._step_scope: _recorder.OpenScope | None = None
+        self._steps: list[int] = []  # of the cycle being recorded
+        self._accumulated: list[Capture] = []
+        self._last_cycle: Results | None = None
+        self._results: Results | None = None
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        try:
+            self.stop()
+        finally:
+            if self.execution_trace_observer:
+                self.execution_trace_observer.cleanup()
+
+    def start(self) -> None:
+        with self._lock:
+            if self._running:
+                raise StateError("this profile has already started; stop it first")
+            prepare(self._settings)
+            self._pid = os.getpid()
+            self._begin_step()
+            self._running = True
+
+    def stop(self) -> None:
+        """Does nothing if the profile is not running."""
+        with self._lock:
+            if not self._is_running():
+                return
+            self._running = False
+            self._end_step()
+            if self._session:
+                self._end_cycle(announce=True)
+            elif self._results is None:
+                self._results = self._last_cycle = Results((), self._why_never_recorded())
+
+    def step(self) -> None:
+        """Mark the end of one step and the start of the next."""
+        with self._lock:
+            previous, running = self.current_action, self._is_running()
+            self._end_step()
+            self.step_num += 1
+            self.current_action = self._action_now()
+            if not running:
+                return
+            if previous is ProfilerAction.RECORD_AND_SAVE:
+                self._end_cycle(announce=True)
+            elif previous is ProfilerAction.RECORD and not self._should_record():
+                self._end_cycle(announce=False)
+                warn("the schedule left RECORD without a RECORD_AND_SAVE, so nothing is saved")
+            if self._running:  # on_trace_ready may have stopped the profile
+                self._begin_step()
+
+    @property
+    def trace(self) -> Trace:
+        """The last cycle that was recorded or, with `acc_events`, all of them."""
+        with self._lock:
+            return self._finished(self._results).trace(self._metadata)
+
+    def snapshot(self) -> Trace:
+        """What has been recorded so far, without stopping. Open spans are clipped and marked."""
+        with self._lock:
+            if self._is_running() and self._session:
+                results = Results([*self._accumulated, *self._session.snapshot(self._steps)])
+            elif self._running and self._results is None:
+                results = Results((), self._why_never_recorded())
+            else:
+                return self.trace
+        return results.trace(self._metadata)
+
+    def _before_cycle(self) -> None:
+        """For a subclass that has metadata to add."""
+
+    def _latest_trace(self) -> Trace:
+        with self._lock:
+            return self._finished(self._last_cycle).trace(self._metadata)
+
+    def _set_metadata(self, key: str, value: Any) -> None:
+        with self._lock:
+            self._metadata[str(key)] = value
+            if self._session:
+                self._session.publish(metadata={str(key): value})
+
+    def _is_running(self) -> bool:
+        if self._running and self._pid != os.getpid():
+            self._running, self._session, self._step_scope = False, None, None
+            self._results = self._last_cycle = Results((), _FORKED)
+        return self._running
+
+    def _action_now(self) -> ProfilerAction:
+        return action_of(self.schedule(self.step_num)) if self.schedule else ProfilerAction.RECORD
+
+    def _should_record(self) -> bool:
+        action = self.current_action
+        return action is ProfilerAction.RECORD or action is ProfilerAction.RECORD_AND_SAVE
+
+    def _begin_step(self) -> None:
+        if not self._should_record():
+            return
+        if self._session is None:
+            self._before_cycle()
+            self._session = Session(self._settings, self._id, self._metadata)
+            if self.execution_trace_observer:
+                self._start_observer(self._session)
+        elif not self.schedule:
+            _recorder.mark_step(f"ProfilerStep#{self.step_num}")
+        if self.schedule:
+            self._steps.append(self.step_num)
+            self._step_scope = _recorder.open_scope(f"ProfilerStep#{self.step_num}")
+
+    def _start_observer(self, session: Session) -> None:
+        try:
+            self.execution_trace_observer.start()
+        except BaseException:
+            self._session = None
+            session.stop()
+            raise
+
+    def _end_step(self) -> None:
+        if self._step_scope:
+            self._step_scope.close()
+            self._step_scope = None
+
+    def _end_cycle(self, *, announce: bool) -> None:
+        session, self._session = self._session, None
+        steps, self._steps = self._steps, []
+        if session is None:
+            return  # it failed to start
+        try:
+            if self.execution_trace_observer:
+                self.execution_trace_observer.stop()
+        finally:
+            captures = session.stop(steps)
+        self._results = self._last_cycle = Results(captures)
+        if self.acc_events:
+            self._accumulated += captures
+            if len(self._accumulated) > len(captures):
+                self._results = Results(list(self._accumulated))
+        if announce and self.on_trace_ready:
+            self.on_trace_ready(self)
+
+    def _why_never_recorded(self) -> str:
+        if self.step_num == 0:
+            return "step() was never called, so the schedule never reached an active step"
+        return f"the schedule had not reached an active step after {self.step_num} calls of step()"
+
+    def _finished(self, results: Results | None) -> Results:
+        if results is not None:
+            return results
+        if self._running:
+            raise StateError(
+                "the profile is still running: ask after it has stopped, or use snapshot()"
+            )
+        raise StateError("the profile has not been run: use it in a `with` block, or call start()")

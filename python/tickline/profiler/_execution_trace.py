@@ -1,0 +1,105 @@
+"""The observer that writes PyTorch's execution-trace schema."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import time
+from typing import TYPE_CHECKING, Any, Self
+
+from tickline._capture.facts import warn
+
+if TYPE_CHECKING:
+    from tickline._capture.observation import Observation, Window
+    from tickline._model.trace import Timeline
+
+
+class ExecutionTraceObserver:
+    """Records the tree of operators and spans, with their inputs and outputs.
+
+    Call `register_callback(path)`, then `start()` and `stop()` as often as wanted, and last
+    `unregister_callback()`, which writes the file. Or hand it to `profile`, which does the rest.
+    """
+
+    __module__ = "tickline.profiler"
+
+    def __init__(self) -> None:
+        self.output_file_path = ""
+        self._observation: Observation | None = None
+        self._head: dict[str, Any] = {}
+
+    @property
+    def is_registered(self) -> bool:
+        return self._observation is not None
+
+    def is_running(self) -> bool:
+        return self._observation is not None and self._observation.is_running
+
+    def get_output_file_path(self) -> str | None:
+        return self.output_file_path or None
+
+    def set_extra_resource_collection(self, val: bool) -> Self:
+        if val:
+            warn("tickline does not save the source of compiled kernels beside an execution trace")
+        return self
+
+    def register_callback(self, output_file_path: str | os.PathLike[str]) -> Self:
+        """Name the file. A `.gz` suffix compresses it."""
+        from tickline._capture.observation import Observation
+        from tickline._formats.output import check_writable
+
+        if not self.is_registered:
+            check_writable(output_file_path)
+            self.output_file_path = os.fspath(output_file_path)
+            self._path = os.path.abspath(output_file_path)
+            self._head = {
+                "pid": os.getpid(),
+                "time": time.strftime("%Y-%m-%d %H:%M:%S"),
+                "start_ts": time.monotonic_ns() // 1_000_000,
+            }
+            self._observation = Observation()
+            atexit.register(self.unregister_callback)
+        return self
+
+    def start(self) -> None:
+        if self._observation is None:
+            warn("this observer records nothing until register_callback(path) has been called")
+        elif not self._observation.is_running:
+            self._observation.start()
+
+    def stop(self) -> None:
+        if self._observation and self._observation.is_running:
+            self._observation.stop()
+
+    def unregister_callback(self) -> None:
+        """Stop, and write the file."""
+        from tickline._formats.execution_trace import write_execution_trace
+        from tickline._formats.output import write_whole
+
+        observation = self._observation
+        if observation is None or observation.pid != os.getpid():
+            return
+        self.stop()
+        head = {**self._head, "finish_ts": time.monotonic_ns() // 1_000_000}
+        timelines = list(map(_timeline_of, observation.windows))
+        with write_whole(self._path) as file:
+            write_execution_trace(
+                file, head, timelines, observation.details, observation.last_tensor_id
+            )
+        self._observation = None
+        atexit.unregister(self.unregister_callback)
+
+    cleanup = unregister_callback
+
+
+def _timeline_of(window: Window) -> Timeline:
+    import numpy as np
+
+    from tickline._capture.decoding import decode
+
+    timeline = decode([window.capture])
+    spans = timeline.spans
+    inside = spans.start >= window.since_ns - window.capture.start_ns
+    # A span that is cut off is still a whole node.
+    notes = [note for note in timeline.notes if note.code != "clipped_spans"]
+    return timeline.replace(spans=spans.take(np.flatnonzero(inside)), notes=notes)
