@@ -1,7 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
-#include <functional>
+#include <cstring>
 #include <string_view>
 #include <vector>
 
@@ -37,9 +38,35 @@ class TextTable {
  private:
   static constexpr int32_t kEmpty = -1;
 
+  template <class Word>
+  static uint64_t load(const char* at) {
+    Word word;
+    std::memcpy(&word, at, sizeof word);
+    return word;
+  }
+
+  static uint64_t mix(uint64_t a, uint64_t b) {
+    auto product = static_cast<__uint128_t>(a ^ 0x9E3779B97F4A7C15) * (b ^ 0xD1B54A32D192ED03);
+    return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
+  }
+
+  // Inline and sixteen bytes a step: the trace scanner interns several texts for each event.
+  static uint64_t hash(std::string_view text) {
+    const char *at = text.data(), *end = at + text.size();
+    uint64_t state = text.size();
+    if (text.size() >= 8) {
+      for (; end - at > 16; at += 16)
+        state = mix(load<uint64_t>(at), load<uint64_t>(at + 8) ^ state);
+      return mix(load<uint64_t>(std::min(at, end - 8)), load<uint64_t>(end - 8) ^ state);
+    }
+    if (text.size() >= 4) return mix(load<uint32_t>(at) << 32 | load<uint32_t>(end - 4), state);
+    for (; at != end; ++at) state = state << 8 | load<uint8_t>(at);
+    return mix(state, 0);
+  }
+
   int32_t& find(std::string_view text) {
     size_t mask = slots_.size() - 1;
-    size_t at = std::hash<std::string_view>{}(text)&mask;
+    size_t at = hash(text) & mask;
     while (slots_[at] != kEmpty && (*this)[slots_[at]] != text) at = (at + 1) & mask;
     return slots_[at];
   }

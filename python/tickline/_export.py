@@ -1,22 +1,48 @@
 """Writes a trace in the format that its suffix names."""
 
 import os
+import warnings
+from collections.abc import Sequence
 
+import numpy as np
+
+from tickline._analysis.cut import Cut, apply_cut
 from tickline._analysis.depth import depth_of
+from tickline._analysis.merge import merge
 from tickline._analysis.tasks import find_queues
+from tickline._formats.chrome_header import rank_in
 from tickline._formats.chrome_writer import write_chrome_trace
 from tickline._formats.output import StrPath, check_writable, write_whole
+from tickline._formats.rank_folder import assign_ranks
 from tickline._formats.series import Series
-from tickline._model.errors import ArgumentError
+from tickline._model.errors import ArgumentError, TicklineWarning
 from tickline._model.trace import Timeline, Trace, timeline_of
+from tickline._text.units import parse_time
 
 _SUFFIXES = (".json", ".json.gz")
 
+# Some hundreds of megabytes of JSON, which is where a viewer in a browser runs out of memory.
+_EVENTS_A_VIEWER_HOLDS = 3_000_000
 
-def export(trace: Trace, path: StrPath) -> None:
-    """Write `trace` to `path`: `.json` and `.json.gz` mean Chrome trace JSON."""
+
+def export(
+    trace: Trace | Sequence[Trace],
+    path: StrPath,
+    *,
+    step: int | None = None,
+    start: str | None = None,
+    end: str | None = None,
+    min_duration: str | None = None,
+) -> None:
+    """Write `trace` to `path`: `.json` and `.json.gz` mean Chrome trace JSON.
+
+    Several traces are merged onto one clock. The keywords keep one step, a window or the longer
+    spans. A time has a unit, as in "1.5s" or "20us", and counts from the first event.
+    """
     check_output(path)
-    export_chrome_trace(trace, path)
+    times = (None if time is None else parse_time(str(time)) for time in (start, end, min_duration))
+    cut = Cut(step, *times)
+    _warn_if_large(write_export(_as_one(trace), path, cut))
 
 
 def check_output(path: StrPath) -> None:
@@ -29,11 +55,55 @@ def check_output(path: StrPath) -> None:
 
 def export_chrome_trace(trace: Trace, path: StrPath) -> None:
     """Whatever the suffix, as torch.profiler's method of this name does."""
-    timeline = timeline_of(trace)
+    _warn_if_large(write_export(timeline_of(trace), path, Cut()))
+
+
+def write_export(timeline: Timeline, path: StrPath, cut: Cut) -> Timeline:
+    """Returns the part that was written."""
+    part = apply_cut(timeline, cut)
+    # Depth comes from the whole trace, since a task that was cut away still waited in its queue.
+    depths = _depth_series(timeline)
+    if cut.is_in_time:
+        depths = [_between(series, *part.extent(overlays=False)) for series in depths]
     with write_whole(path) as file:
-        write_chrome_trace(timeline, _depth_series(timeline), file)
+        write_chrome_trace(part, depths, file)
+    return part
+
+
+def size_warning(timeline: Timeline) -> str | None:
+    events = len(timeline.spans) + len(timeline.marks) + len(timeline.overlays)
+    if events <= _EVENTS_A_VIEWER_HOLDS:
+        return None
+    return (
+        f"the export has {events:,} events, which may be more than a viewer can open; "
+        "`tickline export` and tickline.export can keep one step, a window or the longer spans"
+    )
+
+
+def _warn_if_large(timeline: Timeline) -> None:
+    if message := size_warning(timeline):
+        warnings.warn(message, TicklineWarning, stacklevel=3)
+
+
+def _as_one(traces: Trace | Sequence[Trace]) -> Timeline:
+    if not isinstance(traces, list | tuple):
+        return timeline_of(traces)  # type: ignore[arg-type]
+    parts = list(map(timeline_of, traces))
+    if not parts:
+        raise ArgumentError("there is no trace to export: the list is empty")
+    if len(parts) == 1:
+        return parts[0]
+    names = [f"trace {index}" for index in range(len(parts))]
+    return merge(parts, names, *assign_ranks(names, [rank_in(part.metadata) for part in parts]))
 
 
 def _depth_series(timeline: Timeline) -> list[Series]:
     depths = ((queue, depth_of(queue.tasks)) for queue in find_queues(timeline))
     return [Series(queue.name, queue.process, depth.times, depth.depths) for queue, depth in depths]
+
+
+def _between(series: Series, start: int, end: int) -> Series:
+    """The value in force at `start` is carried up to it."""
+    first, last = np.searchsorted(series.times, [start, end], side="right")
+    kept = slice(max(first - 1, 0), last)
+    return series._replace(times=np.maximum(series.times[kept], start), values=series.values[kept])

@@ -1,7 +1,7 @@
 """Bulk routines over arrays, from csrc/kernels. All of them release the GIL."""
 
-from enum import Enum
-from typing import Any, TypeAlias
+from enum import Enum, IntEnum
+from typing import Any, Literal, TypeAlias, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,3 +59,77 @@ class Template:
         offsets: _Int64s | None = None,
     ) -> None: ...
     def render(self, first: int, last: int) -> memoryview: ...
+
+MAX_JSON_DEPTH: int
+LATEST_TIME: int
+
+class Shape(IntEnum):
+    SLICE = 0
+    INSTANT = 1
+    COUNTER = 2
+    FLOW = 3
+    OTHER = 4
+
+class Table(IntEnum):
+    SPANS = 0
+    OVERLAYS = 1
+    MARKS = 2
+    NONE = 3
+
+class Arg(IntEnum):
+    CORRELATION = 0
+    EXTERNAL_ID = 1
+    SEQUENCE = 2
+    DEVICE = 3
+    STREAM = 4
+    BYTES = 5
+    SIZE = 6
+    DIRECTION = 7
+    BANDWIDTH = 8
+    QUEUE = 9
+    VALUE = 10
+    ALLOCATED = 11
+    DEVICE_ID = 13
+    CLIPPED = 14
+    ASYNC = 15
+
+class Rule:
+    def __init__(
+        self,
+        shape: Shape,
+        category: str | None,
+        name: str | None,
+        kind: int,
+        table: Table,
+        args: int,
+    ) -> None: ...
+    @property
+    def kind(self) -> int: ...
+
+# The cause, the byte offset, and what was expected there.
+ScanError: TypeAlias = tuple[Literal["syntax", "too_deep", "too_long", "execution_trace"], int, str]
+
+class ScannedTables(TypedDict):
+    """The members of `Tables` in csrc/kernels/chrome_tables.h."""
+
+    events: list[EventColumns]
+    texts: tuple[NDArray[np.uint8], _Int64s]
+    args: tuple[NDArray[np.uint8], _Int64s]
+    namings: tuple[NDArray[np.uint8], _Int64s]
+    labels: NDArray[np.uint8]
+    tracks: NDArray[np.uint8]
+    label_rules: _Int32s
+
+class Scanner:
+    metadata: str
+    is_bare_array: bool
+    has_events: bool
+    has_started: bool
+    with_phase: int
+    is_complete: bool
+    ends_within_value: bool
+    def __init__(self, rules: list[Rule], keep_args: bool, longest_value: int) -> None: ...
+    def feed(self, piece: bytes) -> ScanError | None: ...
+    def finish(self) -> ScanError | None: ...
+    def counts(self) -> dict[str, int]: ...
+    def take_tables(self) -> ScannedTables: ...

@@ -5,12 +5,14 @@
 
 namespace tickline::bindings {
 
+void bind_chrome(pybind11::module_& module);
 void bind_grouping(pybind11::module_& module);
 void bind_nesting(pybind11::module_& module);
 void bind_template(pybind11::module_& module);
 
 PYBIND11_MODULE(_kernels, module, pybind11::mod_gil_not_used()) {
   module.def("demangle", demangle);
+  bind_chrome(module);
   bind_grouping(module);
   bind_nesting(module);
   bind_template(module);

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 import numpy as np
 
 from tickline._analysis.result import Record, Result
+from tickline._model.columns import Int64s
 from tickline._model.kinds import COPY_KINDS, Extra
 from tickline._model.notes import Note, merge_notes
-from tickline._model.trace import Trace, timeline_of
+from tickline._model.trace import Label, Trace, timeline_of
 from tickline._text.grid import Grid
 from tickline._text.units import format_bytes, format_time
+
+# MTIA says HOST_TO_DEVICE, and some versions of ROCm CopyHostToDevice.
+_SPELT_OUT = re.compile(r"(host|device)_?to_?(host|device)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,7 @@ class CopyTotal:
     count: int
     bytes: int
     total_ns: int
+    unsized: int
     gb_per_s: float | None
 
 
@@ -61,16 +67,17 @@ def copies(trace: Trace) -> CopyReport:
 
     labels_by_direction: dict[str, list[int]] = {}
     for index in np.unique(label).tolist():
-        labels_by_direction.setdefault(_direction(timeline.labels[index].name), []).append(index)
+        labels_by_direction.setdefault(_direction(timeline.labels[index]), []).append(index)
 
     totals = []
     for direction, labels in sorted(labels_by_direction.items()):
         chosen = np.isin(label, labels)
         sized = chosen & (size >= 0)
-        moved, sized_ns = int(size[sized].sum()), int(duration[sized].sum())
+        moved, sized_ns = _sum_exactly(size[sized]), int(duration[sized].sum())
         bandwidth = moved / sized_ns if sized_ns else None
+        count, total_ns = int(chosen.sum()), int(duration[chosen].sum())
         totals.append(
-            CopyTotal(direction, int(chosen.sum()), moved, int(duration[chosen].sum()), bandwidth)
+            CopyTotal(direction, count, moved, total_ns, count - int(sized.sum()), bandwidth)
         )
     unsized = Note(
         "unsized_copies",
@@ -80,6 +87,15 @@ def copies(trace: Trace) -> CopyReport:
     return CopyReport(totals, merge_notes([*timeline.notes, unsized]))
 
 
-def _direction(name: str) -> str:
-    words = name.split()
+def _sum_exactly(sizes: Int64s) -> int:
+    """In halves, so that not even absurd sizes overflow."""
+    return (int((sizes >> 32).sum()) << 32) + int((sizes & 0xFFFFFFFF).sum())
+
+
+def _direction(label: Label) -> str:
+    if spelt_out := _SPELT_OUT.search(label.direction or label.name):
+        return f"{spelt_out[1][0].upper()}to{spelt_out[2][0].upper()}"
+    if label.direction:
+        return label.direction
+    words = label.name.split()
     return words[1] if len(words) > 1 else "unknown"

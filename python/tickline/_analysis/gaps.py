@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tickline._analysis.tasks import UNKNOWN_LAUNCH, Tasks
-from tickline._model.columns import Int32s, Int64s
+from tickline._model.columns import Events, Int32s, Int64s
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,9 @@ class Union:
         """How much of each given interval is covered."""
         return self._covered_before(end) - self._covered_before(start)
 
+    def shared_with(self, other: "Union") -> int:
+        return int(self.overlap(other.start, other.end).sum())
+
     def _covered_before(self, times: Int64s) -> Int64s:
         if not len(self.start):
             return np.zeros_like(times)
@@ -41,6 +44,11 @@ def union_of(start: Int64s, end: Int64s) -> Union:
     reach = np.maximum.accumulate(end)
     first = np.flatnonzero(np.append(True, start[1:] > reach[:-1]))
     return Union(start[first], reach[np.append(first[1:], len(start)) - 1], first)
+
+
+def union_of_rows(events: Events, rows: Int64s) -> Union:
+    rows = rows[np.argsort(events.start[rows], kind="stable")]
+    return union_of(events.start[rows], events.end(rows))
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tickline._model.notes import Note
 from tickline._model.trace import import_pandas
 from tickline._text.cells import printable
-from tickline._text.grid import Grid, note_lines
+from tickline._text.grid import Grid, Prose, note_lines
 
 if TYPE_CHECKING:
     import pandas
@@ -29,7 +29,7 @@ class Result(ABC):
         """Every row, with times in integer nanoseconds."""
 
     @abstractmethod
-    def _blocks(self) -> Sequence[Grid | str]:
+    def _blocks(self) -> Sequence[Grid | Prose | str]:
         """The tables and sentences to show, in order."""
 
     def to_dict(self) -> dict[str, Any]:

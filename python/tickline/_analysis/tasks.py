@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tickline._model.columns import Int32s, Int64s, Mask
 from tickline._model.kinds import CPU_DEVICE, Extra
-from tickline._model.launches import Links, device_links, host_links
+from tickline._model.launches import Links, device_links, host_links, is_unstamped
 from tickline._model.trace import Timeline
 from tickline._model.tracks import Process, Track
 
@@ -23,6 +23,7 @@ UNKNOWN_LAUNCH = np.iinfo(np.int64).max
 class Tasks:
     """Columns over some tasks, by start and then by launch."""
 
+    row: Int64s  # in the spans
     start: Int64s
     end: Int64s
     track: Int32s
@@ -38,7 +39,8 @@ class Tasks:
         launch[matched] = links.launchers.start[links.launches[matched]]
         launch_track[matched] = links.launchers.track[links.launches[matched]]
         spans, rows = timeline.spans, links.tasks
-        return cls(spans.start[rows], spans.end(rows), spans.track[rows], launch, launch_track)
+        start, end = spans.start[rows], spans.end(rows)
+        return cls(rows, start, end, spans.track[rows], launch, launch_track)
 
     @classmethod
     def union(cls, parts: Sequence[Tasks]) -> Tasks:
@@ -48,6 +50,9 @@ class Tasks:
     def pick(self, rows: NDArray[Any]) -> Tasks:
         rows = rows[np.lexsort((self.launch[rows], self.start[rows]))]
         return Tasks(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def where(self, keep: Mask) -> Tasks:
+        return Tasks(*(getattr(self, field.name)[keep] for field in fields(self)))
 
     def __len__(self) -> int:
         return len(self.start)
@@ -65,7 +70,13 @@ class Queue(NamedTuple):
     stream: int | str | None
     process: Process  # where its depth is drawn
     tasks: Tasks
+    device_name: str | None  # None for a queue on the host
     never_ran: int = 0
+    unstamped: int = 0  # tasks with no real time, which `tasks` leaves out
+
+    @property
+    def on_host(self) -> bool:
+        return self.device_name is None
 
 
 def find_queues(timeline: Timeline) -> list[Queue]:
@@ -86,12 +97,21 @@ def _streams(timeline: Timeline) -> Iterator[Queue]:
         track = timeline.tracks[index]
         key = track.process.source, _numbers_first(track.device), _numbers_first(track.stream)
         streams.setdefault(key, (track, []))[1].append(rows)
+    shared = len({source for source, _, _ in streams}) > 1
     for _, (track, parts) in sorted(streams.items()):
-        name = f"device {track.device}"
-        if track.stream is not None:
-            name += f" stream {track.stream}"
+        device = f"{_owner(track.process, shared)}device {track.device}"
+        name = device if track.stream is None else f"{device} stream {track.stream}"
         picked = tasks.pick(np.concatenate(parts))
-        yield Queue(name, track.device, track.stream, track.process, picked)
+        bad = picked.matched & is_unstamped(picked.start, picked.end, picked.launch)
+        place = track.device, track.stream, track.process
+        yield Queue(name, *place, picked.where(~bad), device, unstamped=int(bad.sum()))
+
+
+def _owner(process: Process, shared: bool) -> str:
+    """What tells a device from its namesakes in other ranks or processes."""
+    if process.rank is not None:
+        return f"rank {process.rank} "
+    return f"process {process.source} " if shared else ""
 
 
 def _numbers_first(value: int | str | None) -> tuple[bool, int | str]:
@@ -108,4 +128,5 @@ def _host_queues(timeline: Timeline) -> Iterator[Queue]:
         picked = tasks.pick(rows_by_label.get(label, np.empty(0, np.int64)))
         producers = marks.track[marks.label == label]
         home = timeline.tracks[producers[0] if len(producers) else picked.track[0]].process
-        yield Queue(timeline.labels[label].name, CPU_DEVICE, None, home, picked, never_ran[label])
+        name = timeline.labels[label].name
+        yield Queue(name, CPU_DEVICE, None, home, picked, None, never_ran[label])

@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tickline import _kernels
+from tickline._analysis.names import operator_labels
 from tickline._model.columns import Int32s, Int64s, Mask
 from tickline._model.kinds import DEVICE_KINDS, Extra
-from tickline._model.launches import device_links
+from tickline._model.launches import device_links, operators_by_external_id
 from tickline._model.trace import Timeline, rows_labelled
+
+
+class Launched(NamedTuple):
+    """Each device task beside two host spans, either of which may be -1. All are rows."""
+
+    tasks: Int64s
+    launcher: Int64s  # its launch call or, without one, the operator that its External id names
+    owner: Int64s  # the innermost operator around the launcher, or else the launcher
 
 
 class Tree:
@@ -55,10 +64,40 @@ class Tree:
         """A column over the spans with each value added to its row; row -1 is left out."""
         return _kernels.sum_by(rows.astype(np.int32), values, len(self.parent))
 
+    def nearest(self, rows: NDArray[Any], wanted: Mask) -> Int64s:
+        """Of each span and its ancestors, the innermost whose label is `wanted`, or -1."""
+        label = self._timeline.spans.label
+        found = rows.astype(np.int64)
+        climbing = np.flatnonzero(found >= 0)
+        while len(climbing := climbing[~wanted[label[found[climbing]]]]):
+            found[climbing] = self.parent[found[climbing]]
+            climbing = climbing[found[climbing] >= 0]
+        return found
+
+    @cached_property
+    def launched(self) -> Launched:
+        timeline = self._timeline
+        links = device_links(timeline)
+        launcher = np.where(
+            links.matched, links.launches, operators_by_external_id(timeline, links)
+        )
+        operator = self.nearest(launcher, operator_labels(timeline))
+        return Launched(links.tasks, launcher, np.where(operator >= 0, operator, launcher))
+
     @cached_property
     def self_device_ns(self) -> Int64s | None:
-        """The device time that each host span launched itself, if the trace has any."""
-        links = device_links(self._timeline)
-        if not len(links.tasks):
-            return None
-        return self.add_at(links.launches, self._timeline.spans.duration[links.tasks])
+        """The device time that each host span owns, if the trace has any.
+
+        As in torch, that is the innermost operator around the launch call, where there is one.
+        """
+        return self._device_time_at(self.launched.owner)
+
+    @cached_property
+    def device_ns(self) -> Int64s | None:
+        """The device time launched from each host span and its descendants, each task once."""
+        own = self._device_time_at(self.launched.launcher)
+        return None if own is None else self.with_descendants(own)
+
+    def _device_time_at(self, rows: Int64s) -> Int64s | None:
+        tasks = self.launched.tasks
+        return self.add_at(rows, self._timeline.spans.duration[tasks]) if len(tasks) else None

@@ -16,6 +16,11 @@ BAD_INPUT = 2
 # chosen one is imported.
 _COMMANDS = {
     "run": "run a Python program and show where its time went",
+    "table": "time per name",
+    "queue": "queue depth, idle time and its causes, and the spans to blame",
+    "copies": "memory copies by direction, with bandwidth",
+    "steps": "each step's device work, data wait and host work, and the straggler among ranks",
+    "export": "convert, merge or cut traces",
 }
 
 

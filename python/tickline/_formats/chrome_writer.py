@@ -8,17 +8,17 @@ from typing import IO, Any
 
 import numpy as np
 
+from tickline._formats.chrome_header import FORMAT_VERSION
+from tickline._formats.dialects import DEPTH_CATEGORY, DEVICE_ARROWS, QUEUE_ARROWS
 from tickline._formats.lanes import Lanes
+from tickline._formats.reader_notes import RECOUNTED
 from tickline._formats.series import Series
 from tickline._formats.strict_json import dumps
 from tickline._formats.template import Template
 from tickline._model.columns import Events, Int32s, Sparse, Texts
-from tickline._model.kinds import COPY_KINDS, CPU_DEVICE, Extra, Kind
+from tickline._model.kinds import COPY_KINDS, DEVICE_KINDS, Extra, Kind
 from tickline._model.launches import Links, device_links, host_links
 from tickline._model.trace import Timeline
-
-FORMAT_VERSION = 1
-DEPTH_CATEGORY = "queue_depth"  # derived from the tasks, so a reader should not keep it
 
 # Keys of the top-level object that metadata may not take over.
 _RESERVED_KEYS = ("traceEvents", "tickline", "baseTimeNanoseconds", "displayTimeUnit")
@@ -42,7 +42,9 @@ class _Writer:
         first, last = timeline.extent()
         self._shift = first if first < 0 or last > _EXACT_NS else 0
         self._names = Texts.of(
-            f'"cat":{dumps(label.category)},"name":{dumps(label.name)}' for label in timeline.labels
+            ("" if label.phase is None else f"{dumps(label.phase)},")
+            + f'"cat":{dumps(label.category)},"name":{dumps(label.name)}'
+            for label in timeline.labels
         )
         self._places = Texts.of(f'"pid":{lane.pid},"tid":{lane.tid}' for lane in self._lanes.lanes)
 
@@ -51,7 +53,7 @@ class _Writer:
         timeline = self._timeline
         own: dict[str, Any] = {
             "version": FORMAT_VERSION,
-            "notes": list(map(asdict, timeline.notes)),
+            "notes": [asdict(note) for note in timeline.notes if note.code not in RECOUNTED],
         }
         top = {"schemaVersion": 1, "displayTimeUnit": "ms", "tickline": own}
         if timeline.origin_ns is not None:
@@ -84,14 +86,16 @@ class _Writer:
 
         # A counter that is not finite hangs Perfetto, so it is written as an instant.
         values = marks.extra(Extra.VALUE)
-        plotted = timeline.labels_of(Kind.COUNTER)[marks.label]
-        plotted[values.rows[~np.isfinite(values.values)]] = False
-        for phase, chosen in (('"C"', plotted), ('"i","s":"t"', ~plotted)):
-            part = marks.take(np.flatnonzero(chosen))
+        plotted = np.zeros(len(marks), bool)
+        plotted[values.rows] = np.isfinite(values.values)
+        foreign = timeline.labels_of(Kind.FOREIGN)[marks.label]
+        for phase, chosen in (('"C",', plotted), ('"i","s":"t",', ~plotted & ~foreign)):
+            part = marks.where(chosen)
             yield self._with_args(self._located(phase, part, part.track), part)
+        yield self._foreign(marks.where(foreign))
 
-        yield from self._arrows(device_links(timeline), self._lanes.of_spans, "ac2g")
-        yield from self._arrows(host_links(timeline), marks.track, "queue")
+        yield from self._arrows(device_links(timeline), self._lanes.of_spans, DEVICE_ARROWS)
+        yield from self._arrows(host_links(timeline), marks.track, QUEUE_ARROWS)
         for series in depths:
             opening = (
                 f',\n{{"ph":"C","cat":"{DEPTH_CATEGORY}","name":{dumps(series.name)},'
@@ -103,15 +107,24 @@ class _Writer:
     def _located(self, phase: str, events: Events, lane: Int32s) -> Template:
         return (
             Template(len(events))
-            .lookup(f',\n{{"ph":{phase},', events.label, self._names)
+            .lookup(f',\n{{"ph":{phase}', events.label, self._names)
             .lookup(",", lane, self._places)
             .microseconds(',"ts":', events.start - self._shift if self._shift else events.start)
         )
 
     def _slices(self, events: Events, lane: Int32s) -> Template:
-        template = self._located('"X"', events, lane).microseconds(',"dur":', events.duration)
+        template = self._located('"X",', events, lane).microseconds(',"dur":', events.duration)
         return self._with_args(
             template.microseconds(',"tdur":', events.extra(Extra.THREAD_TIME)), events
+        )
+
+    def _foreign(self, marks: Events) -> Template:
+        """Their labels hold their phase, and their arguments all their other members."""
+        return (
+            self._located("", marks, marks.track)
+            .integer(',"id":', marks.extra(Extra.CORRELATION))
+            .lookup(",", marks.extra(Extra.ARGS), self._timeline.args)
+            .literal("}")
         )
 
     def _with_args(self, template: Template, events: Events) -> Template:
@@ -131,6 +144,7 @@ class _Writer:
             .integer(',"correlation":', extra(Extra.CORRELATION))
             .integer(',"bytes":', sizes.where(~allocated))
             .integer(',"Bytes":', sizes.where(allocated))
+            .integer(',"Device Id":', extra(Extra.DEVICE))
             .real(',"memory bandwidth (GB/s)":', self._bandwidths(events))
             .real(',"value":', extra(Extra.VALUE))
             .flag(',"tickline.clipped":true', extra(Extra.CLIPPED))
@@ -141,8 +155,7 @@ class _Writer:
 
     def _streams(self, events: Events) -> tuple[Sparse, Texts]:
         tracks = self._timeline.tracks
-        on_device = np.array([track.device != CPU_DEVICE for track in tracks], bool)
-        rows = np.flatnonzero(on_device[events.track] if on_device.any() else [])
+        rows = self._timeline.rows_of(events, *DEVICE_KINDS)
         texts = Texts.of(
             f'"device":{dumps(track.device)}'
             + ("" if track.stream is None else f',"stream":{dumps(track.stream)}')

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ class Sparse:
         return Sparse(self.rows[keep], self.values[keep])
 
 
-_ABSENT = Sparse(NO_ROWS, NO_ROWS)
+ABSENT = Sparse(NO_ROWS, NO_ROWS)
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,18 @@ class Texts:
         np.cumsum([len(string) for string in encoded], out=offsets[1:])
         return cls(np.frombuffer(b"".join(encoded), np.uint8), offsets)
 
+    @classmethod
+    def concatenate(cls, parts: Sequence[Texts]) -> Texts:
+        firsts = np.cumsum([0, *(len(part.blob) for part in parts)])
+        ends = [part.offsets[1:] + first for part, first in zip(parts, firsts, strict=False)]
+        return cls(np.concatenate([part.blob for part in parts]), np.concatenate([[0], *ends]))
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
+
+    def tolist(self) -> list[str]:
+        data = self.blob.tobytes()
+        return [data[first:last].decode() for first, last in pairwise(self.offsets.tolist())]
 
     def __getitem__(self, index: int) -> str:
         return self.blob[self.offsets[index] : self.offsets[index + 1]].tobytes().decode()
@@ -109,7 +120,7 @@ class Events:
         return len(self.start)
 
     def extra(self, key: Extra) -> Sparse:
-        return self.extras.get(key, _ABSENT)
+        return self.extras.get(key, ABSENT)
 
     def end(self, rows: NDArray[Any] | slice = slice(None)) -> Int64s:
         return self.start[rows] + self.duration[rows]
@@ -128,6 +139,14 @@ class Events:
         columns = self.start, self.duration, self.label, self.track
         start, duration, label, track = (column[rows] for column in columns)
         return Events(start, duration, label, track, extras)
+
+    def where(self, keep: Mask) -> Events:
+        return self if keep.all() else self.take(np.flatnonzero(keep))
+
+    def with_extra(self, key: Extra, column: Sparse) -> Events:
+        """With this column in place of the one it had. An empty one removes that."""
+        others = {other: values for other, values in self.extras.items() if other != key}
+        return replace(self, extras=others | {key: column} if len(column.rows) else others)
 
     def in_timeline_order(self) -> Events:
         """By track, then start, then longer first, then as given: parents precede children."""

@@ -41,6 +41,14 @@ class ReadError(TicklineError):
     """An input is not a trace that can be read."""
 
 
+class NotATraceError(ReadError):
+    """An input is whole, but is something other than a trace."""
+
+
+class ClusterError(TicklineError):
+    """A Dask scheduler could not be reached."""
+
+
 class MissingExtraError(TicklineError, ImportError):
     """An optional dependency is not installed."""
 

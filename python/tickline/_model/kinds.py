@@ -30,6 +30,7 @@ class Kind(IntEnum):
     ENQUEUE = 34  # named after its queue
     STEP = 35  # the start of a step that has no ProfilerStep span
     ALLOCATION = 36
+    FOREIGN = 37  # of a phase that no analysis reads; only kept so that an export has it
 
 
 DEVICE_KINDS = (Kind.KERNEL, Kind.DEVICE_COPY, Kind.MEMSET)
@@ -56,6 +57,7 @@ CATEGORIES = {
     Kind.ENQUEUE: "queue_enqueue",
     Kind.STEP: "profiler_step",
     Kind.ALLOCATION: "cpu_instant_event",
+    Kind.FOREIGN: "",
 }
 
 

@@ -39,9 +39,28 @@ def host_links(timeline: Timeline) -> Links:
     return _link(spans, tasks, marks, timeline.rows_of(marks, Kind.ENQUEUE))
 
 
-def _link(spans: Events, tasks: Int64s, launchers: Events, candidates: Int64s) -> Links:
-    wanted = spans.extra(Extra.CORRELATION).at(tasks, _NO_ID)
-    offered = launchers.extra(Extra.CORRELATION).at(candidates, _NO_ID)
+def operators_by_external_id(timeline: Timeline, links: Links) -> Int64s:
+    """For each device task, the operator that Kineto says launched it, or -1."""
+    spans, tasks = timeline.spans, links.tasks
+    if links.matched.all():
+        return np.full(len(tasks), -1)
+    operators = timeline.rows_of(spans, Kind.OPERATOR, Kind.SCOPE)
+    found = _link(spans, tasks, spans, operators, Extra.EXTERNAL_ID).launches
+    # Kineto writes 0 for no operator, and some versions repeat the correlation id instead.
+    given = spans.extra(Extra.EXTERNAL_ID).at(tasks)
+    real = (given != 0) & (given != spans.extra(Extra.CORRELATION).at(tasks))
+    return np.where(real & (spans.start[found] <= spans.start[tasks]), found, -1)
+
+
+def _link(
+    spans: Events,
+    tasks: Int64s,
+    launchers: Events,
+    candidates: Int64s,
+    key: Extra = Extra.CORRELATION,
+) -> Links:
+    wanted = spans.extra(key).at(tasks, _NO_ID)
+    offered = launchers.extra(key).at(candidates, _NO_ID)
     candidates, offered = candidates[offered != _NO_ID], offered[offered != _NO_ID]
     if not len(candidates):
         return Links(tasks, np.full(len(tasks), -1), launchers, candidates)
@@ -55,3 +74,15 @@ def _link(spans: Events, tasks: Int64s, launchers: Events, candidates: Int64s) -
     answered = np.zeros(len(ids), bool)
     answered[position[found]] = True
     return Links(tasks, np.where(found, earliest[position], -1), launchers, earliest[~answered])
+
+
+def is_unstamped(start: Int64s, end: Int64s, launched: Int64s) -> Mask:
+    """CUPTI stamps a task 0 when it does not know its time. Such a one ends before its launch."""
+    unstamped: Mask = (start == 0) & (end < launched)
+    return unstamped
+
+
+def unstamped_rows(timeline: Timeline) -> Int64s:
+    links, spans = device_links(timeline), timeline.spans
+    tasks, launches = links.tasks[links.matched], links.launches[links.matched]
+    return tasks[is_unstamped(spans.start[tasks], spans.end(tasks), spans.start[launches])]

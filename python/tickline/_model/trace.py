@@ -27,6 +27,8 @@ class Label(NamedTuple):
     name: str
     kind: Kind
     given_category: str | None = None
+    direction: str | None = None  # of a copy whose name does not say it
+    phase: str | None = None  # of a FOREIGN mark
 
     @property
     def category(self) -> str:
@@ -81,9 +83,9 @@ class Timeline:
     def arguments(self, args_id: int) -> dict[str, Any]:
         return json.loads(f"{{{self.args[args_id]}}}") if args_id >= 0 else {}
 
-    def extent(self) -> tuple[int, int]:
+    def extent(self, *, overlays: bool = True) -> tuple[int, int]:
         """The first event's start and the last one's end."""
-        tables = [table for table in (self.spans, self.marks, self.overlays) if len(table)]
+        tables = list(filter(len, [self.spans, self.marks, *[self.overlays] * overlays]))
         return (
             min((int(table.start.min()) for table in tables), default=0),
             max((int(table.end().max()) for table in tables), default=0),

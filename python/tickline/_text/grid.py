@@ -1,7 +1,7 @@
 """A plain table of text."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tickline._model.notes import Note
 from tickline._text.cells import display_width, pad, printable, shorten_all
@@ -17,6 +17,13 @@ class Grid:
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
 
+    def top(self, count: int) -> "Grid":
+        """Only the first rows, with a title that says so."""
+        if len(self.rows) <= count:
+            return self
+        title = f"{self.title} (top {count} of {len(self.rows):,})"
+        return replace(self, title=title, rows=self.rows[:count])
+
     def __str__(self) -> str:
         names = shorten_all((row[0] for row in self.rows), _NAME_WIDTH)
         rows = [[names[row[0]], *map(printable, row[1:])] for row in self.rows]
@@ -27,6 +34,16 @@ class Grid:
 
         rule = ["-" * width for width in widths]
         return "\n".join([printable(self.title), *map(line, [self.headers, rule, *rows])])
+
+
+@dataclass(frozen=True)
+class Prose:
+    """Lines that belong together."""
+
+    lines: Sequence[str]
+
+    def __str__(self) -> str:
+        return "\n".join(map(printable, self.lines))
 
 
 def note_lines(notes: Iterable[Note]) -> list[str]:

@@ -1,5 +1,9 @@
 """Numbers as people read them. Times, shares and sizes are spelt as torch.profiler spells them."""
 
+import re
+
+from tickline._model.errors import ArgumentError
+
 _NANOSECONDS = {"us": 1_000, "ms": 1_000_000, "s": 1_000_000_000}
 
 TIME_UNITS = ("s", "ms", "us")
@@ -10,6 +14,18 @@ def format_time(nanoseconds: float, unit: str | None = None) -> str:
     if unit is None:
         unit = next((unit for unit in TIME_UNITS if nanoseconds >= _NANOSECONDS[unit]), "us")
     return f"{nanoseconds / _NANOSECONDS[unit]:.3f}{unit}"
+
+
+def parse_time(text: str) -> int:
+    """Nanoseconds from a time with a unit, such as "1.5s" or "20us"."""
+    found = re.fullmatch(r"(?=\.?[0-9])([0-9]{0,19})\.?([0-9]{0,19}) ?(s|ms|us|[µμ]s|ns)", text)
+    if not found:
+        raise ArgumentError(
+            f"{text!r} is not a time; give a number and s, ms, us or ns, as in 1.5s"
+        )
+    whole, fraction, unit = found.groups()
+    scale = 1 if unit == "ns" else _NANOSECONDS.get(unit, _NANOSECONDS["us"])
+    return int(whole + fraction) * scale // int("1" + "0" * len(fraction))
 
 
 def format_share(part: float, whole: float) -> str:

@@ -1,0 +1,139 @@
+"""Several traces as one, on one clock."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tickline._kernels import LATEST_TIME
+from tickline._model.columns import Events, Sparse, Texts
+from tickline._model.errors import ArgumentError
+from tickline._model.kinds import Extra, Kind
+from tickline._model.launches import unstamped_rows
+from tickline._model.notes import Note
+from tickline._model.trace import Label, Timeline
+from tickline._model.tracks import Track
+
+_TABLES = ("spans", "marks", "overlays")
+_LINKING_IDS = (Extra.CORRELATION, Extra.EXTERNAL_ID)
+
+
+def merge(
+    parts: Sequence[Timeline], files: Sequence[str], ranks: Sequence[int], notes: Iterable[Note]
+) -> Timeline:
+    """Each part keeps its own processes, queues and arrows."""
+    parts = [_without_unstamped(part) for part in parts]
+    origin_ns, offsets = _offsets(parts)
+    labels: list[Label] = []
+    tracks: list[Track] = []
+    tables: list[list[Events]] = []
+    next_id = dict.fromkeys(_LINKING_IDS, 0)
+    first_args = 0
+    for part, rank, offset in zip(parts, ranks, offsets, strict=True):
+        shifts = {Extra.ARGS: first_args, Extra.QUEUE: len(labels)}
+        moved = [
+            _moved(getattr(part, t), offset, len(labels), len(tracks), shifts) for t in _TABLES
+        ]
+        for key in _LINKING_IDS:
+            moved, next_id[key] = _renumbered(moved, key, next_id[key])
+        tables.append(moved)
+        labels += _labels(part, rank)
+        tracks += _tracks(part, rank, 1 + max((t.process.source for t in tracks), default=-1))
+        first_args += len(part.args)
+
+    spans, marks, overlays = map(Events.concatenate, zip(*tables, strict=True))
+    sources = [
+        {"file": os.path.basename(file), "rank": rank, "offset_ns": offset}
+        for file, rank, offset in zip(files, ranks, offsets, strict=True)
+    ]
+    return Timeline(
+        labels=labels,
+        tracks=tracks,
+        spans=spans,
+        marks=marks,
+        overlays=overlays,
+        args=Texts.concatenate([part.args for part in parts]),
+        origin_ns=origin_ns,
+        metadata={"merged_from": sources},
+        notes=[*(n for part in parts for n in part.notes), *notes, *_clock_notes(parts, files)],
+    )
+
+
+def _without_unstamped(part: Timeline) -> Timeline:
+    """Once moved to another clock, a task stamped 0 would pass for a real one."""
+    rows = unstamped_rows(part)
+    if not len(rows):
+        return part
+    note = Note("unstamped_tasks", len(rows), "tasks stamped 0, for time unknown, were not merged")
+    kept = part.spans.take(np.delete(np.arange(len(part.spans)), rows))
+    return part.replace(spans=kept, notes=[*part.notes, note])
+
+
+def _offsets(parts: Sequence[Timeline]) -> tuple[int | None, list[int]]:
+    """The common origin, and what to add to each part's times."""
+    extents = [part.extent() for part in parts]
+    placed = list(zip((part.origin_ns for part in parts), extents, strict=True))
+    starts = [origin + first for origin, (first, _) in placed if origin is not None]
+    if not starts:
+        # Files from one machine's monotonic clock agree as they are.
+        return None, [0] * len(parts)
+    common = min(starts)
+    offsets = [-first if origin is None else origin - common for origin, (first, _) in placed]
+    if any(last + at > LATEST_TIME for (_, last), at in zip(extents, offsets, strict=True)):
+        raise ArgumentError("cannot merge traces whose clocks are over a century apart")
+    return common, offsets
+
+
+def _clock_notes(parts: Sequence[Timeline], files: Sequence[str]) -> list[Note]:
+    adrift = [file for part, file in zip(parts, files, strict=True) if part.origin_ns is None]
+    if len(adrift) == len(parts):
+        message = "no file ties its clock to real time, so their times were taken to agree"
+        return [Note("no_clock_anchor", len(parts), message)]
+    message = "does not tie its clock to real time, so it was made to start with the earliest file"
+    return [Note("no_clock_anchor", 1, f"{os.path.basename(file)} {message}") for file in adrift]
+
+
+def _moved(
+    events: Events, offset: int, first_label: int, first_track: int, shifts: dict[Extra, int]
+) -> Events:
+    extras = {
+        key: Sparse(column.rows, column.values + shifts[key]) if key in shifts else column
+        for key, column in events.extras.items()
+    }
+    label, track = events.label + first_label, events.track + first_track
+    return Events(events.start + offset, events.duration, label, track, extras)
+
+
+def _renumbered(tables: list[Events], key: Extra, first_free: int) -> tuple[list[Events], int]:
+    """With ids that no earlier part has. They stay as they are where they can."""
+    columns = [table.extra(key) for table in tables]
+    used = np.unique(np.concatenate([column.values for column in columns]))
+    if not len(used):
+        return tables, first_free
+    if used[0] >= first_free and used[-1] <= LATEST_TIME:
+        return tables, int(used[-1]) + 1
+    fresh = [Sparse(c.rows, np.searchsorted(used, c.values) + first_free) for c in columns]
+    renumbered = [table.with_extra(key, ids) for table, ids in zip(tables, fresh, strict=True)]
+    return renumbered, first_free + len(used)
+
+
+def _labels(part: Timeline, rank: int) -> list[Label]:
+    """A host queue is known by its name alone, so that gains the rank."""
+    return [
+        label._replace(name=f"rank {rank} {label.name}") if label.kind == Kind.ENQUEUE else label
+        for label in part.labels
+    ]
+
+
+def _tracks(part: Timeline, rank: int, first_source: int) -> list[Track]:
+    def moved(track: Track) -> Track:
+        process = replace(track.process, source=first_source + track.process.source)
+        if process.rank is None:
+            name = process.name or f"process {process.pid}"
+            process = replace(process, name=f"rank {rank}: {name}", rank=rank)
+        return replace(track, process=process)
+
+    return list(map(moved, part.tracks))

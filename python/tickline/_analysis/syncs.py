@@ -1,0 +1,80 @@
+"""The calls that made a thread wait until a device had run dry."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tickline._analysis.gaps import Gaps
+from tickline._analysis.names import labels_matching
+from tickline._analysis.tasks import group_rows
+from tickline._analysis.tree import Tree
+from tickline._model.columns import Events, Int64s
+from tickline._model.kinds import LAUNCH_KINDS
+from tickline._model.trace import Timeline, rows_labelled
+
+# Freeing memory synchronises, and so does a copy that is not async or that uses pageable memory.
+_MAY_WAIT = re.compile(r"[Ss]ynchronize|^(cuda|hip|cuMem)Free(?!Async)")
+_COPY_CALLS = re.compile(r"[Mm]emcpy")
+
+
+@dataclass(frozen=True)
+class Sync:
+    """Calls of this name, made from spans named `inside`, after which a device starved."""
+
+    name: str
+    inside: str | None
+    drains: int
+    waited_ns: int
+    starved_ns: int
+
+
+def draining_calls(
+    timeline: Timeline, tree: Tree, devices: Sequence[Gaps], names: Sequence[str]
+) -> list[Sync]:
+    """Ranked by the starved time that followed. `names` has each label's name."""
+    spans = timeline.spans
+    calls = _blocking_calls(timeline, tree)
+    outer = ~timeline.labels_of(*LAUNCH_KINDS)
+    totals: dict[tuple[str, str | None], list[int]] = defaultdict(lambda: [0, 0, 0])
+    for gaps in devices:
+        rows, starved = _drains(spans, calls, gaps)
+        caller = tree.nearest(rows, outer)
+        caller_label = np.where(caller >= 0, spans.label[caller], -1)
+        for _, group in group_rows(spans.label[rows].astype(np.int64) << 32 | caller_label + 1):
+            label, above = spans.label[rows[group[0]]], caller_label[group[0]]
+            total = totals[names[label], None if above < 0 else names[above]]
+            total[0] += len(group)
+            total[1] += int(spans.duration[rows[group]].sum())
+            total[2] += int(starved[group].sum())
+    syncs = [Sync(*key, *total) for key, total in totals.items()]
+    return sorted(syncs, key=lambda sync: -sync.starved_ns)
+
+
+def _blocking_calls(timeline: Timeline, tree: Tree) -> Int64s:
+    """Those named so, and the copy calls that returned only after their copy had ended."""
+    spans = timeline.spans
+    tasks, calls, _ = tree.launched
+    tasks, calls = tasks[calls >= 0], calls[calls >= 0]
+    is_copy = labels_matching(timeline, _COPY_CALLS, *LAUNCH_KINDS)[spans.label[calls]]
+    waited = is_copy & (spans.end(tasks) <= spans.end(calls))
+    named = rows_labelled(spans, labels_matching(timeline, _MAY_WAIT, *LAUNCH_KINDS))
+    return np.union1d(named, calls[waited])
+
+
+def _drains(spans: Events, calls: Int64s, gaps: Gaps) -> tuple[Int64s, Int64s]:
+    """The calls during which a gap opened that their thread then ended, and its starved time."""
+    if not len(gaps.start):
+        return calls[:0], calls[:0]
+    returned = spans.end(calls)
+    gap = np.maximum(np.searchsorted(gaps.start, returned, side="right") - 1, 0)
+    opened, fed = gaps.start[gap], gaps.fed[gap]
+    drained = (spans.start[calls] <= opened) & (opened <= returned) & (returned <= fed)
+    drained &= (gaps.launch_track[gap] == spans.track[calls]) & (fed > opened)
+    # Of a runtime call and the driver call inside it, the outer comes first.
+    first = np.flatnonzero(drained)[np.unique(gap[drained], return_index=True)[1]]
+    return calls[first], (fed - opened)[first]

@@ -1,0 +1,12 @@
+"""`tickline copies`"""
+
+import argparse
+
+from tickline._cli.asking import add_common_arguments, ask
+from tickline._ranks.questions import CopiesQuestion
+
+add_arguments = add_common_arguments
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    return ask(arguments, CopiesQuestion(arguments.raw))

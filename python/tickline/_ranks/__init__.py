@@ -1,0 +1,1 @@
+"""Many ranks: each is analysed alone, and only its small answer is kept."""

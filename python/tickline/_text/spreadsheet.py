@@ -1,0 +1,30 @@
+"""CSV that a spreadsheet shows as it is, and never runs."""
+
+import csv
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tickline._text.cells import printable
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def to_csv(rows: Sequence[Mapping[str, Any]]) -> str:
+    """Text is always quoted, so that a semicolon in it cannot start a cell either."""
+    if not rows:
+        return ""
+    headers = list(dict.fromkeys(key for row in rows for key in row))
+    text = io.StringIO()
+    text.write(",".join(headers) + "\n")
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerows([_cell(row.get(key)) for key in headers] for row in rows)
+    return text.getvalue()
+
+
+def _cell(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    # It may be going to a terminal; and a leading tab or return would hide a formula.
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
