@@ -76,6 +76,20 @@ template <auto lookup>
   return look_up_rough<lookup>(name.text());
 }
 
+// Guessing the usual keys lets the processor run ahead, where finding a string's end stalls it.
+[[gnu::always_inline]] inline Key read_key(json::Cursor& cursor) {
+  cursor.peek();
+  if (cursor.take_literal(R"("ph":)")) return Key::kPhase;
+  if (cursor.take_literal(R"("ts":)")) return Key::kTime;
+  if (cursor.take_literal(R"("pid":)")) return Key::kPid;
+  if (cursor.take_literal(R"("tid":)")) return Key::kTid;
+  if (cursor.take_literal(R"("cat":)")) return Key::kCategory;
+  if (cursor.take_literal(R"("name":)")) return Key::kName;
+  if (cursor.take_literal(R"("dur":)")) return Key::kDuration;
+  if (cursor.take_literal(R"("args":)")) return Key::kArgs;
+  return look_up<key_spelt>(cursor.key());
+}
+
 [[gnu::always_inline]] inline json::Value parse_args(json::Cursor& cursor, Members<Arg>& args) {
   const char* first = cursor.position();
   for (bool more = cursor.enter('}'); more; more = cursor.more('}')) {
@@ -96,7 +110,7 @@ const char* parse_event(const char* first, json::Text& text, Event& event) {
   event.args.clear();
   json::Cursor cursor(first, text);
   for (bool more = cursor.enter('}'); more; more = cursor.more('}')) {
-    Key key = look_up<key_spelt>(cursor.key());
+    Key key = read_key(cursor);
     if (key != Key::kArgs) {
       event.members.set(key, cursor.value(kEventDepth));
     } else if (cursor.peek() == '{') {

@@ -6,6 +6,8 @@
 namespace tickline::json {
 namespace {
 
+constexpr ptrdiff_t kLongestWord = sizeof "-Infinity";
+
 bool is_letter(char byte) { return static_cast<unsigned char>((byte | 0x20) - 'a') < 26; }
 
 const char* skip_container(const char* first, Text& text, size_t depth) {
@@ -41,7 +43,7 @@ Value scan_rough_string(const char* first, Text& text) {
 
 Value scan_word(const char* first, Text& text) {
   const char* last = first + (*first == '-' || *first == '+');
-  while (is_letter(*last)) ++last;
+  while (is_letter(*last) && last - first <= kLongestWord) ++last;
   if (last >= text.end) fail(last, "the rest of a value");
   Value word{first, static_cast<size_t>(last - first), Type::kNull};
   if (word.text() == "null") return word;

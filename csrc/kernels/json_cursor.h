@@ -111,6 +111,15 @@ class Cursor {
     return true;
   }
 
+  // Takes these very bytes, if they come next. They must be fewer than the padding.
+  template <size_t kSize>
+  [[gnu::always_inline]] bool take_literal(const char (&literal)[kSize]) {
+    static_assert(kSize <= kPadding);
+    if (std::memcmp(at_, literal, kSize - 1) != 0) return false;
+    at_ += kSize - 1;
+    return true;
+  }
+
   // Reads `"key":`.
   [[gnu::always_inline]] Value key() {
     if (peek() != '"') fail(at_, "a key in quotes");

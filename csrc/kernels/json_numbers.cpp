@@ -81,7 +81,8 @@ std::optional<Decimal> split(std::string_view text) {
 }
 
 // Reads digits onto `value`, eight at a time where it can. The caller bounds their number.
-const char* read_digits(const char* at, const char* end, uint64_t& value) {
+[[gnu::always_inline]] inline const char* read_digits(const char* at, const char* end,
+                                                      uint64_t& value) {
   constexpr uint64_t kEach = 0x0101010101010101;
   for (uint64_t word; end - at >= 8; at += 8) {
     std::memcpy(&word, at, sizeof word);

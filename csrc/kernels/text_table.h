@@ -15,14 +15,10 @@ class TextTable {
  public:
   TextTable() { offsets.push_back(0); }
 
-  int32_t intern(std::string_view text) {
+  [[gnu::always_inline]] int32_t intern(std::string_view text) {
     if (2 * size() >= slots_.size()) rehash();
     int32_t& slot = find(text);
-    if (slot == kEmpty) {
-      slot = static_cast<int32_t>(size());
-      blob.append(text);
-      offsets.push_back(static_cast<int64_t>(blob.size()));
-    }
+    if (slot == kEmpty) slot = add(text);
     return slot;
   }
 
@@ -64,14 +60,32 @@ class TextTable {
     return mix(state, 0);
   }
 
-  int32_t& find(std::string_view text) {
+  // Most texts are so short that a call to memcmp would cost more than the comparison.
+  static bool same(std::string_view a, std::string_view b) {
+    size_t size = a.size();
+    if (size != b.size() || size < 4 || size > 24) return a == b;
+    auto differ = [&]<class Word>(Word, size_t at) {
+      return load<Word>(a.data() + at) ^ load<Word>(b.data() + at);
+    };
+    if (size < 8) return !(differ(uint32_t{}, 0) | differ(uint32_t{}, size - 4));
+    return !(differ(uint64_t{}, 0) | differ(uint64_t{}, size / 2 - 4) |
+             differ(uint64_t{}, size - 8));
+  }
+
+  [[gnu::always_inline]] int32_t& find(std::string_view text) {
     size_t mask = slots_.size() - 1;
     size_t at = hash(text) & mask;
-    while (slots_[at] != kEmpty && (*this)[slots_[at]] != text) at = (at + 1) & mask;
+    while (slots_[at] != kEmpty && !same((*this)[slots_[at]], text)) at = (at + 1) & mask;
     return slots_[at];
   }
 
-  void rehash() {
+  [[gnu::noinline]] int32_t add(std::string_view text) {
+    blob.append(text);
+    offsets.push_back(static_cast<int64_t>(blob.size()));
+    return static_cast<int32_t>(size() - 1);
+  }
+
+  [[gnu::noinline]] void rehash() {
     slots_.assign(slots_.empty() ? 256 : 2 * slots_.size(), kEmpty);
     for (size_t id = 0; id < size(); ++id) find((*this)[id]) = static_cast<int32_t>(id);
   }

@@ -76,4 +76,6 @@ class Lanes:
 
 
 def _name_of(track: Track) -> str:
-    return track.name or (track.tid if isinstance(track.tid, str) else f"thread {track.tid or 0}")
+    """Never empty, which Perfetto counts as a parse failure."""
+    given = track.tid if isinstance(track.tid, str) else ""
+    return track.name or given or f"thread {track.tid or 0}"

@@ -7,6 +7,8 @@ import json
 import zlib
 from collections.abc import Callable, Iterator
 from itertools import chain
+from queue import SimpleQueue
+from threading import Thread
 from typing import IO
 
 from tickline._model.errors import ReadError
@@ -42,6 +44,8 @@ class TextSource:
             if self.head.startswith(_GZIP_MAGIC):
                 self.is_gzip = True
                 pieces = self._peek(self._gunzip(pieces))
+        if self.is_gzip:
+            pieces = _made_ahead(pieces)
         encoding = json.detect_encoding(self.head)
         if encoding.startswith("utf-8"):
             return pieces
@@ -99,3 +103,30 @@ class TextSource:
                 yield decoder.decode(piece).encode(errors="surrogatepass")
         except UnicodeDecodeError:
             raise ReadError("it is binary data, not Chrome trace JSON") from None
+
+
+def _made_ahead(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    """Make the next pieces on another thread while one is scanned. Both release the GIL."""
+    wanted: SimpleQueue[bool] = SimpleQueue()
+    made: SimpleQueue[bytes | Exception | None] = SimpleQueue()
+
+    def make() -> None:
+        try:
+            while wanted.get():
+                made.put(next(pieces, None))
+        except Exception as error:
+            made.put(error)
+
+    thread = Thread(target=make, name="tickline gunzip", daemon=True)
+    thread.start()
+    try:
+        wanted.put(True)
+        wanted.put(True)
+        while (piece := made.get()) is not None:
+            if isinstance(piece, Exception):
+                raise piece
+            wanted.put(True)
+            yield piece
+    finally:
+        wanted.put(False)
+        thread.join()
