@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from tickline import copies, export, queue_depth, summarize
 from tickline._model.columns import Events, Sparse, Texts
 from tickline._model.kinds import Extra, Kind
-from tickline._model.trace import Label, Timeline, Trace
+from tickline._model.trace import Label, Timeline, Trace, timeline_of
 from tickline._model.tracks import Process, Track
 
 HOST = Process(100, "python")
@@ -103,3 +104,70 @@ def strict_json(data):
         raise AssertionError(f"{constant} is not JSON")
 
     return json.loads(data.decode("utf-8"), parse_constant=reject)
+
+
+def complete(name, ts, dur, cat=None, pid=1, tid=1, **args):
+    """An X event of a Chrome trace."""
+    event = {"ph": "X", "name": name, "pid": pid, "tid": tid, "ts": ts, "dur": dur}
+    return event | ({"cat": cat} if cat else {}) | ({"args": args} if args else {})
+
+
+def launch_event(ts, correlation, name="cudaLaunchKernel", dur=1, cat="cuda_runtime", **args):
+    return complete(name, ts, dur, cat, correlation=correlation, **args)
+
+
+def kernel_event(ts, dur, correlation, name="kernel", cat="kernel", stream=7, **args):
+    return complete(
+        name, ts, dur, cat, 0, stream, device=0, stream=stream, correlation=correlation, **args
+    )
+
+
+def write_trace(path, events, **members):
+    path.write_text(json.dumps({**members, "traceEvents": events}))
+    return path
+
+
+def write_rank(folder, rank, compute_us, steps=(1, 2), name=None):
+    """Steps of 100 us: a kernel from 10 us on, and an all-reduce for the rest of the step."""
+    events = []
+    for step in steps:
+        start = 100 * step
+        events += [
+            complete(f"ProfilerStep#{step}", start, 100, "user_annotation"),
+            launch_event(start + 5, 3 * step),
+            kernel_event(start + 10, compute_us, 3 * step, "gemm"),
+            launch_event(start + 7, 3 * step + 1),
+            kernel_event(start + 10 + compute_us, 90 - compute_us, 3 * step + 1, "ncclKernel_Sum"),
+            launch_event(start + 8, 3 * step + 2, "cudaMemcpyAsync"),
+            kernel_event(start + 10, 2, 3 * step + 2, "Memcpy HtoD", "gpu_memcpy", 8, bytes=64),
+        ]
+    path = folder / (name or f"worker{rank}.json")
+    return write_trace(path, events, distributedInfo={"rank": rank}, baseTimeNanoseconds=10**18)
+
+
+def spans_of(trace):
+    """Each span's name, start and duration, by start."""
+    timeline = timeline_of(trace)
+    spans = timeline.spans
+    names = [timeline.labels[label].name for label in spans.label]
+    rows = zip(names, spans.start.tolist(), spans.duration.tolist(), strict=True)
+    return sorted(rows, key=lambda row: row[1])
+
+
+def exported(trace, path, **cuts):
+    """The document that exporting gives."""
+    export(trace, path, **cuts)
+    return strict_json(path.read_bytes())
+
+
+def events_of(document, phase):
+    return [event for event in document["traceEvents"] if event["ph"] == phase]
+
+
+def answers_of(trace):
+    """Every table that an export must leave unchanged."""
+    results = summarize(trace), summarize(trace, raw=True), queue_depth(trace), copies(trace)
+    return [
+        {key: sorted(rows, key=repr) for key, rows in result._tables().items()}
+        for result in results
+    ]

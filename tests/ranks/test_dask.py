@@ -1,0 +1,73 @@
+import json
+
+import pytest
+
+import tickline
+from tickline._cli.main import main
+from tickline._ranks import api, cluster
+
+distributed = pytest.importorskip("distributed", reason="needs the dask extra")
+
+
+@pytest.fixture(scope="module")
+def client():
+    settings = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with (
+        distributed.LocalCluster(
+            **settings, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}
+        ) as local,
+        distributed.Client(local, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def tasks_run(client):
+    return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+
+@pytest.mark.parametrize("analysis", [api.summarize, api.queue_depth, api.copies, api.steps])
+def test_a_cluster_gives_the_answer_of_local_processes(job, client, analysis):
+    before = tasks_run(client)
+    assert analysis(job, client=client).to_dict() == analysis(job).to_dict()
+    assert tasks_run(client) - before == 4
+
+
+def test_a_file_that_changed_is_read_again_and_its_failure_reported(job, client):
+    assert api.steps(job, client=client).straggler.rank == 2
+    (job / "host7.json").write_text("<html>")
+    report = api.steps(job, client=client)
+    assert (report.straggler.rank, len(report.ranks)) == (1, 3)
+    assert "it is HTML" in report.failed[0].error
+
+
+def test_the_command_takes_an_address_and_leaves_the_cluster_running(
+    job, client, capsys, monkeypatch
+):
+    monkeypatch.chdir(job.parent)
+    before = tasks_run(client)
+    assert main(["steps", "job", "--json", "--scheduler", client.scheduler.address]) == 0
+    assert json.loads(capsys.readouterr().out)["straggler"]["rank"] == 2
+    assert tasks_run(client) - before == 4
+
+
+def test_a_scheduler_that_has_gone_gets_one_line(job, capsys, monkeypatch):
+    options = {"n_workers": 0, "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(
+        **options, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}
+    ) as gone:
+        address = gone.scheduler_address
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.2)
+    assert main(["steps", str(job), "--scheduler", address]) == 2
+    assert capsys.readouterr().err.startswith(
+        f"tickline: cannot reach a Dask scheduler at {address!r}"
+    )
+
+
+def test_a_client_is_no_use_for_one_file(job, client):
+    with pytest.raises(tickline.TicklineError, match="pass a folder"):
+        api.steps(job / "host9.json", client=client)
