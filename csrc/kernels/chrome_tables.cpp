@@ -54,6 +54,8 @@ void Tables::add(const Event& event) {
   std::string_view phase = given && given->is_string() ? json::text_of(*given, scratch_) : "";
   if (phase.empty()) return skip_non_event();
   ++with_phase;
+  if (const Value* args = event.members[Key::kArgs])
+    skipped.bad_args += args->type != Type::kObject;
   char letter = phase.size() == 1 ? phase[0] : '?';
   if (letter == 'M') return add_naming(event);
   int64_t time = time_of(event.members[Key::kTime]);
@@ -226,10 +228,12 @@ Tables::Row Tables::add_row_with_args(const Event& event, Shape shape, int64_t t
 // Returns the arguments that a writer will render from the columns.
 uint32_t Tables::fill_extras(const Event& event, uint32_t wanted, Row row) {
   uint32_t moved = wanted & (bit(Arg::kDevice) | bit(Arg::kStream) | bit(Arg::kBandwidth));
+  uint32_t filled = 0;
   for (uint32_t left = wanted; left; left &= left - 1) {
     auto arg = static_cast<Arg>(std::countr_zero(left));
     std::optional<Cell> cell = cell_of(event, arg);
-    if (!cell) continue;
+    if (!cell || filled & bit(cell->column)) continue;
+    filled |= bit(cell->column);
     row.table->set(cell->column, row.index, cell->value);
     if (arg != Arg::kSize) moved |= bit(arg);
   }
@@ -254,9 +258,7 @@ std::optional<Tables::Cell> Tables::cell_of(const Event& event, Arg arg) {
     case Arg::kSequence:
       return integer(Extra::kSequence, kAny);
     case Arg::kBytes:
-      return integer(Extra::kBytes, 0);
     case Arg::kSize:
-      if (integer_of(event.args[Arg::kBytes]).value_or(-1) >= 0) return {};
       return integer(Extra::kBytes, 0);
     case Arg::kAllocated:
       return integer(Extra::kBytes, kAny);

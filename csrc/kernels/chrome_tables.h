@@ -25,6 +25,7 @@ struct Skipped {
   int64_t unopened = 0;  // an E with no B
   int64_t unclosed = 0;  // a B with no E; its row stays, with a duration of -1
   int64_t bad_counter = 0;
+  int64_t bad_args = 0;
   int64_t other_phase = 0;  // no slice, instant, counter, arrow or metadata
 };
 

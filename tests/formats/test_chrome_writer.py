@@ -1,6 +1,7 @@
 """Exports of traces built by hand."""
 
 import gzip
+import json
 import os
 from pathlib import Path
 
@@ -69,6 +70,12 @@ def test_an_export_of_version_1_still_reads():
     trace = tickline.load(VERSION_1)
     assert answers_of(trace) == answers_of(one_of_everything())
     assert trace.notes == [Note("dropped", 3, "events were dropped")]
+
+
+@pytest.mark.parametrize("respell", [str, float])
+def test_an_export_whose_whole_numbers_another_tool_respelt_reads_alike(load, respell):
+    document = json.loads(VERSION_1.read_text(), parse_int=respell)
+    assert answers_of(load(document)) == answers_of(one_of_everything())
 
 
 def test_spans_that_cross_in_any_way_keep_their_self_times(tmp_path):

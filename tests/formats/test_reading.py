@@ -109,11 +109,19 @@ def test_each_kind_of_unusable_event_is_counted(load):
     bad_times = [complete("a", ts, 1) for ts in ("soon", None, 1e30, float("nan"))]
     counter = edge("C", 0, "c", args={"value": "many"})
     trace = load(
-        [{}, 7, no_duration, complete("a", 1, -1), *bad_times, counter, complete("ok", 0, 0)]
+        [
+            {},
+            7,
+            no_duration,
+            complete("a", 1, -1),
+            *bad_times,
+            counter,
+            complete("ok", 0, 0) | {"args": [1]},
+        ]
     )
     assert spans_of(trace) == [("ok", 0, 0)]
     expected = {"no_phase": 2, "bad_duration": 2, "bad_time": 4, "bad_counter": 1, "non_finite": 1}
-    assert note_counts(trace) == expected
+    assert note_counts(trace) == expected | {"bad_args": 1}
 
 
 def test_an_id_is_the_same_quoted_or_not_and_a_missing_one_is_its_own(load):

@@ -67,8 +67,9 @@ py::dict counts(const Scanner& scanner) {
   return py::dict("no_phase"_a = skipped.no_phase, "bad_time"_a = skipped.bad_time,
                   "bad_duration"_a = skipped.bad_duration, "unmatched_end"_a = skipped.unopened,
                   "unmatched_begin"_a = skipped.unclosed, "bad_counter"_a = skipped.bad_counter,
-                  "other_phase"_a = skipped.other_phase, "non_finite"_a = repairs.non_finite,
-                  "bad_encoding"_a = repairs.bad_encoding, "bad_escape"_a = repairs.bad_escapes,
+                  "bad_args"_a = skipped.bad_args, "other_phase"_a = skipped.other_phase,
+                  "non_finite"_a = repairs.non_finite, "bad_encoding"_a = repairs.bad_encoding,
+                  "bad_escape"_a = repairs.bad_escapes,
                   "trailing_comma"_a = repairs.trailing_commas);
 }
 

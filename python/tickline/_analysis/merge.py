@@ -15,7 +15,7 @@ from tickline._model.kinds import Extra, Kind
 from tickline._model.launches import unstamped_rows
 from tickline._model.notes import Note
 from tickline._model.trace import Label, Timeline
-from tickline._model.tracks import Track
+from tickline._model.tracks import Process, Track
 
 _TABLES = ("spans", "marks", "overlays")
 _LINKING_IDS = (Extra.CORRELATION, Extra.EXTERNAL_ID)
@@ -130,10 +130,11 @@ def _labels(part: Timeline, rank: int) -> list[Label]:
 
 def _tracks(part: Timeline, rank: int, first_source: int) -> list[Track]:
     def moved(track: Track) -> Track:
-        process = replace(track.process, source=first_source + track.process.source)
-        if process.rank is None:
-            name = process.name or f"process {process.pid}"
-            process = replace(process, name=f"rank {rank}: {name}", rank=rank)
+        old = track.process
+        # A part that was merged before has many ranks, and has named its processes after them.
+        own_rank = rank if old.rank is None else old.rank
+        name = (old.name or f"process {old.pid}").removeprefix(f"rank {own_rank}: ")
+        process = Process(old.pid, f"rank {own_rank}: {name}", first_source + old.source, own_rank)
         return replace(track, process=process)
 
     return list(map(moved, part.tracks))

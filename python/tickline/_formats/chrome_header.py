@@ -37,14 +37,14 @@ class Header:
             metadata.pop(key, None)
         if not isinstance(own, dict):
             return cls(metadata, base_ns)
-        version = _integer(own.get("version")) or 0
+        version = integer_in(own.get("version")) or 0
         if version > FORMAT_VERSION:
             raise ReadError(
                 f"it is version {version} of tickline's export, and this tickline reads up to "
                 f"version {FORMAT_VERSION}; upgrade tickline"
             )
         metadata |= _object(own.get("metadata"))
-        return cls(metadata, base_ns, True, _integer(own.get("shift_ns")) or 0, _notes(own))
+        return cls(metadata, base_ns, True, integer_in(own.get("shift_ns")) or 0, _notes(own))
 
     def origin_ns(self, latest_ns: int) -> int | None:
         if self.base_ns is None and latest_ns > _EPOCH_TIMES_NS:
@@ -53,23 +53,24 @@ class Header:
 
 
 def rank_in(metadata: dict[str, Any]) -> int | None:
-    rank = _integer(_object(metadata.get("distributedInfo")).get("rank"))
+    rank = integer_in(_object(metadata.get("distributedInfo")).get("rank"))
     return rank if rank is not None and rank >= 0 else None
 
 
 def _base_ns(members: dict[str, Any]) -> int | None:
     for holder in (members, _object(members.get("viztracer_metadata"))):
-        if (base := _integer(holder.get("baseTimeNanoseconds"))) is not None:
+        if (base := integer_in(holder.get("baseTimeNanoseconds"))) is not None:
             return base
-    clang_base = _integer(members.get("beginningOfTime"))
-    return None if clang_base is None else _integer(1000 * clang_base)
+    clang_base = integer_in(members.get("beginningOfTime"))
+    return None if clang_base is None else integer_in(1000 * clang_base)
 
 
 def _notes(own: dict[str, Any]) -> tuple[Note, ...]:
     stored = own["notes"] if isinstance(own.get("notes"), list) else []
     notes = (
-        Note(str(note.get("code")), _integer(note.get("count")) or 0, str(note.get("message")))
+        Note(str(note.get("code")), integer_in(note.get("count")) or 0, str(note.get("message")))
         for note in map(_object, stored)
+        if note.get("code") and note.get("message")
     )
     return tuple(note for note in notes if note.code not in RECOUNTED)
 
@@ -78,7 +79,7 @@ def _object(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _integer(value: Any) -> int | None:
+def integer_in(value: Any) -> int | None:
     """A number, or one in quotes, that is small enough to be a time."""
     if type(value) not in (int, float, str):
         return None

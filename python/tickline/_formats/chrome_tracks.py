@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tickline._formats.chrome_header import integer_in
 from tickline._model.columns import Int32s, Mask
 from tickline._model.kinds import CPU_DEVICE
 from tickline._model.tracks import Process, Track
@@ -72,7 +73,7 @@ class TrackNamer:
         )
 
     def _own_number(self, args: dict[str, Any], key: str) -> int | None:
-        return args[key] if self._is_own and type(args.get(key)) is int else None
+        return integer_in(args.get(key)) if self._is_own else None
 
 
 def _text(args: dict[str, Any], key: str) -> str:

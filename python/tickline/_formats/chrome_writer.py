@@ -15,6 +15,7 @@ from tickline._formats.reader_notes import RECOUNTED
 from tickline._formats.series import Series
 from tickline._formats.strict_json import dumps
 from tickline._formats.template import Template
+from tickline._kernels import LATEST_TIME
 from tickline._model.columns import Events, Int32s, Sparse, Texts
 from tickline._model.kinds import COPY_KINDS, DEVICE_KINDS, Extra, Kind
 from tickline._model.launches import Links, device_links, host_links
@@ -40,7 +41,8 @@ class _Writer:
         self._timeline = timeline
         self._lanes = Lanes(timeline)
         first, last = timeline.extent()
-        self._shift = first if first < 0 or last > _EXACT_NS else 0
+        wanted = first < 0 or last > _EXACT_NS
+        self._shift = first if wanted and last - first <= LATEST_TIME else 0
         self._names = Texts.of(
             ("" if label.phase is None else f"{dumps(label.phase)},")
             + f'"cat":{dumps(label.category)},"name":{dumps(label.name)}'

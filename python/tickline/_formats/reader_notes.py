@@ -13,6 +13,7 @@ _MESSAGES = {
     "unmatched_end": "ends (E) with no begin were skipped",
     "unmatched_begin": "begins (B) that never end were skipped",
     "bad_counter": "counter values that are not numbers were skipped",
+    "bad_args": "arguments (args) that are not an object were skipped",
     "non_finite": "bare NaN or inf, which JSON does not allow, was accepted",
     "bad_encoding": "strings that are not valid UTF-8 had their bad bytes replaced",
     "bad_escape": "strings with a raw control character or a stray backslash were read as written",

@@ -9,6 +9,7 @@ from tickline._model.kinds import DEVICE_KINDS, LAUNCH_KINDS, Extra, Kind
 from tickline._model.trace import Timeline
 
 _NO_ID = np.iinfo(np.int64).min
+_MOST_SKEW_NS = 10**9  # far more than a host's and a device's clocks ever disagree
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,10 @@ def _link(
 
 
 def is_unstamped(start: Int64s, end: Int64s, launched: Int64s) -> Mask:
-    """CUPTI stamps a task 0 when it does not know its time. Such a one ends before its launch."""
-    unstamped: Mask = (start == 0) & (end < launched)
+    """CUPTI stamps a task 0 when it does not know its time. Time 0 itself is no fault."""
+    unstamped: Mask = (
+        (start == 0) & (end < launched) & ((end == 0) | (end < launched - _MOST_SKEW_NS))
+    )
     return unstamped
 
 
