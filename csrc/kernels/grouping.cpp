@@ -11,14 +11,25 @@ bool within(int32_t index, size_t size) { return static_cast<uint32_t>(index) < 
 // A hostile file can make a sum overflow, which for signed integers is undefined.
 void add(int64_t& sum, int64_t value) { __builtin_add_overflow(sum, value, &sum); }
 
-}  // namespace
-
-void sum_by(std::span<const int32_t> group, std::span<const int64_t> values,
+template <class Value>
+void add_by(std::span<const int32_t> group, std::span<const Value> values,
             std::span<int64_t> sums) {
   std::fill(sums.begin(), sums.end(), 0);
   for (size_t row = 0; row < group.size(); ++row) {
     if (within(group[row], sums.size())) add(sums[group[row]], values[row]);
   }
+}
+
+}  // namespace
+
+void sum_by(std::span<const int32_t> group, std::span<const int64_t> values,
+            std::span<int64_t> sums) {
+  add_by(group, values, sums);
+}
+
+void sum_by(std::span<const int32_t> group, std::span<const int8_t> values,
+            std::span<int64_t> sums) {
+  add_by(group, values, sums);
 }
 
 void earliest_by(std::span<const int32_t> group, std::span<const int64_t> start,

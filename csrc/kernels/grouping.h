@@ -11,6 +11,9 @@ namespace tickline {
 // Rows whose group has no place in the output, such as -1, are left out.
 void sum_by(std::span<const int32_t> group, std::span<const int64_t> values,
             std::span<int64_t> sums);
+// A column of counts is mostly ones, and as bytes takes an eighth of the memory.
+void sum_by(std::span<const int32_t> group, std::span<const int8_t> values,
+            std::span<int64_t> sums);
 
 // The row of each group that starts first, or -1.
 void earliest_by(std::span<const int32_t> group, std::span<const int64_t> start,

@@ -8,8 +8,9 @@ namespace {
 using Values = Array<int64_t>;
 using Ids = Array<int32_t>;
 
-template <auto kernel>
-Values per_group(Ids group, Values values, py::ssize_t groups) {
+template <class Value,
+          void (*kernel)(std::span<const int32_t>, std::span<const Value>, std::span<int64_t>)>
+Values per_group(Ids group, Array<Value> values, py::ssize_t groups) {
   require_same_length(group, values);
   Values result(groups);
   without_gil([&] { kernel(view(group), view(values), fill(result)); });
@@ -19,8 +20,9 @@ Values per_group(Ids group, Values values, py::ssize_t groups) {
 }  // namespace
 
 void bind_grouping(py::module_& module) {
-  module.def("sum_by", per_group<sum_by>);
-  module.def("earliest_by", per_group<earliest_by>);
+  module.def("sum_by", per_group<int64_t, sum_by>);
+  module.def("sum_by", per_group<int8_t, sum_by>);
+  module.def("earliest_by", per_group<int64_t, earliest_by>);
 
   module.def("sum_up", [](Ids parent, Values own) {
     require_same_length(parent, own);
