@@ -104,6 +104,20 @@ def test_epoch_times_merge_with_times_from_a_base(tmp_path):
     assert spans_of(tickline.load(tmp_path)) == [("new", 0, 1000), ("old", 2999, 1000)]
 
 
+def test_a_kernel_stamped_zero_moves_neither_a_merge_nor_a_window(load, tmp_path):
+    trace = load(
+        {
+            "traceEvents": [*EVENTS, launch_event(160, 2), kernel_event(0, 0, 2)],
+            "baseTimeNanoseconds": BASE,
+        }
+    )
+    assert names_in(exported(trace, tmp_path / "t.json", end="5us")) == ["forward"]
+    tickline.export([trace, trace], tmp_path / "all.json")
+    report = tickline.queue_depth(tickline.load(tmp_path / "all.json"))
+    assert [device.idle_ns for device in report.devices] == [0, 0]
+    assert note_counts(report)["unstamped_tasks"] == 2
+
+
 def test_host_queues_of_one_name_stay_apart(tmp_path):
     trace = TraceBuilder().enqueue("q", 0, 1).task("q", 5, 9, 1).build()
     tickline.export([trace, trace], tmp_path / "all.json")

@@ -5,7 +5,14 @@ import signal
 import pytest
 
 import tickline
-from support.traces import complete, note_counts, write_rank, write_trace
+from support.traces import (
+    complete,
+    kernel_event,
+    launch_event,
+    note_counts,
+    write_rank,
+    write_trace,
+)
 from tickline._ranks import api, worker
 
 
@@ -63,6 +70,17 @@ def test_a_rank_that_recorded_more_steps_is_not_taken_for_the_straggler(job):
     assert api.steps(job).straggler.rank == 2
 
 
+def test_a_rank_without_steps_is_left_out_of_the_comparison(job):
+    write_trace(job / "rank4.json", [complete("work", 0, 10**6)])
+    report = api.steps(job)
+    assert (report.straggler.rank, note_counts(report)) == (2, {"rank_without_steps": 1})
+
+
+def test_a_process_that_may_not_have_children_does_the_work_itself(job):
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply(api.steps, [job]).straggler.rank == 2
+
+
 def test_equal_ranks_have_no_straggler(tmp_path):
     for rank in range(20):
         write_rank(tmp_path, rank, 50)
@@ -117,6 +135,16 @@ def test_the_cycles_of_one_rank_are_taken_together(job):
     report = api.steps(job)
     assert (report.straggler.rank, report.straggler.steps) == (0, 4)
     assert note_counts(report) == {"rank_repeated": 4}
+
+
+def test_notes_add_up_without_passing_one_ranks_skew_off_as_all(tmp_path):
+    for rank in (0, 1):
+        events = [launch_event(100, 1), kernel_event(98 - rank, 1, 1), {}]
+        write_trace(tmp_path / f"rank{rank}.json", events)
+    report = api.queue_depth(tmp_path)
+    assert note_counts(report) == {"no_phase": 2, "clock_skew": 2}
+    assert report.notes[1].message.startswith("as on rank 0")
+    assert "3.000us" in report.to_dict()["ranks"][1]["notes"][1]["message"]
 
 
 def test_a_folder_with_nothing_to_read_is_refused(tmp_path):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 from tickline._analysis.result import Record, Result
@@ -64,12 +65,12 @@ class RanksReport(Result):
 
     @property
     def notes(self) -> Sequence[Note]:  # type: ignore[override]
-        """The ranks' notes are added up by code, in the words of the first rank to have each."""
-        by_code: dict[str, Note] = {}
-        for note in (note for rank in self.ranks for note in rank.notes):
-            first = by_code.setdefault(note.code, replace(note, count=0))
-            by_code[note.code] = replace(first, count=first.count + note.count)
-        return [*self.folder_notes, *by_code.values()]
+        """The ranks' notes are added up by code, so that a thousand ranks give a few lines."""
+        by_code: dict[str, list[tuple[int, Note]]] = defaultdict(list)
+        for rank in self.ranks:
+            for note in rank.notes:
+                by_code[note.code].append((rank.rank, note))
+        return [*self.folder_notes, *map(_added_up, by_code.values())]
 
     def to_dict(self) -> dict[str, Any]:
         straggler = None if self.straggler is None else asdict(self.straggler)
@@ -138,6 +139,15 @@ class RanksReport(Result):
         if key.endswith("_ns"):
             return format_time(value, self.time_unit)
         return format_bytes(value) if key == "bytes" else f"{value:,}"
+
+
+def _added_up(notes: Sequence[tuple[int, Note]]) -> Note:
+    rank, first = notes[0]
+    message = first.message
+    if any(note.message != message for _, note in notes):
+        # Such a message holds a figure, a skew for one, that is not true of the other ranks.
+        message = f"as on rank {rank}, with other details elsewhere: {message}"
+    return Note(first.code, sum(note.count for _, note in notes), message)
 
 
 def _title(key: str) -> str:
