@@ -104,9 +104,9 @@ def test_names_stay_text_in_a_spreadsheet_and_on_a_terminal(run, tmp_path):
         "'-1",
         "'@x",
         "' =x",
-        "\\t=x",
+        "'\t=x",
         'a;=b,"c"',
-        "\\x1b[2Jclear\\nscreen",
+        "\\x1b[2Jclear\nscreen",
     ]
     assert "no phase" in output.err
     assert "\x1b" not in run("table", path).out

@@ -2,12 +2,15 @@
 
 import csv
 import io
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tickline._text.cells import printable
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
+# The output may be going to a terminal. A tab or a newline is harmless there, and is kept.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def to_csv(rows: Sequence[Mapping[str, Any]]) -> str:
@@ -25,6 +28,7 @@ def to_csv(rows: Sequence[Mapping[str, Any]]) -> str:
 def _cell(value: Any) -> Any:
     if not isinstance(value, str):
         return value
-    # It may be going to a terminal; and a leading tab or return would hide a formula.
-    text = printable(value)
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+    text = _CONTROLS.sub(lambda found: printable(found[0]), value)
+    return (
+        f"'{text}" if text.startswith("\t") or text.lstrip().startswith(_FORMULA_STARTS) else text
+    )
