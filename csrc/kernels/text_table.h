@@ -1,7 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
-#include <functional>
+#include <cstring>
 #include <string_view>
 #include <vector>
 
@@ -14,14 +15,10 @@ class TextTable {
  public:
   TextTable() { offsets.push_back(0); }
 
-  int32_t intern(std::string_view text) {
+  [[gnu::always_inline]] int32_t intern(std::string_view text) {
     if (2 * size() >= slots_.size()) rehash();
     int32_t& slot = find(text);
-    if (slot == kEmpty) {
-      slot = static_cast<int32_t>(size());
-      blob.append(text);
-      offsets.push_back(static_cast<int64_t>(blob.size()));
-    }
+    if (slot == kEmpty) slot = add(text);
     return slot;
   }
 
@@ -37,14 +34,58 @@ class TextTable {
  private:
   static constexpr int32_t kEmpty = -1;
 
-  int32_t& find(std::string_view text) {
+  template <class Word>
+  static uint64_t load(const char* at) {
+    Word word;
+    std::memcpy(&word, at, sizeof word);
+    return word;
+  }
+
+  static uint64_t mix(uint64_t a, uint64_t b) {
+    auto product = static_cast<__uint128_t>(a ^ 0x9E3779B97F4A7C15) * (b ^ 0xD1B54A32D192ED03);
+    return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
+  }
+
+  // Inline and sixteen bytes a step: the trace scanner interns several texts for each event.
+  static uint64_t hash(std::string_view text) {
+    const char *at = text.data(), *end = at + text.size();
+    uint64_t state = text.size();
+    if (text.size() >= 8) {
+      for (; end - at > 16; at += 16)
+        state = mix(load<uint64_t>(at), load<uint64_t>(at + 8) ^ state);
+      return mix(load<uint64_t>(std::min(at, end - 8)), load<uint64_t>(end - 8) ^ state);
+    }
+    if (text.size() >= 4) return mix(load<uint32_t>(at) << 32 | load<uint32_t>(end - 4), state);
+    for (; at != end; ++at) state = state << 8 | load<uint8_t>(at);
+    return mix(state, 0);
+  }
+
+  // Most texts are so short that a call to memcmp would cost more than the comparison.
+  static bool same(std::string_view a, std::string_view b) {
+    size_t size = a.size();
+    if (size != b.size() || size < 4 || size > 24) return a == b;
+    auto differ = [&]<class Word>(Word, size_t at) {
+      return load<Word>(a.data() + at) ^ load<Word>(b.data() + at);
+    };
+    if (size < 8) return !(differ(uint32_t{}, 0) | differ(uint32_t{}, size - 4));
+    return !(differ(uint64_t{}, 0) | differ(uint64_t{}, size / 2 - 4) |
+             differ(uint64_t{}, size - 8));
+  }
+
+  [[gnu::always_inline]] int32_t& find(std::string_view text) {
     size_t mask = slots_.size() - 1;
-    size_t at = std::hash<std::string_view>{}(text)&mask;
-    while (slots_[at] != kEmpty && (*this)[slots_[at]] != text) at = (at + 1) & mask;
+    size_t at = hash(text) & mask;
+    while (slots_[at] != kEmpty && !same((*this)[slots_[at]], text)) at = (at + 1) & mask;
     return slots_[at];
   }
 
-  void rehash() {
+  [[gnu::noinline]] int32_t add(std::string_view text) {
+    blob.append(text);
+    offsets.push_back(static_cast<int64_t>(blob.size()));
+    return static_cast<int32_t>(size() - 1);
+  }
+
+  [[gnu::noinline]] void rehash() {
     slots_.assign(slots_.empty() ? 256 : 2 * slots_.size(), kEmpty);
     for (size_t id = 0; id < size(); ++id) find((*this)[id]) = static_cast<int32_t>(id);
   }
