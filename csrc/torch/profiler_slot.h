@@ -74,7 +74,7 @@ class ProfilerSlot : public torch::profiler::impl::ProfilerStateBase {
     member("\"Total Reserved\":", reserved);
     member(",\"Total Allocated\":", allocated);
     member(",\"Device Type\":", static_cast<int64_t>(device.type()));
-    member(",\"Device Id\":", device.index());
+    if (device.is_cpu()) member(",\"Device Id\":", -1);  // any other is a column of its own
     member(",\"Addr\":", reinterpret_cast<intptr_t>(address));
     int64_t index = device.is_cpu() ? -1 : std::max<int64_t>(device.index(), 0);
     g_api->allocation(text_of(name), bytes, index, text_of({text, out}));

@@ -14,12 +14,12 @@ from tickline._recorder import counter, instant, record_function, span
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tickline import profiler
-    from tickline._analysis.copy_totals import copies
-    from tickline._analysis.queues import idle_time, queue_depth
-    from tickline._analysis.summary import summarize
+    from tickline._analysis.optimizable import get_optimizable_events
     from tickline._export import export
+    from tickline._load import load
     from tickline._model.enums import DeviceType, ProfilerAction, ProfilerActivity
     from tickline._model.trace import Trace
+    from tickline._ranks.api import copies, idle_time, queue_depth, steps, summarize
     from tickline.profiler import (
         ExecutionTraceObserver,
         kineto_available,
@@ -37,17 +37,17 @@ _LAZY = {
     "ProfilerAction": "_model.enums",
     "ProfilerActivity": "_model.enums",
     "Trace": "_model.trace",
-    "copies": "_analysis.copy_totals",
+    "copies": "_ranks.api",
     "export": "_export",
     "get_optimizable_events": "_analysis.optimizable",
-    "idle_time": "_analysis.queues",
+    "idle_time": "_ranks.api",
     "kineto_available": "profiler",
     "load": "_load",
     "profile": "profiler",
-    "queue_depth": "_analysis.queues",
+    "queue_depth": "_ranks.api",
     "schedule": "profiler",
-    "steps": "_analysis.step_split",
-    "summarize": "_analysis.summary",
+    "steps": "_ranks.api",
+    "summarize": "_ranks.api",
     "supported_activities": "profiler",
     "tensorboard_trace_handler": "profiler",
 }
@@ -67,9 +67,11 @@ __all__ = [
     "enqueue",
     "export",
     "get_include",
+    "get_optimizable_events",
     "idle_time",
     "instant",
     "kineto_available",
+    "load",
     "memcpy",
     "profile",
     "profiler",
@@ -77,6 +79,7 @@ __all__ = [
     "record_function",
     "schedule",
     "span",
+    "steps",
     "summarize",
     "supported_activities",
     "tensorboard_trace_handler",

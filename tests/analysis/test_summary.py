@@ -104,4 +104,4 @@ def test_rows_have_torchs_attributes_in_microseconds():
 
 def test_something_other_than_a_trace_is_refused():
     with pytest.raises(TypeError, match=r"pass prof\.trace"):
-        tickline.summarize("trace.json")
+        tickline.summarize(tickline.profile())

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tickline import _kernels
 from tickline._analysis.names import FOLDABLE_KINDS, is_bookkeeping, row_name
@@ -30,8 +32,12 @@ class SpanCosts:
         self.parent = self.tree.parent
         self.folded, self.folded_into = (NO_ROWS, NO_ROWS) if raw else self._find_folds()
 
-        count = np.ones(len(spans), np.int64)
-        self.columns = {"count": count, "total_ns": spans.duration, "self_ns": self.tree.self_ns}
+        count = np.ones(len(spans), np.int8)
+        self.columns: dict[str, NDArray[Any]] = {
+            "count": count,
+            "total_ns": spans.duration,
+            "self_ns": self.tree.self_ns,
+        }
         self._add_device_time()
         self._add_thread_time()
         self.unclaimed = self._add_memory()
@@ -56,11 +62,11 @@ class SpanCosts:
 
     def _add_device_time(self) -> None:
         launched = self.tree.self_device_ns
-        if launched is None:
+        if launched is None or self.tree.device_ns is None:
             return
         spans = self.timeline.spans
         tasks = self.timeline.rows_of(spans, *DEVICE_KINDS)
-        self.columns["device_ns"] = self.tree.with_descendants(launched)
+        self.columns["device_ns"] = self.tree.device_ns.copy()
         self.columns["self_device_ns"] = launched.copy()
         for name in ("self_ns", "device_ns", "self_device_ns"):
             self.columns[name][tasks] = spans.duration[tasks]

@@ -10,7 +10,7 @@ import numpy as np
 from tickline._analysis.costs import SpanCosts
 from tickline._analysis.operator_inputs import classify, flat_shapes
 from tickline._analysis.stacks import Stacks
-from tickline._analysis.summary import Summary, allocation_rows, group_by_name, sum_groups
+from tickline._analysis.summary import Summary, group_by_name, sum_groups, with_allocations
 from tickline._analysis.torch_table import TableContext
 from tickline._model.columns import Int64s
 from tickline._model.trace import Trace, timeline_of
@@ -38,10 +38,7 @@ def summarize_by(trace: Trace, shapes: bool, stack_depth: int, overloads: bool) 
     for span, row in rows.items():
         for attribute, (numbers, values, show) in facets.items():
             setattr(row, attribute, show(values[numbers[span]]))
-    extra = allocation_rows(costs)
-    for row in extra if shapes else ():
-        row.input_shapes = []
-    return Summary([*rows.values(), *extra], TableContext.of(costs))
+    return Summary(with_allocations(costs, rows, [] if shapes else ""), TableContext.of(costs))
 
 
 def _classify_stacks(costs: SpanCosts, depth: int) -> tuple[Int64s, list[Any]]:

@@ -41,7 +41,7 @@ class Paths:
         chain = np.full(len(closest), -1, np.int32)
         level = np.array([-1])
         while len(level):
-            first, last = (np.searchsorted(above, level, side) for side in ("left", "right"))  # type: ignore[call-overload]
+            first, last = (np.searchsorted(above, level, side) for side in ("left", "right"))
             sizes = last - first
             children = np.repeat(first - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
             level = rows[children]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import bisect
+from collections.abc import Iterable, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -122,9 +124,9 @@ def summarize(trace: Trace, raw: bool = False) -> Summary:
     `raw` turns off torch.profiler's conventions: nothing is folded, hidden, demangled or grouped.
     """
     costs = SpanCosts(timeline_of(trace), raw=raw)
-    rows = sum_groups(costs, *group_by_name(costs)).values()
+    rows = sum_groups(costs, *group_by_name(costs))
     # Allocations are not spans, so the raw numbers have no row for them.
-    return Summary([*rows, *([] if raw else allocation_rows(costs))], TableContext.of(costs))
+    return Summary(rows.values() if raw else with_allocations(costs, rows), TableContext.of(costs))
 
 
 def group_by_name(costs: SpanCosts) -> tuple[Int32s, int]:
@@ -139,7 +141,7 @@ def group_by_name(costs: SpanCosts) -> tuple[Int32s, int]:
         len(costs.names),
     )
     group_of_label[costs.hidden] = -1
-    return group_of_label.take(costs.timeline.spans.label), len(keys)
+    return group_of_label[costs.timeline.spans.label], len(keys)
 
 
 def sum_groups(costs: SpanCosts, group: Int32s, groups: int) -> dict[int, Row]:
@@ -161,7 +163,7 @@ def sum_groups(costs: SpanCosts, group: Int32s, groups: int) -> dict[int, Row]:
     rows = {
         span: Row(
             **{name: column[at] for name, column in sums.items()},
-            **identity_of(costs, label),
+            **identity_of(costs, label, {}),
             is_async=is_async,
             stack=[],
         )
@@ -173,21 +175,28 @@ def sum_groups(costs: SpanCosts, group: Int32s, groups: int) -> dict[int, Row]:
     return rows
 
 
-def identity_of(costs: SpanCosts, label: int) -> dict[str, Any]:
+def identity_of(costs: SpanCosts, label: int, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """The attributes that a row has from its label."""
     name, kind, _ = costs.timeline.labels[label]
     return {
         "key": costs.names[label],
         "device_type": DeviceType.CUDA if kind in DEVICE_KINDS else DeviceType.CPU,
         "is_user_annotation": kind in (Kind.SPAN, Kind.SCOPE),
-        "scope": scope_of(name, kind, {}),
+        "scope": scope_of(name, kind, arguments),
     }
 
 
-def allocation_rows(costs: SpanCosts) -> list[Row]:
-    """As in torch: `[memory]` for allocations outside every span, and `[OutOfMemory]`."""
-    labels = costs.timeline.marks.label[costs.unclaimed]
-    return [allocation_row(costs, costs.unclaimed[labels == x]) for x in np.unique(labels)]
+def with_allocations(costs: SpanCosts, rows: Mapping[int, Row], shapes: Any = "") -> list[Row]:
+    """Adds torch's `[memory]` row, for allocations outside every span, and `[OutOfMemory]`."""
+    marks = costs.timeline.marks
+    timed = list(zip(costs.timeline.spans.start[list(rows)].tolist(), rows.values(), strict=True))
+    labels = marks.label[costs.unclaimed]
+    for label in set(labels.tolist()):
+        chosen = costs.unclaimed[labels == label]
+        row = allocation_row(costs, chosen)
+        row.input_shapes = shapes
+        bisect.insort(timed, (int(marks.start[chosen].min()), row), key=itemgetter(0))
+    return [row for _, row in timed]
 
 
 def allocation_row(costs: SpanCosts, marks: Int64s) -> Row:

@@ -50,7 +50,7 @@ class Children:
 
     def unrecorded(self, run: int) -> Note:
         files = capture_files(self.folder, run) if self._subprocesses else []
-        recorded = {_pid_of(path) for path in files}
+        recorded = {pid_of(path) for path in files}
         reason = (
             "they had no tickline, were started with -I, -E, -S or an environment of their own, "
             "or were still starting"
@@ -63,7 +63,7 @@ class Children:
     def collect(self, own: Capture) -> list[Capture]:
         """The children's captures, up to the same moment as ours. Waits for none of them."""
         captures = []
-        paths = [path for path in capture_files(self.folder, own.run) if _pid_of(path) != own.pid]
+        paths = [path for path in capture_files(self.folder, own.run) if pid_of(path) != own.pid]
         for path in map(os.fsencode, paths):
             with suppress(CaptureError):  # just created, or just taken back
                 capture = Capture(path)
@@ -88,7 +88,11 @@ class Children:
         return result
 
 
-def _pid_of(path: str) -> int | None:
+def run_of(path: str) -> str:
+    return os.path.basename(path).partition("-")[0]
+
+
+def pid_of(path: str) -> int | None:
     """A file is named RUN-PID-RANDOM."""
     fields = os.path.basename(path).split("-")
     return int(fields[1]) if len(fields) == 3 and fields[1].isdecimal() else None

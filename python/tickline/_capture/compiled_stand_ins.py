@@ -1,6 +1,7 @@
 """What torch.compile traces in place of our annotations."""
 
 import contextlib
+from types import FunctionType
 from typing import Any
 
 import torch
@@ -43,7 +44,7 @@ def register() -> None:
         (_recorder.counter, _no_mark),
     ):
         # Each needs a function of its own.
-        copy = type(_no_span)(stand_in.__code__.replace(), globals(), stand_in.__name__)
+        copy = FunctionType(stand_in.__code__.replace(), globals(), stand_in.__name__)
         torch.compiler.substitute_in_graph(original, skip_signature_check=True)(copy)
     for trace_numpy in (False, True):
         VariableBuilder._type_dispatch_impl(trace_numpy)[_recorder.Span] = _wrap_span_object

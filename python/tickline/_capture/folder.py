@@ -8,11 +8,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from tickline._capture.children import capture_files
+from tickline._capture.children import SUFFIX, capture_files, pid_of, run_of
 from tickline._capture.facts import Facts
 from tickline._model.errors import ReadError
 from tickline._model.notes import Note
 from tickline._recorder import Capture, CaptureError, EmptyCapture
+
+StrPath = str | os.PathLike[str]
 
 # Ranks of one job may each profile a moment that the others do not.
 _SAME_JOB_NS = 10 * 60 * 10**9
@@ -23,6 +25,7 @@ class Profile:
     """The captures of one `profile` object: each of its cycles, with their child processes."""
 
     captures: list[Capture] = field(default_factory=list)
+    paths: list[str] = field(default_factory=list)
 
     @cached_property
     def facts(self) -> Facts:
@@ -41,39 +44,50 @@ class Profile:
         )
 
 
-def read_folder(
-    folder: str | os.PathLike[str], pid: int | None = None
-) -> tuple[list[Profile], list[Note]]:
-    """The profiles of the latest job, one for each rank, and notes on whatever was left out.
-
-    With `pid`, only the latest profile of that process.
-    """
+def is_capture(path: StrPath) -> bool:
+    """Whether `path` is a capture file, or a folder with some."""
     try:
-        captures, problems = _open_all(capture_files(folder))
-    except OSError as error:
-        raise ReadError(f"cannot read {os.fspath(folder)}: {error.strerror}") from error
-    if not captures:
-        cause = problems[0] if problems else "its program ended before it had recorded anything"
-        raise ReadError(f"cannot read the capture folder {os.fspath(folder)}: {cause}")
-    notes = [Note("unreadable_file", 1, f"left out {problem}") for problem in problems]
-    profiles = _profiles(captures)
-    if pid is not None:
-        return [profile for profile in profiles if profile.captures[0].pid == pid][-1:], notes
+        return os.fspath(path).endswith(SUFFIX) or bool(capture_files(path))
+    except OSError:
+        return False
+
+
+def read_folder(folder: StrPath) -> tuple[list[Profile], list[Note]]:
+    """The profiles of the latest job, one for each rank, and notes on whatever was left out."""
+    profiles, notes = _read(folder, capture_files(folder))
     job, earlier = _latest_job(profiles)
-    message = "earlier runs in this folder are left out; to read one, copy the files of its prefix"
+    message = "earlier runs in this folder are left out; to read one, name one of its files"
     return job, [*notes, Note("earlier_runs", earlier, message)]
 
 
-def _open_all(paths: Iterable[str]) -> tuple[list[Capture], list[str]]:
-    captures, problems = [], []
+def read_profile_of(file: StrPath) -> tuple[Profile, list[Note]]:
+    """The profile that one capture file is part of, with the files beside it."""
+    own = os.path.abspath(file)
+    _read(file, [own])  # for the error, if it has one
+    beside = capture_files(os.path.dirname(own))
+    # The cycles of a profile are different runs with one leader.
+    leaders = {pid_of(path) for path in beside if run_of(path) == run_of(own)}
+    runs = {run_of(path) for path in beside if pid_of(path) in leaders}
+    profiles, notes = _read(file, sorted({own, *(path for path in beside if run_of(path) in runs)}))
+    return next(profile for profile in profiles if own in profile.paths), notes
+
+
+def _read(given: StrPath, paths: Iterable[str]) -> tuple[list[Profile], list[Note]]:
+    captures, problems = {}, []
     for path in paths:
         try:
-            captures.append(Capture(os.fsencode(path)))
+            captures[Capture(os.fsencode(path))] = path
         except EmptyCapture:
             continue
         except CaptureError as error:
             problems.append(f"{os.path.basename(path)}: {error}")
-    return captures, problems
+    if not captures:
+        cause = problems[0] if problems else "its program ended before it had recorded anything"
+        raise ReadError(f"cannot read {os.fspath(given)!r}: {cause}")
+    profiles = _profiles(captures)
+    for profile in profiles:
+        profile.paths = [captures[capture] for capture in profile.captures]
+    return profiles, [Note("unreadable_file", 1, f"left out {problem}") for problem in problems]
 
 
 def _profiles(captures: Iterable[Capture]) -> list[Profile]:

@@ -11,17 +11,18 @@ from contextlib import nullcontext
 
 from tickline._analysis.result import Result
 from tickline._cli.progress import ProgressBar
-from tickline._load import is_rank_folder, read_timeline
+from tickline._load import is_rank_folder
 from tickline._model.errors import ArgumentError
 from tickline._model.notes import Note
-from tickline._model.trace import Trace
 from tickline._ranks.questions import Question
 from tickline._text.grid import note_lines
 from tickline._text.spreadsheet import to_csv
 
 
 def add_common_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("trace", metavar="TRACE", help="a trace file, or a folder of ranks")
+    parser.add_argument(
+        "trace", metavar="TRACE", help="a trace file, a capture folder or a folder of ranks"
+    )
     parser.add_argument(
         "--raw", action="store_true", help="fold, hide, demangle and group no names"
     )
@@ -68,9 +69,7 @@ def _ask_file(arguments: argparse.Namespace, question: Question, bar: ProgressBa
         raise ArgumentError(
             f"--scheduler shares out the ranks of a folder, and {path!r} is not one"
         )
-    return question.answer(
-        Trace(read_timeline(path, keep_args=False, on_progress=bar.for_file(path)))
-    )
+    return question.answer_path(path, bar.for_file(path))
 
 
 def _ask_folder(arguments: argparse.Namespace, question: Question, bar: ProgressBar) -> Result:

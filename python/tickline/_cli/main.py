@@ -21,6 +21,11 @@ _COMMANDS = {
     "copies": "memory copies by direction, with bandwidth",
     "steps": "each step's device work, data wait and host work, and the straggler among ranks",
     "export": "convert, merge or cut traces",
+    "report": "write a one-page report that works offline",
+    "view": "open a trace in the Perfetto UI",
+    "diff": "compare two traces by name",
+    "gate": "pass or fail a build on its performance",
+    "doctor": "which clock and sources work here, and why not the others",
 }
 
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from dataclasses import replace
 
 from tickline._analysis.copy_totals import copies
 from tickline._analysis.queues import queue_depth
 from tickline._analysis.summary import Summary, summarize
-from tickline._capture.children import capture_files
-from tickline._capture.folder import Profile, read_folder
+from tickline._capture.children import capture_files, pid_of
+from tickline._capture.folder import Profile, read_profile_of
 from tickline._captured import summary_of, trace_of
 from tickline._export import export
 from tickline._model.kinds import COPY_KINDS, DEVICE_KINDS, Kind
@@ -23,10 +24,10 @@ _WHOLE_TRACE_BYTES = 256 << 20
 
 
 def report(folder: str, pid: int, output: str | None) -> None:
-    profiles, notes = read_folder(folder, pid) if capture_files(folder) else ([], [])
-    if not profiles:
+    files = [path for path in capture_files(folder) if pid_of(path) == pid]
+    if not files:
         return  # the profile did not start, and has said why
-    [profile] = profiles
+    profile, notes = read_profile_of(max(files, key=os.path.getmtime))
     kinds = {kind for capture in profile.captures for kind in capture.kinds()}
     has_more = bool(kinds & {Kind.ENQUEUE, *DEVICE_KINDS, *COPY_KINDS})
     if not output and not (has_more and _is_small(profile)):

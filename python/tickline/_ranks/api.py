@@ -13,7 +13,7 @@ from tickline._analysis.queue_report import IdleReport, QueueReport
 from tickline._analysis.step_split import StepReport
 from tickline._analysis.summary import Summary
 from tickline._formats.output import StrPath
-from tickline._load import is_rank_folder, read_timeline
+from tickline._load import is_rank_folder
 from tickline._model.errors import ArgumentError
 from tickline._model.trace import Trace
 from tickline._ranks import questions
@@ -83,5 +83,5 @@ def _ask(trace: Trace | StrPath, question: questions.Question, client: Any) -> A
     if client is not None:
         raise ArgumentError("a client shares out the ranks of a folder, so pass a folder's path")
     if isinstance(trace, str | os.PathLike):
-        trace = Trace(read_timeline(trace, keep_args=False))
+        return question.answer_path(trace)
     return question.answer(trace)

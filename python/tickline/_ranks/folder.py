@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-from tickline._formats.rank_folder import rank_files
+from tickline._load import rank_paths
+from tickline._model.notes import merge_notes
 from tickline._ranks.cluster import run_on_cluster
 from tickline._ranks.local import run_locally
 from tickline._ranks.questions import Question
@@ -22,7 +24,7 @@ def ask_ranks(
     on_progress: Callable[[int, int], None] | None = None,
 ) -> RanksReport:
     """`on_progress` is told how many files are done, and of how many."""
-    files = rank_files(folder)
+    files, left_out = rank_paths(folder)
     if client is None:
         outcomes = run_locally(files, question, workers)
     else:
@@ -32,4 +34,5 @@ def ask_ranks(
         by_file[outcome.file] = outcome
         if on_progress:
             on_progress(len(by_file), len(files))
-    return reduce_ranks(folder, question, [by_file[file] for file in files])
+    report = reduce_ranks(folder, question, [by_file[file] for file in files])
+    return replace(report, notes=merge_notes([*left_out, *report.notes]))

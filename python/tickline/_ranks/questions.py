@@ -14,6 +14,9 @@ from tickline._analysis.result import Record, Result
 from tickline._analysis.step_split import steps
 from tickline._analysis.summary import Summary, summarize
 from tickline._analysis.torch_table import sorted_rows
+from tickline._capture.folder import is_capture
+from tickline._formats.output import StrPath
+from tickline._load import OnProgress, read_timeline
 from tickline._model.trace import Trace
 
 Tables = dict[str, list[Record]]
@@ -30,6 +33,9 @@ class Question(ABC):
 
     @abstractmethod
     def answer(self, trace: Trace) -> Result: ...
+
+    def answer_path(self, path: StrPath, on_progress: OnProgress | None = None) -> Result:
+        return self.answer(Trace(read_timeline(path, keep_args=False, on_progress=on_progress)))
 
     @abstractmethod
     def figures(self, tables: Tables) -> dict[str, int]:
@@ -52,7 +58,16 @@ class TableQuestion(Question):
     item_header = "Name"
 
     def answer(self, trace: Trace) -> Summary:
-        summary = summarize(trace, self.raw)
+        return self._sorted(summarize(trace, self.raw))
+
+    def answer_path(self, path: StrPath, on_progress: OnProgress | None = None) -> Result:
+        if not is_capture(path):
+            return super().answer_path(path, on_progress)
+        from tickline._captured import open_profile, summary_of
+
+        return self._sorted(summary_of(*open_profile(path), self.raw))
+
+    def _sorted(self, summary: Summary) -> Summary:
         summary[:] = sorted_rows(summary, self.sort_by)
         return summary
 

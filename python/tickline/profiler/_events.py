@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tickline._analysis.costs import SpanCosts
-from tickline._analysis.operator_inputs import concrete_inputs, input_shapes, scope_of
+from tickline._analysis.operator_inputs import concrete_inputs, input_shapes
 from tickline._analysis.rows import Row
 from tickline._analysis.stacks import Stacks
 from tickline._analysis.summary import Summary, allocation_row, identity_of
@@ -117,7 +118,7 @@ def list_events(trace: Trace) -> EventList:
         own = arguments[args_id] if kind in (Kind.OPERATOR, Kind.SCOPE) else {}
         events[row] = Event(
             **{key: column[at] for key, column in columns.items()},
-            **identity_of(costs, label) | {"scope": scope_of(name, kind, own)},
+            **identity_of(costs, label, own),
             is_async=row in detached,
             input_shapes=input_shapes(own),
             overload_name=own.get("Overload Name", ""),
@@ -134,7 +135,8 @@ def list_events(trace: Trace) -> EventList:
             _arguments=own,
         )
     _link(events, costs)
-    return EventList([*events.values(), *_allocations(costs)], TableContext.of(costs), trace)
+    merged = sorted([*events.values(), *_allocations(costs)], key=attrgetter("time_range.start"))
+    return EventList(merged, TableContext.of(costs), trace)
 
 
 def _link(events: dict[int, Event], costs: SpanCosts) -> None:

@@ -117,7 +117,7 @@ class profile(Cycles):
         )
 
     def events(self) -> EventList:
-        """An object for each span, with its parent and children. They are made on the first call."""
+        """An object for each span, with its parent and children, made on the first call."""
         from tickline.profiler._events import list_events
 
         trace = self.trace

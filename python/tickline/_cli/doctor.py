@@ -1,0 +1,71 @@
+"""`tickline doctor`"""
+
+import argparse
+import importlib.util
+import os
+import sys
+from importlib.metadata import PackageNotFoundError, version
+
+from tickline import _recorder
+from tickline._capture.torch_bridge import Bridge
+from tickline._capture.torch_build import BridgeError
+from tickline._text.cells import printable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "It also compiles the PyTorch bridge, so that no profile has to wait for that."
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    checks = {
+        "tickline": _release,
+        "Clock": _clock,
+        "Python calls": _calls,
+        "Child processes": _children,
+        "PyTorch": _torch,
+    }
+    for subject, check in checks.items():
+        print(f"{subject + ':':<17}{printable(check())}", flush=True)
+    return 0
+
+
+def _release() -> str:
+    try:
+        release = version("tickline")
+    except PackageNotFoundError:
+        release = "not installed"
+    return f"{release}, on Python {sys.version.split()[0]} ({os.uname().machine})"
+
+
+def _clock() -> str:
+    if _recorder.uses_cycle_counter():
+        return "the processor's cycle counter"
+    if os.environ.get("TICKLINE_CLOCK") == "monotonic":
+        return "CLOCK_MONOTONIC, as TICKLINE_CLOCK asks"
+    return "CLOCK_MONOTONIC, which is slower; the kernel does not keep time by the cycle counter"
+
+
+def _calls() -> str:
+    if hasattr(sys, "monitoring"):
+        return "traced through sys.monitoring"
+    return "traced through the profile hook; Python 3.12 and later trace them at less cost"
+
+
+def _children() -> str:
+    address = _recorder.family_address()
+    if address and os.path.exists(address.split()[0]):
+        return "recorded, whether forked or spawned"
+    return "recorded only if forked, since /proc or memfd_create is missing"
+
+
+def _torch() -> str:
+    if importlib.util.find_spec("torch") is None:
+        return "not installed; everything else works without it"
+    try:
+        import torch
+    except Exception as error:
+        return f"installed, but it cannot be imported: {error!r}"
+    try:
+        return f"{torch.__version__}, through the bridge at {Bridge.get(torch, retry=True).path}"
+    except BridgeError as error:
+        return f"{torch.__version__}, through its own, slower profiler; there is no bridge: {error}"
