@@ -177,7 +177,7 @@ def sum_groups(costs: SpanCosts, group: Int32s, groups: int) -> dict[int, Row]:
 
 def identity_of(costs: SpanCosts, label: int, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """The attributes that a row has from its label."""
-    name, kind, _ = costs.timeline.labels[label]
+    name, kind, *_ = costs.timeline.labels[label]
     return {
         "key": costs.names[label],
         "device_type": DeviceType.CUDA if kind in DEVICE_KINDS else DeviceType.CPU,

@@ -35,4 +35,4 @@ def ask_ranks(
         if on_progress:
             on_progress(len(by_file), len(files))
     report = reduce_ranks(folder, question, [by_file[file] for file in files])
-    return replace(report, notes=merge_notes([*left_out, *report.notes]))
+    return replace(report, folder_notes=merge_notes([*left_out, *report.folder_notes]))

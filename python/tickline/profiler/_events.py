@@ -113,7 +113,7 @@ def list_events(trace: Trace) -> EventList:
 
     events: dict[int, Event] = {}
     for at, (row, args_id, sequence, start, duration, label, track, stack) in enumerate(described):
-        name, kind, _ = timeline.labels[label]
+        name, kind, *_ = timeline.labels[label]
         place = timeline.tracks[track]
         own = arguments[args_id] if kind in (Kind.OPERATOR, Kind.SCOPE) else {}
         events[row] = Event(
