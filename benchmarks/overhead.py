@@ -1,19 +1,50 @@
-"""The cost of one event, beside each installed peer, interleaved in one run."""
+"""The cost of one event, beside each installed peer, interleaved in one run.
 
-import native_spans
-import python_spans
+With none of the options that pick a source, it measures spans, from Python and from C++.
+"""
+
 from harness import Report, parser, positive
 
 
 def main():
     options = parser(__doc__, replicates=9)
-    options.add_argument("--threads", type=positive, default=1, help="threads that record at once")
-    arguments = options.parse_args()
+    options.add_argument("--threads", type=positive, default=1, help="threads that record spans")
+    for flag, source in (
+        ("--calls", "Python calls"),
+        ("--torch", "PyTorch operators, and the table of a transformer's training"),
+        ("--profile-memory", "PyTorch operators with profile_memory"),
+        ("--record-shapes", "PyTorch operators with record_shapes"),
+        ("--cuda", "CUDA launches; needs a GPU"),
+    ):
+        options.add_argument(flag, action="store_true", help=source)
+    chosen = options.parse_args()
+    report, replicates = Report(), chosen.replicates
 
-    report = Report()
-    python_spans.measure(report, arguments.replicates, arguments.threads)
-    native_spans.measure(report, arguments.replicates, arguments.threads)
-    report.show(arguments.json)
+    if chosen.calls:
+        import python_calls
+
+        python_calls.measure(report, replicates)
+    if chosen.torch or chosen.profile_memory or chosen.record_shapes:
+        if not report.has("torch"):
+            options.error("these options need torch")
+        import torch_operators
+
+        for option in (None, "profile_memory", "record_shapes"):
+            if getattr(chosen, option or "torch"):
+                torch_operators.measure_added(report, replicates, option)
+        if chosen.torch:
+            torch_operators.measure_tables(report, min(replicates, 3))
+    if chosen.cuda:
+        import cuda_launches
+
+        cuda_launches.measure(report, replicates)
+    if not report.figures:
+        import native_spans
+        import python_spans
+
+        python_spans.measure(report, replicates, chosen.threads)
+        native_spans.measure(report, replicates, chosen.threads)
+    report.show(chosen.json)
 
 
 if __name__ == "__main__":

@@ -36,6 +36,13 @@ def pytest_make_collect_report(collector):
     return _refuse_skip((yield), collector.config)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def bridge_cache(tmp_path_factory):
+    """The PyTorch bridge is compiled afresh for each run of the tests, away from the user's own."""
+    if "TICKLINE_CACHE" not in os.environ:
+        os.environ["TICKLINE_CACHE"] = str(tmp_path_factory.mktemp("bridge"))
+
+
 @pytest.fixture(scope="session")
 def real_traces():
     """The folder of real traces with reference answers."""

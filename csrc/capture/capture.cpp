@@ -113,8 +113,10 @@ void Capture::list_blocks() {
   struct stat status;
   fstat(file_.descriptor, &status);
   auto size = static_cast<uint64_t>(status.st_size);
+  unreadable_bytes_ = header_.end_of_blocks - std::min(size, header_.end_of_blocks);
   uint64_t offset = header_.first_block, blank = 0;
-  for (BlockHeader block; offset < size && read_exactly(&block, sizeof block, offset);) {
+  for (BlockHeader block;
+       offset + sizeof block <= size && read_exactly(&block, sizeof block, offset);) {
     if (!is_sound(block)) {
       // Zeros at the end are spare room. Anything else is damage: look for the next block.
       (block.magic == 0 ? blank : unreadable_bytes_) += kBlockAlignment;
@@ -124,10 +126,7 @@ void Capture::list_blocks() {
     // A live file's spare room may have become blocks while we were passing over it.
     if (!is_live_) unreadable_bytes_ += blank;
     blank = 0;
-    if (block.bytes > size - offset) {
-      if (!is_live_) unreadable_bytes_ += block.bytes - (size - offset);
-      block.bytes = static_cast<uint32_t>(size - offset);
-    }
+    block.bytes = static_cast<uint32_t>(std::min<uint64_t>(block.bytes, size - offset));
     if (block.thread != kVacantThread) blocks_.push_back({block, nullptr, offset});
     offset += block.bytes;
   }

@@ -134,7 +134,7 @@ void Decoder::decode_block() {
   Tag tag = tag_of(head);
   if (tag == Tag::kTrack) return switch_track(static_cast<TrackId>(value_of(head)));
   if (tag == Tag::kThreadTime) {
-    thread_time_ = static_cast<int64_t>(value_of(head));
+    thread_time_ = track_->latest_thread_time = static_cast<int64_t>(value_of(head));
     return;
   }
   Ticks ticks = base_ + offset_of(head);
@@ -251,15 +251,19 @@ template <class Matches>
   for (size_t at = spans.size(); at-- > 0;) {
     const OpenSpan& span = spans[at];
     if (!matches(span)) continue;
-    int64_t duration = slice_.spans.duration[span.row] = time - span.start;
-    if (thread_time != kNone && span.thread_time != kNone) {
-      int64_t on_cpu = std::clamp<int64_t>(thread_time - span.thread_time, 0, duration);
-      slice_.spans.set(Extra::kThreadTime, span.row, on_cpu);
-    }
+    finish(span, time, thread_time);
     spans.erase(spans.begin() + at);
     return true;
   }
   return false;
+}
+
+inline void Decoder::finish(const OpenSpan& span, int64_t time, int64_t thread_time) {
+  int64_t duration = slice_.spans.duration[span.row] = time - span.start;
+  if (thread_time != kNone && span.thread_time != kNone) [[unlikely]] {
+    int64_t on_cpu = std::clamp<int64_t>(thread_time - span.thread_time, 0, duration);
+    slice_.spans.set(Extra::kThreadTime, span.row, on_cpu);
+  }
 }
 
 void Decoder::switch_track(TrackId track) { track_ = &open_[track_id_ = track]; }
@@ -271,7 +275,7 @@ void Decoder::set_args(EventColumns& table, size_t row, std::string_view text) {
 void Decoder::end_thread() {
   for (auto& [id, track] : open_) {
     for (const OpenSpan& span : track.spans) {
-      slice_.spans.duration[span.row] = std::max(end_time_, now_) - span.start;
+      finish(span, std::max(end_time_, now_), track.latest_thread_time);
       slice_.spans.set(Extra::kClipped, span.row, kClippedByEnd);
     }
   }

@@ -75,6 +75,7 @@ class Decoder {
 
   struct OpenTrack {
     int32_t index = kNone;  // in tracks_, once it has an event
+    int64_t latest_thread_time = kNone;
     std::string name;
     std::vector<OpenSpan> spans;
   };
@@ -95,6 +96,7 @@ class Decoder {
   size_t open(NameId name, int32_t label, int64_t time, int64_t id);
   template <class Matches>
   bool close(int64_t time, Matches matches);
+  void finish(const OpenSpan& span, int64_t time, int64_t thread_time);
   void switch_track(TrackId track);
   void set_args(EventColumns& table, size_t row, std::string_view text);
 

@@ -98,7 +98,7 @@ bool BlockStore::place(Block& block, Purpose purpose) {
     std::memset(block.data(), 0, block.size());
     vacant_.erase(vacancy);
   } else {
-    end_ += bytes;
+    header().end_of_blocks = end_ += bytes;
   }
   return true;
 }

@@ -201,10 +201,11 @@ struct CaptureHeader {
   uint64_t overwritten_spans;
   uint64_t overwritten_marks;
   uint64_t lost_ends;
+  uint64_t end_of_blocks;  // as an offset, by which a reader knows that the file was cut off
   uint32_t has_ends_elsewhere;
   int32_t failure;  // the errno that ended the recording early
 };
 
-static_assert(sizeof(Word) == 8 && sizeof(BlockHeader) == 24 && sizeof(CaptureHeader) == 152);
+static_assert(sizeof(Word) == 8 && sizeof(BlockHeader) == 24 && sizeof(CaptureHeader) == 160);
 
 }  // namespace tickline

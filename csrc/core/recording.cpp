@@ -124,23 +124,24 @@ NameId Recording::intern(Kind kind, std::string_view text) noexcept try {
   return stand_in_name(kind);
 }
 
-void Recording::name_thread(uint32_t thread, std::string_view name) noexcept try {
+void Recording::name_thread(ThreadLog& log, std::string_view name) noexcept try {
   std::lock_guard lock(recorder_mutex());
-  int64_t values[] = {thread};
-  catalog({Op::kThreadName, kNoName, values, name});
+  set_name(log, name);
 } catch (const std::bad_alloc&) {
   // The thread keeps its earlier name.
 }
 
 void Recording::name_live_threads(const std::map<uint32_t, std::string>& names_by_tid) {
   std::lock_guard lock(recorder_mutex());
-  for (const auto& [thread, log] : logs_) {
-    auto name = names_by_tid.find(log->tid_);
-    int64_t values[] = {thread};
-    if (!log->finished_ && name != names_by_tid.end()) {
-      catalog({Op::kThreadName, kNoName, values, name->second});
-    }
+  for (const auto& [tid, name] : names_by_tid) {
+    if (auto live = live_by_tid_.find(tid); live != live_by_tid_.end())
+      set_name(*live->second, name);
   }
+}
+
+void Recording::set_name(ThreadLog& log, std::string_view name) {
+  int64_t values[] = {log.thread_};
+  if (name != log.name_ && catalog({Op::kThreadName, kNoName, values, name})) log.name_ = name;
 }
 
 void Recording::add_fact(std::string_view json) {
@@ -175,17 +176,17 @@ std::shared_ptr<ThreadLog> Recording::open_log() {
   uint32_t thread = next_thread_++;
   auto log = logs_[thread] = std::make_shared<ThreadLog>(shared_from_this(), thread);
   used_ += kBytesPerLog;
-  int64_t values[] = {thread};
-  catalog({Op::kThreadName, kNoName, values, platform::thread_name()});
+  live_by_tid_[log->tid_] = log.get();
+  set_name(*log, platform::thread_name());
   return log;
 }
 
 void Recording::finish_log(ThreadLog& log) {
   if (closed_) return;
-  log.finished_ = true;
+  live_by_tid_.erase(log.tid_);
   log.pinned_.reset();
-  log.recent_names_ = {};
-  log.task_hints = {};
+  log.recent_names_ = decltype(log.recent_names_)();
+  log.task_hints = decltype(log.task_hints)();
   if (size_t blocks = log.queue_.block_count()) {
     seal(log, *log.queue_.block(blocks - 1));
   } else {
@@ -307,6 +308,7 @@ void Recording::abandon() {
     while (log->queue_.block_count()) log->queue_.take_oldest_block_unsafe();
   }
   // A log that its thread still holds keeps this object alive, so leave nothing large in it.
+  live_by_tid_.clear();
   logs_.clear();
   sealed_ = {};
   names_.clear();

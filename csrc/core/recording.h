@@ -68,7 +68,7 @@ class Recording : public std::enable_shared_from_this<Recording> {
 
   // These take the mutex.
   NameId intern(Kind kind, std::string_view text) noexcept;
-  void name_thread(uint32_t thread, std::string_view name) noexcept;
+  void name_thread(ThreadLog& log, std::string_view name) noexcept;
   void name_live_threads(const std::map<uint32_t, std::string>& names_by_tid);
   void add_fact(std::string_view json);
   void skip(uint32_t thread, Ticks start, Ticks end);
@@ -95,6 +95,7 @@ class Recording : public std::enable_shared_from_this<Recording> {
   using Names = std::unordered_map<std::string, NameId, Hash, std::equal_to<>>;
 
   bool catalog(const LongRecord& record, size_t other_bytes = 0);
+  void set_name(ThreadLog& log, std::string_view name);
   bool fits(size_t bytes);
   void seal(ThreadLog& log, Block& block);
   void overwrite_oldest();
@@ -115,6 +116,7 @@ class Recording : public std::enable_shared_from_this<Recording> {
   NameId next_name_ = kFirstName;
   uint32_t next_thread_ = kCatalogThread + 1;
   std::map<uint32_t, std::shared_ptr<ThreadLog>> logs_;
+  std::map<uint32_t, ThreadLog*> live_by_tid_;
   std::deque<uint32_t> sealed_;  // the thread of each full block, oldest first, when overwriting
 };
 

@@ -13,7 +13,8 @@ namespace {
 constexpr size_t kPreambleWords = 4;
 
 // Covers the operators of a large model with few collisions (benchmarks/overhead.py --torch).
-constexpr size_t kRecentNames = 1024;
+// The cache only grows to this as it misses, since most threads use few names.
+constexpr size_t kMostRecentNames = 4096;
 
 bool closes(Role role) { return role == Role::kCloses || role == Role::kClosesById; }
 
@@ -133,10 +134,14 @@ NameId ThreadLog::cache_name_slow(NameSite& site, Kind kind, std::string_view te
 }
 
 NameId ThreadLog::name(Kind kind, std::string_view text) noexcept try {
-  if (recent_names_.empty()) recent_names_.resize(kRecentNames);
+  if (misses_ >= recent_names_.size() && recent_names_.size() < kMostRecentNames) [[unlikely]] {
+    recent_names_.assign(std::max<size_t>(16, 4 * recent_names_.size()), {});
+    misses_ = 0;
+  }
   size_t hash = std::hash<std::string_view>{}(text) + static_cast<size_t>(kind);
-  RecentName& recent = recent_names_[hash % kRecentNames];
+  RecentName& recent = recent_names_[hash & (recent_names_.size() - 1)];
   if (recent.id == kNoName || recent.kind != kind || recent.text != text) {
+    ++misses_;
     recent = {std::string(text), kind, recording_->intern(kind, text)};
   }
   return recent.id;

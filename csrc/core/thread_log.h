@@ -124,9 +124,10 @@ class ThreadLog {
   TrackId written_track_ = 0;
   uint32_t thread_, tid_;
   bool out_of_room_ = false;
-  bool finished_ = false;
+  std::string name_;
   std::vector<Pending> pending_;
   std::vector<RecentName> recent_names_;
+  size_t misses_ = 0;  // since that last grew
   std::shared_ptr<Pages> pinned_;
   std::shared_ptr<Recording> recording_;
 };

@@ -26,6 +26,7 @@ enum Option : unsigned {
 };
 
 std::atomic<unsigned> g_options{0};
+std::atomic<bool> g_slot_is_lent{false};
 at::CallbackHandle g_callback = at::INVALID_CALLBACK_HANDLE;
 ExecutionGraph& g_graph = *new ExecutionGraph;  // never destroyed, since threads outlive main()
 
@@ -103,7 +104,7 @@ void write_flops(JsonBuffer& out, const at::RecordFunction& function) {
 
 std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction& function) {
   unsigned options = g_options.load(std::memory_order_relaxed);
-  if (options & kMemory) ProfilerSlot::occupy_if_vacant();
+  if (options & kMemory && !g_slot_is_lent) ProfilerSlot::occupy_if_vacant();
   auto open = std::make_unique<Open>();
   bool has_more = options & ~(kOn | kMemory) || function.forwardThreadId();
   tickline_text args = text_of(has_more ? describe(function, options, *open) : "");
@@ -132,6 +133,12 @@ void on_end(const at::RecordFunction& function, at::ObserverContext* context) {
   }
 }
 
+void update_slot() {
+  bool wanted = g_options && !g_slot_is_lent;
+  ProfilerSlot::instance()->set(wanted, g_options & kMemory);
+  wanted ? ProfilerSlot::occupy_if_vacant() : ProfilerSlot::vacate();
+}
+
 }  // namespace
 }  // namespace tickline::bridge
 
@@ -144,18 +151,17 @@ EXPORTED void tickline_bridge_set(const tickline_bridge_api* api, unsigned optio
   g_api = api;
   if (g_callback) at::removeCallback(std::exchange(g_callback, at::INVALID_CALLBACK_HANDLE));
   g_options = options;
-  ProfilerSlot::instance()->set(options, options & kMemory);
-  if (!options) return ProfilerSlot::vacate();
-  ProfilerSlot::occupy_if_vacant();
+  update_slot();
+  if (!options) return;
   g_callback = at::addGlobalCallback(at::RecordFunctionCallback(on_begin, on_end)
                                          .needsInputs(options & (kShapes | kFlops | kGraph))
                                          .needsOutputs(options & kGraph));
 }
 
-// torch.profiler refuses to start on a thread whose slot holds an enabled profiler.
+// torch.profiler refuses to start on a thread whose slot is taken.
 EXPORTED void tickline_bridge_lend_slot(int lent) {
-  ProfilerSlot::instance()->set(!lent && g_options, g_options & kMemory);
-  lent ? ProfilerSlot::vacate() : ProfilerSlot::occupy_if_vacant();
+  g_slot_is_lent = lent;
+  update_slot();
 }
 
 // The text is good until the next call.

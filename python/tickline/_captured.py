@@ -39,16 +39,14 @@ def trace_of(profile: Profile, notes: Sequence[Note] = (), keep_args: bool = Tru
 def summary_of(
     profile: Profile, notes: Sequence[Note] = (), raw: bool = False, slice_bytes: int = _SLICE_BYTES
 ) -> Summary:
-    """In bounded memory, unless the profile has device work, allocations, FLOPs or thread times."""
+    """In bounded memory, unless the profile has device work, allocations or thread times."""
     small = sum(capture.bytes for capture in profile.captures) <= slice_bytes
-    options = profile.facts.metadata
     if (
         small
-        or options.get("thread_time")
-        or options.get("with_flops")
+        or profile.facts.metadata.get("thread_time")
         or any(capture.kinds() & _NEED_THE_WHOLE for capture in profile.captures)
     ):
-        return summarize(trace_of(profile, notes, keep_args=bool(options.get("with_flops"))), raw)
+        return summarize(trace_of(profile, notes, keep_args=False), raw)
 
     def slices() -> Iterator[Timeline]:
         decoding = Decoding(profile.captures, keep_args=False)

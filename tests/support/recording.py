@@ -19,6 +19,11 @@ def counts(trace, raw=False):
     return {row.key: row.count for row in tickline.summarize(trace, raw)}
 
 
+def without_collections(found):
+    """Garbage collections come when they please."""
+    return {name: count for name, count in found.items() if not name.startswith("gc generation")}
+
+
 def spans(trace, name=None):
     """Each span as a dict, with its `end_ns`, by start."""
     rows = trace.to_pandas().sort_values("start_ns", kind="stable").to_dict("records")
@@ -45,10 +50,10 @@ def write_script(folder, source, name="program.py"):
     return path
 
 
-def python(*arguments, env=None, check=True, timeout=180, **options):
+def python(*arguments, executable=sys.executable, env=None, check=True, timeout=300, **options):
     """Run a real interpreter. With `check`, it must succeed."""
     result = subprocess.run(
-        [sys.executable, *map(str, arguments)],
+        [executable, *map(str, arguments)],
         capture_output=True,
         text=True,
         timeout=timeout,

@@ -121,7 +121,7 @@ ThreadLog* look_at_thread_slow(PyThreadState* thread) try {
   log = recorder::thread_log();
   if (!log || log->recording_id() != recording) return log;
 
-  if (name) log->recording().name_thread(log->thread(), *name);
+  if (name) log->recording().name_thread(*log, *name);
   if (wants_name) log->naming_attempts = name ? kNamingAttempts : log->naming_attempts + 1;
   if (log->naming_attempts < kNamingAttempts) log->context_version = UINT64_MAX;
   log->switch_to(track.id);

@@ -98,7 +98,9 @@ class SpanCosts:
     def _add_flops(self) -> None:
         if self.timeline.metadata.get("with_flops"):
             numbers, values = classify(self.timeline, "flops", _as_count)
-            self.columns["flops"] = np.array(values, np.int64)[numbers]
+            # Commands read no arguments, and Kineto's files have no such counts.
+            if any(values):
+                self.columns["flops"] = np.array(values, np.int64)[numbers]
 
     def _fold(self) -> None:
         if not len(self.folded):

@@ -9,8 +9,11 @@ from numpy.typing import NDArray
 
 from tickline._analysis.costs import SpanCosts
 from tickline._analysis.operator_inputs import classify
-from tickline._model.columns import Int32s, Mask
+from tickline._model.columns import Int32s, Int64s, Mask, Sparse
 from tickline._model.kinds import Extra, Kind
+from tickline._model.trace import Timeline, rows_labelled
+
+_ENGINE_PREFIX = "autograd::engine::evaluate_function"
 
 
 def nearest(parent: Int32s, members: Mask) -> NDArray[Any]:
@@ -20,6 +23,21 @@ def nearest(parent: Int32s, members: Mask) -> NDArray[Any]:
     while not np.array_equal(further := target[target], target):
         target = further
     return target[:-1]
+
+
+def autograd_engine_rows(timeline: Timeline) -> Int64s:
+    """The engine's spans around backward nodes. Each is followed by its node."""
+    is_engine = np.array([x.name.startswith(_ENGINE_PREFIX) for x in timeline.labels], bool)
+    rows = rows_labelled(timeline.spans, is_engine)
+    return rows[rows + 1 < len(timeline.spans)]
+
+
+def sequence_numbers(timeline: Timeline) -> Int64s:
+    """Autograd's number for each span, or -1. As in torch, the engine's span has its node's."""
+    numbers: Int64s = timeline.spans.extra(Extra.SEQUENCE).dense(len(timeline.spans), -1)
+    engine = autograd_engine_rows(timeline)
+    numbers[engine] = numbers[engine + 1]
+    return numbers
 
 
 class Paths:
@@ -74,19 +92,17 @@ class Stacks(Paths):
         spans = timeline.spans
         super().__init__(costs, timeline.labels_of(Kind.CALL)[spans.label])
         self.of_span: Int32s = np.append(self.ending_at, np.int32(-1))[parent]
-        sequence = spans.extra(Extra.SEQUENCE)
-        if not len(self) or not len(sequence.rows):
+        if not len(self) or Extra.SEQUENCE not in spans.extras:
             return
 
+        sequence = sequence_numbers(timeline)
         is_backward = classify(timeline, "Fwd thread id", bool)[0] > 0
+        is_backward[autograd_engine_rows(timeline)] = True
         node = nearest(parent, is_backward)
-        forward = sequence.where(node[sequence.rows] < 0)
+        forward = np.flatnonzero((sequence >= 0) & (node < 0))
         # Operators that need no gradient carry the next number too; the last with it made the node.
-        order = np.lexsort((-spans.start[forward.rows], forward.values))
-        numbers, last = np.unique(forward.values[order], return_index=True)
+        forward = forward[np.lexsort((-spans.start[forward], sequence[forward]))]
+        numbers, last = np.unique(sequence[forward], return_index=True)
         rows = np.flatnonzero(node >= 0)
-        if len(numbers):
-            wanted = sequence.at(node[rows])
-            position = np.minimum(np.searchsorted(numbers, wanted), len(numbers) - 1)
-            found = numbers[position] == wanted
-            self.of_span[rows[found]] = self.of_span[forward.rows[order[last]][position[found]]]
+        origin = Sparse(numbers, forward[last]).at(sequence[node[rows]])
+        self.of_span[rows[origin >= 0]] = self.of_span[origin[origin >= 0]]

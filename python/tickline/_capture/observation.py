@@ -59,7 +59,7 @@ class Observation:
         if Bridge.loaded:
             details, self.last_tensor_id = Bridge.loaded.take_graph()
             self.details |= details
-        elif "torch" in sys.modules:
+        elif sys.modules.get("torch"):
             warn("without tickline's bridge to torch, an execution trace has no tensors")
 
     def make_way(self) -> None:

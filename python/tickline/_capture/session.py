@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
-import sys
+import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
@@ -13,6 +13,7 @@ from tickline._capture import compiled, facts
 from tickline._capture.children import Children
 from tickline._capture.hooks import Hooks, prepare
 from tickline._capture.settings import Settings
+from tickline._capture.thread_names import name_threads, name_threads_as_they_end
 from tickline._model.errors import StateError, TicklineError, WriteError
 from tickline._recorder import Capture
 
@@ -60,6 +61,7 @@ class Session:
             )
             if self._children:
                 self._children.watch_subprocesses(self._hooks.undo)
+            name_threads_as_they_end(self._hooks.undo)
             self._hooks.install(settings)
         except BaseException:
             self.stop()
@@ -109,15 +111,7 @@ class Session:
             self.publish(metadata=info)
         if compiled.hides_spans:
             self.publish(compiled_spans=True)
-        # A thread may have been renamed, or have recorded only from native code.
-        if threading := sys.modules.get("threading"):
-            self._recording.name_live_threads(
-                {
-                    thread.native_id: thread.name.encode(errors="backslashreplace")
-                    for thread in threading.enumerate()
-                    if getattr(thread, "native_id", None)
-                }
-            )
+        name_threads(self._recording, threading.enumerate())
 
 
 def _start(settings: Settings, children: Children | None) -> _recorder.Recording:

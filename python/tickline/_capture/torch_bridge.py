@@ -49,6 +49,7 @@ class Bridge:
 
     def __init__(self, path: str) -> None:
         self.path = path
+        self.slot_is_lent = False
         self._options = Option(0)
         try:
             # Keeping the GIL, so that one thread at a time calls it.
@@ -61,6 +62,10 @@ class Bridge:
     @property
     def is_attached(self) -> bool:
         return bool(self._options)
+
+    @property
+    def reports_memory(self) -> bool:
+        return Option.MEMORY in self._options
 
     def attach(self, settings: Settings) -> None:
         self._options = Option(
@@ -81,6 +86,7 @@ class Bridge:
         self._library.tickline_bridge_set(_recorder.bridge_api, self._options | graph)
 
     def lend_slot(self, lent: bool) -> None:
+        self.slot_is_lent = lent
         self._library.tickline_bridge_lend_slot(lent)
 
     def take_graph(self) -> tuple[dict[int, Any], int]:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
 from tickline import _recorder
 from tickline._capture.facts import publish_note, warn
-from tickline._capture.patching import wrap_method
 from tickline._capture.settings import Settings
 from tickline._capture.torch_bridge import Bridge
 from tickline._capture.torch_build import BridgeError
@@ -67,31 +67,35 @@ def _bridge_for(torch: Any, settings: Settings) -> Bridge | None:
 def _attach(torch: Any, bridge: Bridge, settings: Settings, undo: ExitStack) -> None:
     # Inductor and AOT autograd only annotate their work while this flag is set.
     set_flag = torch.autograd.profiler._set_is_profiler_enabled
-    lent = False
-
-    # A program under `tickline run` may use torch.profiler itself, and must still be able to.
-    def lend(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        nonlocal lent
-        bridge.lend_slot(lent := True)
-        if settings.profile_memory:
-            message = "allocations are missing from while torch.profiler was running too"
-            publish_note(Note("allocations_missing", 1, message))
-        return original(*args, **kwargs)
-
-    def take_back(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        nonlocal lent
-        try:
-            return original(*args, **kwargs)
-        finally:
-            bridge.lend_slot(lent := False)
-            set_flag(True)
 
     def detach() -> None:
         bridge.detach()
-        set_flag(lent)
+        set_flag(bridge.slot_is_lent)
 
-    wrap_method(undo, "torch.autograd.profiler", "profile._prepare_trace", lend)
-    wrap_method(undo, "torch.autograd.profiler", "profile.__exit__", take_back)
+    _share_slot(torch.autograd.profiler, bridge)
     bridge.attach(settings)
     set_flag(True)
     undo.callback(detach)
+
+
+@functools.cache
+def _share_slot(profiler: Any, bridge: Bridge) -> None:
+    """Lets torch.profiler start on a thread whose slot we hold, or held when another stopped us.
+
+    That can be long after our profile, so this is never undone.
+    """
+    enable, after_stop = profiler._enable_profiler, profiler._run_on_profiler_stop
+
+    def lend_and_enable(*args: Any, **kwargs: Any) -> Any:
+        bridge.lend_slot(True)
+        if bridge.reports_memory:
+            message = "allocations are missing from while torch.profiler was running too"
+            publish_note(Note("allocations_missing", 1, message))
+        return enable(*args, **kwargs)
+
+    def take_back() -> None:
+        after_stop()
+        bridge.lend_slot(False)
+        profiler._set_is_profiler_enabled(bridge.is_attached)
+
+    profiler._enable_profiler, profiler._run_on_profiler_stop = lend_and_enable, take_back

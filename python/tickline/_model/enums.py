@@ -1,6 +1,7 @@
 """torch.profiler's enums, without torch."""
 
 from enum import Enum
+from typing import Any
 
 
 class _TorchEnum(Enum):
@@ -61,3 +62,17 @@ class DeviceType(_TorchEnum):
     IPU = 18
     MTIA = 19
     PrivateUse1 = 20
+
+
+def make_equality_mutual(torch: Any) -> None:
+    """pybind11's enums answer False to any other type, where Python's would let it answer."""
+    for theirs in (torch.profiler.ProfilerActivity, torch.profiler.DeviceType):
+        for operator in ("__eq__", "__ne__"):
+            setattr(theirs, operator, _deferring_to_ours(getattr(theirs, operator)))
+
+
+def _deferring_to_ours(compare: Any) -> Any:
+    def defer(theirs: object, other: object) -> object:
+        return NotImplemented if isinstance(other, _TorchEnum) else compare(theirs, other)
+
+    return defer

@@ -110,6 +110,13 @@ class Cycles:
 
     def snapshot(self) -> Trace:
         """What has been recorded so far, without stopping. Open spans are clipped and marked."""
+        _recorder.mute_calls(True)
+        try:
+            return self._snapshot()
+        finally:
+            _recorder.mute_calls(False)
+
+    def _snapshot(self) -> Trace:
         with self._lock:
             if self._is_running() and self._session:
                 results = Results([*self._accumulated, *self._session.snapshot(self._steps)])

@@ -12,7 +12,7 @@ import numpy as np
 from tickline._analysis.costs import SpanCosts
 from tickline._analysis.operator_inputs import concrete_inputs, input_shapes
 from tickline._analysis.rows import Row
-from tickline._analysis.stacks import Stacks
+from tickline._analysis.stacks import Stacks, sequence_numbers
 from tickline._analysis.summary import Summary, allocation_row, identity_of
 from tickline._analysis.torch_table import TableContext
 from tickline._export import export_chrome_trace
@@ -106,7 +106,7 @@ def list_events(trace: Trace) -> EventList:
     described = zip(
         rows.tolist(),
         args_ids,
-        spans.extra(Extra.SEQUENCE).at(rows).tolist(),
+        sequence_numbers(timeline)[rows].tolist(),
         *(column[rows].tolist() for column in table),
         strict=True,
     )

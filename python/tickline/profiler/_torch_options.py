@@ -7,6 +7,10 @@ import sys
 from typing import Any
 
 from tickline._capture.facts import warn
+from tickline._capture.imports import when_imported
+from tickline._model.enums import make_equality_mutual
+
+when_imported("torch", make_equality_mutual)
 
 # The fields of torch's _ExperimentalConfig, which shows them only as it is pickled.
 _EXPERIMENTAL_FIELDS = (

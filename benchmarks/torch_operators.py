@@ -1,0 +1,82 @@
+"""Time added to a tiny operator, and from stop to a table, beside torch.profiler."""
+
+import contextlib
+import time
+from functools import partial
+
+import torch
+
+import tickline
+from harness import in_fresh_process, interleave
+
+OPERATORS = 100_000
+PROFILERS = {"tickline": tickline.profiler, "torch": torch.profiler}
+EVERY_OPTION = ("record_shapes", "profile_memory", "with_stack", "with_flops", "with_modules")
+
+
+def per_operator(profiler, operator):
+    x, y = torch.ones(1), torch.ones(1)
+    with profiler():
+        operator(x, y)
+        began = time.perf_counter_ns()
+        for _ in range(OPERATORS):
+            operator(x, y)
+        return (time.perf_counter_ns() - began) / OPERATORS
+
+
+def measure_added(report, replicates, option):
+    # add_ allocates nothing, so memory is also measured with an operator that does.
+    operators = {"x.add_(y)": torch.Tensor.add_}
+    if option == "profile_memory":
+        operators["x.add(y)"] = torch.Tensor.add
+    for name, operator in operators.items():
+        profilers = {
+            side: partial(module.profile, **({option: True} if option else {}))
+            for side, module in PROFILERS.items()
+        }
+        profilers["none"] = contextlib.nullcontext
+        cost = interleave(
+            {s: partial(per_operator, p, operator) for s, p in profilers.items()}, replicates
+        )
+        work = f"added to {name}" + (f", {option}" if option else "")
+        for side in PROFILERS:
+            report.figure(f"{side}: {work}", cost[side] - cost["none"], "ns")
+        ratio = (cost["tickline"] - cost["none"]) / (cost["torch"] - cost["none"])
+        report.at_most(f"{work}, against torch.profiler", ratio, 1 / 2 if option else 1 / 3)
+
+
+def stop_and_table(side, options):
+    torch.manual_seed(0)
+    layer = torch.nn.TransformerEncoderLayer(32, 4, 64, batch_first=True)
+    model = torch.nn.TransformerEncoder(layer, 4)
+    optimizer, batch = torch.optim.AdamW(model.parameters()), torch.randn(2, 10, 32)
+
+    def step():
+        model(batch).square().mean().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    step()
+    with PROFILERS[side].profile(**dict.fromkeys(options, True)) as profile:
+        for _ in range(24):
+            step()
+        began = time.perf_counter()
+    rows = profile.key_averages()
+    rows.table(sort_by="self_cpu_time_total")
+    seconds = time.perf_counter() - began
+    operators = sum(row.count for row in rows if "::" in row.key)
+    assert operators >= 100_000, operators
+    return {"seconds": seconds, "operators": operators}
+
+
+def measure_tables(report, replicates):
+    for options, work, bound in (((), "", 100), (EVERY_OPTION, ", every option on", 30)):
+        result = interleave(
+            {side: partial(in_fresh_process, stop_and_table, side, options) for side in PROFILERS},
+            replicates,
+        )
+        for side, figures in result.items():
+            events = f"{figures['operators']:,.0f} operators{work}"
+            report.figure(f"{side}: stop plus table, {events}", figures["seconds"] * 1e3, "ms")
+        ratio = result["torch"]["seconds"] / result["tickline"]["seconds"]
+        report.at_least(f"stop plus table, faster than torch.profiler{work}", ratio, bound)
