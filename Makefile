@@ -6,6 +6,8 @@ WERROR ?= OFF
 
 BIN := $(abspath $(VENV))/bin
 BUILD := build/$(notdir $(VENV))
+# Other tools that read our files. They need an older pandas, so they live apart.
+READERS := $(abspath $(VENV))-readers
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 SOURCES := pyproject.toml CMakeLists.txt $(shell find cmake csrc python -type f ! -name '*.pyc')
 CPP_FILES := $(shell find csrc tests benchmarks -name '*.cpp' -o -name '*.c' -o -name '*.h')
@@ -19,7 +21,9 @@ demo: $(VENV)/installed
 test: test-cpp
 	$(BIN)/pytest
 
-test-all: test-cpp test-sanitizers $(VENV)/has-peers
+test-all: test-cpp test-sanitizers $(VENV)/has-peers $(READERS)/installed
+	TICKLINE_TEST_HTA_PYTHON=$(READERS)/bin/python \
+	TICKLINE_TEST_CHAKRA=$(READERS)/bin/chakra_converter \
 	$(BIN)/pytest --no-skips --benchmark-disable tests benchmarks/test_benchmarks.py
 
 # $(call cpp_tests,FOLDER,SANITIZERS)
@@ -48,12 +52,15 @@ lint: $(VENV)/has-lint
 	PYTHONPATH=python $(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run --Werror $(CPP_FILES)
 
-bench: $(VENV)/has-peers
+bench: $(VENV)/has-peers $(READERS)/installed
 	$(BIN)/python benchmarks/overhead.py
+	$(BIN)/python benchmarks/overhead.py --calls --torch --profile-memory --record-shapes
 	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/programs.py
+	$(BIN)/python benchmarks/reading.py --hta-python $(READERS)/bin/python
 
 clean:
-	rm -rf build $(VENV)
+	rm -rf build $(VENV) $(READERS)
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
@@ -64,5 +71,12 @@ $(VENV)/installed: $(SOURCES) | $(VENV)/pyvenv.cfg
 
 # The packages of one of pyproject.toml's extras, without building tickline again.
 $(VENV)/has-%: pyproject.toml $(VENV)/installed
-	$(PIP) 'tickline[$*]'
+	$(PIP) 'tickline[$*]' $(if $(filter test,$*),coverage)
+	@touch $@
+
+# Without their own dependencies, which include all of JupyterLab.
+$(READERS)/installed:
+	$(PYTHON) -m venv $(READERS)
+	$(READERS)/bin/pip install --quiet 'pandas==2.1.*' graphviz networkx plotly protobuf psutil pydot
+	$(READERS)/bin/pip install --quiet --no-deps HolisticTraceAnalysis==0.5.0 mlc-chakra==1.0.0
 	@touch $@

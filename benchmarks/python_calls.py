@@ -36,7 +36,7 @@ def viztracer():
 def trace0():
     import trace0
 
-    with tempfile.TemporaryDirectory() as folder, trace0.Tracer(f"{folder}/trace.pb"):
+    with tempfile.TemporaryDirectory() as folder, trace0.Tracer(f"{folder}/trace.pb", "protobuf"):
         yield
 
 

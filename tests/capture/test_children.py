@@ -17,7 +17,7 @@ PRELUDE = """
             return os.getpid()
 
     def start_grandchild(method):
-        child = multiprocessing.get_context(method).Process(target=work, args=("grandchild",), name="Last")
+        child = multiprocessing.get_context(method).Process(None, work, "Last", ["grandchild"])
         child.start()
         child.join()
 

@@ -49,7 +49,8 @@ def test_without_torch_a_spans_arguments_are_its_inputs(tmp_path):
         sys.modules["torch"] = None
         import tickline
         tickline.ExecutionTraceObserver().register_callback("graph.json").start()
-        with tickline.span("fit", rate=1e-9, loss=math.nan, sizes=[1, 2], name='"', on=True, no=None):
+        numbers = {"rate": 1e-9, "loss": math.nan, "sizes": [1, 2]}
+        with tickline.span("fit", **numbers, name='"', on=True, no=None):
             pass
     """
     assert run_script(tmp_path, source).stderr == ""

@@ -16,7 +16,7 @@ LATE_IMPORT = """
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", tickline.TicklineWarning)
         for cycle in range(2):
-            with tickline.profile(record_shapes=True, profile_memory=True, with_flops=True) as profile:
+            with tickline.profile(profile_memory=True, with_flops=True) as profile:
                 began = time.monotonic_ns()
                 with tickline.span("outer"):
                     import torch

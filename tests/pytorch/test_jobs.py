@@ -47,11 +47,11 @@ LOADER = """
                 return torch.ones(1) * index
 
     if __name__ == "__main__":
-        method, started_early = sys.argv[1], sys.argv[2] == "True"
+        method, early = sys.argv[1], sys.argv[2] == "True"
         loader = torch.utils.data.DataLoader(
-            Slow(), 2, num_workers=2, multiprocessing_context=method, persistent_workers=started_early
+            Slow(), 2, num_workers=2, multiprocessing_context=method, persistent_workers=early
         )
-        if started_early:
+        if early:
             list(loader)
         with tickline.profile(calls="own") as profile, tickline.span("parent"):
             for batch in loader:
@@ -87,7 +87,8 @@ def test_loader_workers_are_in_the_trace_and_the_wait_is_put_down_to_them(
     assert {span["pid"] for span in spans(trace, "aten::mul")} == workers
     steps = tickline.steps(trace).steps
     assert sum(step.data_wait_ns for step in steps) > 200_000_000
-    assert "data" in str(tickline.steps(trace))
+    if started_early:  # otherwise starting the workers takes its share
+        assert "Most time went to data wait" in str(tickline.steps(trace))
     assert not list(scratch.glob("tickline-*"))
 
 

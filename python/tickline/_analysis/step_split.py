@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
@@ -70,16 +71,17 @@ class StepReport(Result):
         return [Grid("Steps", ["Step", "Total", *parts], rows), self._verdict()]
 
     def _verdict(self) -> str:
-        def share(key: str) -> str:
-            return format_share(sum(getattr(step, key) for step in self.steps), whole)
-
-        whole = sum(step.total_ns for step in self.steps)
-        if not whole:
-            return ""
-        return (
-            f"A device was busy for {share('device_ns')} of the time. The rest went to waiting "
-            f"for data ({share('data_wait_ns')}) and to the host ({share('host_ns')})."
+        causes = {"device_ns": "device work", "data_wait_ns": "data wait", "host_ns": "host work"}
+        totals = Counter(
+            {cause: sum(getattr(s, key) for s in self.steps) for key, cause in causes.items()}
         )
+        shares = [
+            f"{cause} ({format_share(time, totals.total())})"
+            for cause, time in (+totals).most_common()
+        ]
+        if not shares:
+            return ""
+        return f"Most time went to {', then '.join(shares)}."
 
 
 def steps(trace: Trace) -> StepReport:
