@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/json_text.h"
+
 namespace tickline {
 namespace {
 
@@ -22,9 +24,11 @@ size_t values_needed(Op op) {
       return 6;
     case Op::kHostWork:
       return 5;
+    case Op::kAllocation:
+    case Op::kPastAllocation:
+      return 4;
     case Op::kBeginTask:
     case Op::kBeginById:
-    case Op::kAllocation:
       return 2;
     case Op::kBase:
     case Op::kBegin:
@@ -35,6 +39,21 @@ size_t values_needed(Op op) {
   }
 }
 
+int64_t allocation_device(std::span<const int64_t> values) {
+  bool on_host = (values[3] >> 8 & 0xFF) == 0;
+  return on_host ? -1 : std::max<int64_t>(static_cast<int8_t>(values[3]), 0);
+}
+
+// Under Kineto's keys. The size, and an accelerator's index, are columns of their own.
+std::string allocation_args(std::span<const int64_t> values) {
+  std::string text = allocation_device(values) < 0 ? "\"Device Id\":-1," : "";
+  json::append_integer(text += "\"Device Type\":", values[3] >> 8 & 0xFF);
+  json::append_integer(text += ",\"Addr\":", values[1]);
+  json::append_integer(text += ",\"Total Allocated\":", values[2]);
+  json::append_integer(text += ",\"Total Reserved\":", values[3] >> 16);
+  return text;
+}
+
 }  // namespace
 
 Decoder::Decoder(std::vector<std::shared_ptr<const Capture>> captures, Timebase timebase,
@@ -43,6 +62,7 @@ Decoder::Decoder(std::vector<std::shared_ptr<const Capture>> captures, Timebase 
 
 Slice Decoder::next(uint64_t max_bytes) {
   slice_ = {};
+  args_by_name_.clear();
   uint64_t total = 0;
   for (const auto& capture : captures_) total += capture->bytes();
   // Only address space, until it is written: a span takes at least two words.
@@ -67,6 +87,7 @@ Slice Decoder::next(uint64_t max_bytes) {
 void Decoder::begin_capture() {
   catalog_.emplace(capture());
   label_by_name_.assign(kFirstName + catalog_->names.size(), kNone);
+  args_by_name_.clear();
   ends_elsewhere_.clear();
   track_by_thread_.clear();
   thread_by_tid_.clear();
@@ -90,7 +111,7 @@ void Decoder::survey() {
     auto words = capture().read(at, buffer_).value_or(std::span<const Word>());
     for_each_record(words, [&](const Word* slot, Word head) {
       Tag tag = tag_of(head);
-      if (tag > Tag::kMark && tag != Tag::kLong) return;
+      if (tag == Tag::kTrack || tag == Tag::kThreadTime) return;
       Ticks ticks = tag == Tag::kLong ? slot[1] : base + offset_of(head);
       last = std::max(last, ticks);
       if (tag != Tag::kLong) return;
@@ -123,14 +144,14 @@ void Decoder::decode_block() {
     if (tag_of(head) == Tag::kLong) [[unlikely]] {
       decode_long(LongRecord::read(slot, head), slot[1]);
     } else {
-      decode_short(head);
+      decode_short(slot, head);
     }
   });
   bool cut_short = end < words->size() && published(&(*words)[end]) != 0;
   counts_.damaged_records += cut_short && !capture().blocks()[block_ - 1].in_memory;
 }
 
-[[gnu::always_inline]] inline void Decoder::decode_short(Word head) {
+[[gnu::always_inline]] inline void Decoder::decode_short(const Word* slot, Word head) {
   Tag tag = tag_of(head);
   if (tag == Tag::kTrack) return switch_track(static_cast<TrackId>(value_of(head)));
   if (tag == Tag::kThreadTime) {
@@ -151,6 +172,8 @@ void Decoder::decode_block() {
     ++counts_.damaged_records;
   } else if (tag == Tag::kBegin) {
     open(name, label, advance_to(ticks), kNone);
+  } else if (tag == Tag::kBeginOperator) {
+    set_operator_details(open(name, label, advance_to(ticks), kNone), slot[1]);
   } else if (tag == Tag::kMark) {
     slice_.marks.add(advance_to(ticks), 0, label, current_track());
   } else {
@@ -161,7 +184,7 @@ void Decoder::decode_block() {
 void Decoder::decode_long(const LongRecord& record, Ticks ticks) {
   if (record.op == Op::kBase) base_ = ticks;
   if (record.op == Op::kBase || record.op == Op::kEndElsewhere || ticks > cutoff_) return;
-  if (record.op > Op::kTrackName || record.values.size() < values_needed(record.op)) {
+  if (record.op > Op::kPastAllocation || record.values.size() < values_needed(record.op)) {
     ++counts_.damaged_records;
   } else if (record.op == Op::kTrackName) {
     OpenTrack& track = open_[static_cast<TrackId>(record.values[0])];
@@ -206,19 +229,30 @@ void Decoder::decode_begin(const LongRecord& record, int32_t label, int64_t time
   }
 }
 
+void Decoder::set_operator_details(size_t row, Word details) {
+  if (Word sequence = details >> 24) slice_.spans.set(Extra::kSequence, row, sequence - 1);
+  NameId name = details & kLastName;
+  if (!keep_args_ || name == kNoName) return;
+  if (name < kFirstName || name >= label_by_name_.size()) return void(++counts_.damaged_records);
+  auto [args, is_new] = args_by_name_.try_emplace(name);
+  if (is_new) args->second = slice_.args.intern(catalog_->names[name - kFirstName].text);
+  slice_.spans.set(Extra::kArgs, row, args->second);
+}
+
 void Decoder::decode_mark(const LongRecord& record, int32_t label, int64_t time) {
   EventColumns& marks = slice_.marks;
   auto values = record.values;
-  size_t row = record.op == Op::kAllocation && values.size() == 4
-                   ? marks.add(nanoseconds(values[2]), 0, label, track_of_tid(values[3]))
-                   : marks.add(time, 0, label, current_track());
-  set_args(marks, row, record.text);
-  if (record.op == Op::kCounter) marks.set(Extra::kValue, row, record.values[0]);
-  if (record.op == Op::kEnqueue) marks.set(Extra::kCorrelation, row, record.values[0]);
-  if (record.op == Op::kAllocation) {
-    marks.set(Extra::kBytes, row, record.values[0]);
-    if (record.values[1] >= 0) marks.set(Extra::kDevice, row, record.values[1]);
-  }
+  bool is_past = record.op == Op::kPastAllocation;
+  size_t row = is_past ? marks.add(nanoseconds(values[2]), 0, label, track_of_tid(values[3]))
+                       : marks.add(time, 0, label, current_track());
+  if (record.op == Op::kCounter) marks.set(Extra::kValue, row, values[0]);
+  if (record.op == Op::kEnqueue) marks.set(Extra::kCorrelation, row, values[0]);
+  if (record.op != Op::kAllocation && !is_past) return set_args(marks, row, record.text);
+
+  marks.set(Extra::kBytes, row, values[0]);
+  int64_t device = is_past ? values[1] : allocation_device(values);
+  if (device >= 0) marks.set(Extra::kDevice, row, device);
+  if (keep_args_ && !is_past) set_args(marks, row, allocation_args(values));
 }
 
 // Written after the fact, by whichever thread took it from CUPTI or from torch's profiler.

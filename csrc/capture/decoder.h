@@ -88,7 +88,8 @@ class Decoder {
   void suspend_open_spans();
   void resume_open_spans();
 
-  void decode_short(Word head);
+  void decode_short(const Word* slot, Word head);
+  void set_operator_details(size_t row, Word details);
   void decode_long(const LongRecord& record, Ticks ticks);
   void decode_begin(const LongRecord& record, int32_t label, int64_t time);
   void decode_mark(const LongRecord& record, int32_t label, int64_t time);
@@ -127,6 +128,7 @@ class Decoder {
   Ticks cutoff_ = 0;
   int64_t end_time_ = 0;  // where spans that never end are clipped
   std::vector<int32_t> label_by_name_;
+  std::unordered_map<NameId, int32_t> args_by_name_;  // in the current slice
   std::unordered_map<int64_t, Ticks> ends_elsewhere_;
   std::map<uint32_t, int32_t> track_by_thread_;
   std::map<uint32_t, uint32_t> thread_by_tid_;

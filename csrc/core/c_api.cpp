@@ -111,12 +111,24 @@ void counter(tickline_name* name, double value) {
   }
 }
 
-tickline_span begin_operator(tickline_text name, tickline_text args, int64_t sequence) {
+[[gnu::always_inline]] inline NameId id_of(ThreadLog& log, tickline_kept* kept, Kind kind) {
+  NameId id = log.cached_name(kept->site);
+  return id != kNoName ? id : log.cache_name_slow(kept->site, kind, view(kept->text));
+}
+
+tickline_span begin_operator(tickline_kept* name, tickline_kept* args, int recur,
+                             int64_t sequence) {
   ThreadLog* log = current_log();
   if (!log) return 0;
-  NameId id = log->name(Kind::kOperator, view(name));
-  if (args.size == 0 && sequence < 0) return begin_named(*log, id);
-  log->put(Op::kBegin, id, {sequence}, view(args));
+  NameId id = id_of(*log, name, Kind::kOperator);
+  NameId arguments = args && recur ? id_of(*log, args, Kind::kArguments) : kNoName;
+  if (args && arguments < kFirstName) {
+    log->put(Op::kBegin, id, {sequence}, view(args->text));
+  } else if (args || sequence >= 0) {
+    log->begin_operator(id, arguments, sequence);
+  } else {
+    log->put(Tag::kBegin, id);
+  }
   return token(*log, id);
 }
 
@@ -128,11 +140,13 @@ tickline_async_span begin_scope(tickline_text name, tickline_text args, int64_t 
   return begin_by_id(*log, id, sequence, view(args));
 }
 
-void allocation(tickline_text name, int64_t bytes, int64_t device, tickline_text args) {
-  if (ThreadLog* log = current_log()) {
-    log->put(Op::kAllocation, log->name(Kind::kAllocation, view(name)), {bytes, device},
-             view(args));
-  }
+void allocation(tickline_name* name, const tickline_allocation* what) {
+  ThreadLog* log = current_log();
+  if (!log) return;
+  int64_t last = what->total_reserved << 16 | what->device_type << 8 |
+                 static_cast<uint8_t>(what->device_index);
+  log->put(Op::kAllocation, id_of(*log, name, Kind::kAllocation),
+           {what->bytes, what->address, what->total_allocated, last});
 }
 
 char* copy_out(char* out, const std::string& text) { return out + text.copy(out, text.size()); }

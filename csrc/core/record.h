@@ -37,6 +37,7 @@ enum class Kind : uint8_t {
   kEnqueue = 34,
   kStep = 35,
   kAllocation = 36,
+  kArguments = 62,  // of no event: a set of arguments that recurs, stored as names are
 };
 
 inline constexpr NameId kNoName = 0;      // on an end whose begin this recording never saw
@@ -48,12 +49,13 @@ constexpr NameId stand_in_name(Kind kind) { return static_cast<NameId>(kind) + 1
 
 // The low four bits of a record's first word. None is 0, so unwritten memory ends a block.
 enum class Tag : uint8_t {
-  kBegin = 1,       // [ticks since the base: 36][name: 24][tag]
-  kEnd = 2,         // likewise; closes the track's latest open span of that name
-  kMark = 3,        // likewise
-  kTrack = 4,       // [track: 60][tag]: where the records that follow belong
-  kThreadTime = 5,  // [nanoseconds: 60][tag]: for the next record
-  kLong = 15,       // [text bytes: 28][values: 3][op: 5][name: 24][tag], ticks, values, text
+  kBegin = 1,          // [ticks since the base: 36][name: 24][tag]
+  kEnd = 2,            // likewise; closes the track's latest open span of that name
+  kMark = 3,           // likewise
+  kTrack = 4,          // [track: 60][tag]: where the records that follow belong
+  kThreadTime = 5,     // [nanoseconds: 60][tag]: for the next record
+  kBeginOperator = 6,  // as kBegin, then [sequence number + 1: 40][arguments or 0: 24]
+  kLong = 15,          // [text bytes: 28][values: 3][op: 5][name: 24][tag], ticks, values, text
 };
 
 // What a long record says. Values are in brackets; the text is a JSON object's members.
@@ -66,12 +68,13 @@ enum class Op : uint8_t {
   kEndById = 5,       // [id], on the track where it began
   kEndElsewhere = 6,  // [id]
   kMark = 7,
-  kCounter = 8,      // [bits of a double]
-  kEnqueue = 9,      // [ticket]
-  kAllocation = 10,  // [bytes, device], then [ticks, tid] if it is reported after the fact
-  kHostWork = 11,    // [start, end, correlation or -1, tid, sequence number], after the fact
-  kDeviceWork = 12,  // [start, end, correlation, device, stream, bytes]
-  kTrackName = 13,   // [track]; the text is the name
+  kCounter = 8,          // [bits of a double]
+  kEnqueue = 9,          // [ticket]
+  kAllocation = 10,      // [bytes, address, total allocated, [total reserved: 48][device: 16]]
+  kHostWork = 11,        // [start, end, correlation or -1, tid, sequence number], after the fact
+  kDeviceWork = 12,      // [start, end, correlation, device, stream, bytes]
+  kTrackName = 13,       // [track]; the text is the name
+  kPastAllocation = 14,  // [bytes, device or -1, ticks, tid], after the fact
   // Only in the catalog, which is never overwritten:
   kName = 24,        // [kind]; the text is the name
   kThreadName = 25,  // [thread]; the text is the name
@@ -97,7 +100,8 @@ constexpr size_t value_count_of(Word head) { return head >> 33 & 7; }
 constexpr size_t text_bytes_of(Word head) { return head >> 36; }
 
 constexpr size_t words_of(Word head) {
-  return tag_of(head) == Tag::kLong ? 2 + value_count_of(head) + (text_bytes_of(head) + 7) / 8 : 1;
+  if (tag_of(head) != Tag::kLong) return tag_of(head) == Tag::kBeginOperator ? 2 : 1;
+  return 2 + value_count_of(head) + (text_bytes_of(head) + 7) / 8;
 }
 
 // A record exists from the moment that its first word is stored, which is after the rest. A reader
@@ -147,14 +151,14 @@ size_t for_each_record(std::span<const Word> words, Visit visit) {
 enum class Role { kOpens, kOpensById, kCloses, kClosesById, kWholeSpan, kMark, kBookkeeping };
 
 constexpr Role role_of(Tag tag, Op op) {
-  if (tag == Tag::kBegin) return Role::kOpens;
+  if (tag == Tag::kBegin || tag == Tag::kBeginOperator) return Role::kOpens;
   if (tag == Tag::kEnd) return Role::kCloses;
   if (tag == Tag::kMark) return Role::kMark;
   if (tag != Tag::kLong) return Role::kBookkeeping;
   if (op >= Op::kBegin && op <= Op::kBeginTask) return Role::kOpens;
   if (op == Op::kBeginById) return Role::kOpensById;
   if (op == Op::kEndById || op == Op::kEndElsewhere) return Role::kClosesById;
-  if (op >= Op::kMark && op <= Op::kAllocation) return Role::kMark;
+  if ((op >= Op::kMark && op <= Op::kAllocation) || op == Op::kPastAllocation) return Role::kMark;
   return op == Op::kHostWork || op == Op::kDeviceWork ? Role::kWholeSpan : Role::kBookkeeping;
 }
 

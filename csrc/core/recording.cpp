@@ -113,6 +113,9 @@ NameId Recording::intern(Kind kind, std::string_view text) noexcept try {
   Names& names = names_[kind];
   if (auto known = names.find(text); known != names.end()) return known->second;
   if (next_name_ > kLastName || text.size() > kMaxTextBytes) return stand_in_name(kind);
+  // Arguments can also go in the log, so they leave most of the room to real names.
+  bool crowded = catalog_bytes_ > options_.max_bytes / 8 || next_name_ > kLastName / 4;
+  if (kind == Kind::kArguments && crowded) return stand_in_name(kind);
   int64_t values[] = {static_cast<int64_t>(kind)};
   if (!catalog({Op::kName, next_name_, values, text}, text.size() + kBytesPerName)) {
     // From now on no name is added, so that a span's end gets the same answer as its begin.

@@ -12,7 +12,6 @@ namespace {
 // What may have to precede a record: a base (two words), a track and a thread time.
 constexpr size_t kPreambleWords = 4;
 
-// Covers the operators of a large model with few collisions (benchmarks/overhead.py --torch).
 // The cache only grows to this as it misses, since most threads use few names.
 constexpr size_t kMostRecentNames = 4096;
 
@@ -76,6 +75,7 @@ bool ThreadLog::prepare(Role role, NameId name, size_t words, Ticks& now) noexce
   }
   if (timed) {
     if (!closes(role)) thread_time = clock::nanoseconds(CLOCK_THREAD_CPUTIME_ID);
+    if (track_ != 0) thread_time = std::max<int64_t>(thread_time - task_time_offset, 0);
     publish(queue_.claim_unsafe(1), value_record(Tag::kThreadTime, thread_time));
   }
   bool careful = recording_->options().thread_time || recording_->paused() || out_of_room_;

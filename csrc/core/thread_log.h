@@ -49,6 +49,17 @@ class ThreadLog {
     }
   }
 
+  [[gnu::always_inline]] void begin_operator(NameId name, NameId arguments,
+                                             int64_t sequence) noexcept {
+    Ticks now = clock::now();
+    bool ready = now - base_ < window_ && queue_.room() >= 2;
+    if (ready || prepare(Role::kOpens, name, 2, now)) [[likely]] {
+      Word* slot = queue_.claim_unsafe(2);
+      slot[1] = static_cast<Word>(sequence + 1) << 24 | arguments;
+      publish(slot, short_record(Tag::kBeginOperator, name, now - base_));
+    }
+  }
+
   // Returns whether the record was stored.
   bool put(Op op, NameId name, std::initializer_list<int64_t> values,
            std::string_view text = {}) noexcept;
@@ -90,6 +101,7 @@ class ThreadLog {
   };
   std::vector<TaskHint> task_hints;
   uint32_t naming_attempts = 0;
+  int64_t task_time_offset = 0;  // the thread's time on the CPU, less the current task's
 
  private:
   friend class Recording;

@@ -10,16 +10,29 @@ typedef struct tickline_text {
   size_t size;
 } tickline_text;
 
+/* Text that the caller keeps, and may use again. `site` starts at 0 and is the recorder's. */
+typedef struct tickline_kept {
+  tickline_text text;
+  uint64_t site;
+} tickline_kept;
+
+typedef struct tickline_allocation {
+  int64_t bytes, address, total_allocated, total_reserved;
+  uint8_t device_type; /* 0 for the host */
+  int8_t device_index;
+} tickline_allocation;
+
 /* `args` is the inside of a JSON object, and `sequence` is autograd's number or -1. */
 typedef struct tickline_bridge_api {
   const tickline_api* base;
-  tickline_span (*begin_operator)(tickline_text name, tickline_text args, int64_t sequence);
+  /* `args` may be null. If they `recur`, they are stored once for the whole recording. */
+  tickline_span (*begin_operator)(tickline_kept* name, tickline_kept* args, int recur,
+                                  int64_t sequence);
   tickline_async_span (*begin_scope)(tickline_text name, tickline_text args, int64_t sequence,
                                      int is_user_scope);
   /* As end_async, for work that went on after its caller returned, whichever thread ends it. */
   void (*end_detached)(tickline_async_span span);
-  /* `device` is -1 for the host's memory. */
-  void (*allocation)(tickline_text name, int64_t bytes, int64_t device, tickline_text args);
+  void (*allocation)(tickline_name* name, const tickline_allocation* allocation);
   /* Each of these writes at most 6 * size + 32 bytes of JSON, and returns the new end. */
   char* (*write_string)(char* out, tickline_text text);
   char* (*write_real)(char* out, double value);

@@ -11,6 +11,7 @@
 #include "execution_graph.h"
 #include "inputs.h"
 #include "profiler_slot.h"
+#include "thread_state.h"
 
 namespace tickline::bridge {
 namespace {
@@ -25,52 +26,19 @@ enum Option : unsigned {
   kGraph = 32
 };
 
+constexpr unsigned kNeedInputs = kShapes | kFlops | kGraph;
+
 std::atomic<unsigned> g_options{0};
 std::atomic<bool> g_slot_is_lent{false};
 at::CallbackHandle g_callback = at::INVALID_CALLBACK_HANDLE;
 ExecutionGraph& g_graph = *new ExecutionGraph;  // never destroyed, since threads outlive main()
 
-// An operator in progress.
-struct Open final : at::ObserverContext {
-  // Finished ones are kept for reuse, which saves a malloc and a free per operator.
-  struct Spare {
-    Spare* next;
-  };
-
-  struct Spares {
-    ~Spares() {
-      while (first) ::operator delete(std::exchange(first, first->next));
-      count = kMostSpares;
-    }
-    Spare* first = nullptr;
-    int count = 0;
-  };
-
-  static constexpr int kMostSpares = 64;
-  static thread_local Spares t_spares;
-
-  static void* operator new(size_t bytes) {
-    Spares& spares = t_spares;
-    if (!spares.first) return ::operator new(bytes);
-    --spares.count;
-    return std::exchange(spares.first, spares.first->next);
-  }
-
-  static void operator delete(void* memory) {
-    Spares& spares = t_spares;
-    if (spares.count >= kMostSpares) return ::operator delete(memory);
-    ++spares.count;
-    spares.first = new (memory) Spare{spares.first};
-  }
-
-  // A scope may end on any thread, so it has an id. An operator names the thread that must end it.
-  const void* thread = nullptr;
-  tickline_span span = 0;
+// Only for a scope, which may end on any thread, and for a node of the execution graph.
+struct Context final : at::ObserverContext {
+  bool is_scope = false;
   tickline_async_span scope{};
-  std::unique_ptr<std::string> graph_line;
+  std::string graph_line;
 };
-
-thread_local Open::Spares Open::t_spares;
 
 void write_flops(JsonBuffer& out, const at::RecordFunction& function) {
   auto sizes = torch::profiler::impl::saveExtraArgs(function);
@@ -78,58 +46,90 @@ void write_flops(JsonBuffer& out, const at::RecordFunction& function) {
   out.next().raw("\"flops\":").integer(torch::profiler::impl::computeFlops(function.name(), sizes));
 }
 
-[[gnu::noinline]] std::string_view describe(const at::RecordFunction& function, unsigned options,
-                                            Open& open) try {
-  // Asking a tensor subclass for its sizes can run more operators, which come back here.
-  thread_local JsonBuffer t_buffer;
-  JsonBuffer out = std::move(t_buffer);
-  out.clear();
-  if (function.needsInputs()) {
-    if (options & kShapes && !function.inputs().empty()) write_inputs(out, function.inputs());
-    if (options & kFlops) write_flops(out, function);
-    if (options & kGraph) {
-      static std::atomic<int64_t> last_id{0};
-      int64_t id = ++last_id;
-      open.graph_line = std::make_unique<std::string>(g_graph.begin(function, id));
-      out.next().raw("\"Record function id\":").integer(id);
-    }
+[[gnu::noinline]] std::string describe(const at::RecordFunction& function, unsigned options,
+                                       Context* context) try {
+  JsonBuffer out;
+  if (options & kShapes && !function.inputs().empty()) write_inputs(out, function.inputs());
+  if (options & kFlops) write_flops(out, function);
+  if (options & kGraph) {
+    static std::atomic<int64_t> last_id{0};
+    int64_t id = ++last_id;
+    context->graph_line = g_graph.begin(function, id);
+    out.next().raw("\"Record function id\":").integer(id);
   }
   if (options & kOverloads) out.next().raw("\"Overload Name\":").string(function.overload_name());
   if (uint64_t thread = function.forwardThreadId())
     out.next().raw("\"Fwd thread id\":").integer(thread);
-  return (t_buffer = std::move(out)).view();
+  return std::string(out.view());
 } catch (const std::exception&) {
   return {};
 }
 
+[[gnu::noinline]] std::unique_ptr<Context> begin_with_context(const at::RecordFunction& function,
+                                                              unsigned options) {
+  auto context = std::make_unique<Context>();
+  std::string args = describe(function, options, context.get());
+  bool is_user_scope = function.scope() == at::RecordScope::USER_SCOPE;
+  context->is_scope = is_user_scope || function.isAsync();
+  if (context->is_scope) {
+    context->scope = g_api->begin_scope(text_of(function.name()), text_of(args), function.seqNr(),
+                                        is_user_scope);
+  } else if (ThreadState* thread = ThreadState::get()) {
+    tickline_kept kept{text_of(args)};
+    thread->push(function,
+                 g_api->begin_operator(thread->name_of(function), &kept, false, function.seqNr()));
+  }
+  return context;
+}
+
+// Writing out an operator's inputs costs more than running it, so each distinct set is written
+// once.
+[[gnu::noinline]] tickline_span begin_described(const at::RecordFunction& function,
+                                                unsigned options, ThreadState& thread) {
+  Signature signature;
+  signature.add(options);
+  signature.add(function.forwardThreadId());
+  // These depend on which operator it is. Otherwise, operators can share their arguments.
+  if (options & kFlops) signature.add_text(function.name());
+  if (options & kOverloads) signature.add_text(function.overload_name());
+  if (options & kShapes) signature.add_inputs(function.inputs());
+
+  tickline_kept* args = thread.known_arguments(signature);
+  bool recur = args;
+  // Asking a tensor subclass for its sizes can run more operators, so look nothing up before this.
+  if (!recur) args = thread.remember_arguments(signature, describe(function, options, nullptr));
+  return g_api->begin_operator(thread.name_of(function), args->text.size ? args : nullptr, recur,
+                               function.seqNr());
+}
+
 std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction& function) {
   unsigned options = g_options.load(std::memory_order_relaxed);
+  // This operator began as the options were changing.
+  if (options & kNeedInputs && !function.needsInputs()) options &= ~kNeedInputs;
   if (options & kMemory && !g_slot_is_lent) ProfilerSlot::occupy_if_vacant();
-  auto open = std::make_unique<Open>();
-  bool has_more = options & ~(kOn | kMemory) || function.forwardThreadId();
-  tickline_text args = text_of(has_more ? describe(function, options, *open) : "");
-  tickline_text name = text_of(function.name());
-  bool is_user_scope = function.scope() == at::RecordScope::USER_SCOPE;
-  if (is_user_scope || function.isAsync()) {
-    open->scope = g_api->begin_scope(name, args, function.seqNr(), is_user_scope);
-  } else {
-    open->thread = &Open::t_spares;
-    open->span = g_api->begin_operator(name, args, function.seqNr());
+  bool is_scope = function.scope() == at::RecordScope::USER_SCOPE || function.isAsync();
+  if (is_scope || options & kGraph) [[unlikely]] {
+    return begin_with_context(function, options);
   }
-  return open;
+  if (ThreadState* thread = ThreadState::get()) [[likely]] {
+    bool has_more = options & ~(kOn | kMemory) || function.forwardThreadId();
+    thread->push(function, has_more ? begin_described(function, options, *thread)
+                                    : g_api->begin_operator(thread->name_of(function), nullptr,
+                                                            false, function.seqNr()));
+  }
+  return nullptr;
 }
 
 // Still called for operators in progress after the callbacks have been removed.
-void on_end(const at::RecordFunction& function, at::ObserverContext* context) {
-  auto* open = static_cast<Open*>(context);
-  if (!open) return;
-  if (open->thread == &Open::t_spares) {
-    g_api->base->end(open->span);
-  } else if (!open->thread) {
-    (function.isAsync() ? g_api->end_detached : g_api->base->end_async)(open->scope);
+void on_end(const at::RecordFunction& function, at::ObserverContext* given) {
+  auto* context = static_cast<Context*>(given);
+  if (context && context->is_scope) {
+    (function.isAsync() ? g_api->end_detached : g_api->base->end_async)(context->scope);
+  } else if (ThreadState* thread = ThreadState::get()) {
+    if (std::optional<tickline_span> span = thread->pop(function)) g_api->base->end(*span);
   }
-  if (open->graph_line && g_options & kGraph) [[unlikely]] {
-    g_graph.end(function, *open->graph_line);
+  if (context && !context->graph_line.empty() && g_options & kGraph) [[unlikely]] {
+    g_graph.end(function, context->graph_line);
   }
 }
 
@@ -154,7 +154,7 @@ EXPORTED void tickline_bridge_set(const tickline_bridge_api* api, unsigned optio
   update_slot();
   if (!options) return;
   g_callback = at::addGlobalCallback(at::RecordFunctionCallback(on_begin, on_end)
-                                         .needsInputs(options & (kShapes | kFlops | kGraph))
+                                         .needsInputs(options & kNeedInputs)
                                          .needsOutputs(options & kGraph));
 }
 

@@ -53,31 +53,27 @@ class ProfilerSlot : public torch::profiler::impl::ProfilerStateBase {
 
   void reportMemoryUsage(void* address, int64_t bytes, size_t allocated, size_t reserved,
                          c10::Device device) override {
-    report("[memory]", address, bytes, allocated, reserved, device);
+    static tickline_name name = TICKLINE_NAME("[memory]");
+    report(name, address, bytes, allocated, reserved, device);
   }
 
   void reportOutOfMemory(int64_t bytes, size_t allocated, size_t reserved,
                          c10::Device device) override {
-    report("[OutOfMemory]", nullptr, bytes, allocated, reserved, device);
+    static tickline_name name = TICKLINE_NAME("[OutOfMemory]");
+    report(name, nullptr, bytes, allocated, reserved, device);
   }
 
  private:
-  void report(std::string_view name, void* address, int64_t bytes, size_t allocated,
-              size_t reserved, c10::Device device) const {
+  void report(tickline_name& name, void* address, int64_t bytes, size_t allocated, size_t reserved,
+              c10::Device device) const {
     if (!memoryProfilingEnabled()) return;
-    // On the stack: a tensor may be freed after this thread's thread-locals are gone.
-    char text[192], *out = text;
-    auto member = [&](std::string_view key, int64_t value) {
-      out = std::copy(key.begin(), key.end(), out);
-      out = std::to_chars(out, out + 20, value).ptr;
-    };
-    member("\"Total Reserved\":", reserved);
-    member(",\"Total Allocated\":", allocated);
-    member(",\"Device Type\":", static_cast<int64_t>(device.type()));
-    if (device.is_cpu()) member(",\"Device Id\":", -1);  // any other is a column of its own
-    member(",\"Addr\":", reinterpret_cast<intptr_t>(address));
-    int64_t index = device.is_cpu() ? -1 : std::max<int64_t>(device.index(), 0);
-    g_api->allocation(text_of(name), bytes, index, text_of({text, out}));
+    tickline_allocation allocation{bytes,
+                                   reinterpret_cast<intptr_t>(address),
+                                   static_cast<int64_t>(allocated),
+                                   static_cast<int64_t>(reserved),
+                                   static_cast<uint8_t>(device.type()),
+                                   device.index()};
+    g_api->allocation(&name, &allocation);
   }
 
   std::atomic<bool> reports_memory_{false};

@@ -1,5 +1,6 @@
 import asyncio
 import contextvars
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -84,3 +85,28 @@ def test_a_task_keeps_its_name_from_one_profile_to_the_next():
         return [spans(record(lambda: mark("work")))[0]["track"] for _ in range(2)]
 
     assert asyncio.run(main()) == ["main", "main"]
+
+
+@pytest.mark.parametrize("started_inside", [False, True])
+def test_a_tasks_time_on_the_cpu_leaves_out_the_tasks_that_ran_while_it_waited(started_inside):
+    profile = tickline.profile(thread_time=True)
+
+    async def burn(milliseconds):
+        until = time.thread_time_ns() + milliseconds * 1_000_000
+        while time.thread_time_ns() < until:
+            pass
+
+    async def main():
+        if started_inside:
+            profile.start()
+        with tickline.span("waiter"):
+            await burn(10)
+            await asyncio.create_task(burn(200))
+            await burn(10)
+
+    if not started_inside:
+        profile.start()
+    asyncio.run(main())
+    profile.stop()
+    [row] = profile.key_averages()
+    assert 19_900_000 < row.thread_ns < 200_000_000 < row.total_ns

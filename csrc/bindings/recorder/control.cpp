@@ -56,6 +56,9 @@ void bind_control(py::module_& module) {
     return log ? c_api::begin_by_id(*log, log->name(Kind::kScope, name)) : tickline_async_span{};
   });
 
+  module.def("set_task_time_offset", [](int64_t offset) {
+    if (ThreadLog* log = recorder::thread_log()) log->task_time_offset = offset;
+  });
   module.def("ticks", clock::now);
   module.def("skip_since", [](Ticks start) {
     if (ThreadLog* log = recorder::thread_log())

@@ -25,7 +25,7 @@ class Importer {
   }
 
   void allocation(std::string_view name, int64_t time, int64_t tid, int64_t bytes, int64_t index) {
-    put(Op::kAllocation, static_cast<int>(Kind::kAllocation), name,
+    put(Op::kPastAllocation, static_cast<int>(Kind::kAllocation), name,
         {bytes, index, ticks(time), tid}, {});
   }
 

@@ -106,7 +106,15 @@ def _compile(torch: Any, library: Path, retry: bool) -> None:
     with tempfile.TemporaryDirectory(dir=library.parent) as folder:
         command = [
             *compiler,
-            *("-std=c++20", "-O2", "-DNDEBUG", "-shared", "-fPIC", "-fvisibility=hidden"),
+            *(
+                "-std=c++20",
+                "-O2",
+                "-DNDEBUG",
+                "-fno-plt",
+                "-shared",
+                "-fPIC",
+                "-fvisibility=hidden",
+            ),
             f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",
             *(f"-I{include}" for include in _INCLUDES),
             *("-isystem", str(root / "include"), str(_INCLUDES[0] / "bridge.cpp")),

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <bit>
+#include <span>
+
+#include "inputs.h"
+
+namespace tickline::bridge {
+
+// Everything that an operator's recorded arguments depend on, as numbers. It must tell apart any
+// two sets of inputs that write_inputs() would write differently.
+class Signature {
+ public:
+  // False if there was too much to hold, so that it identifies nothing.
+  bool is_whole() const { return size_ <= kCapacity; }
+  std::span<const uint64_t> words() const { return {words_, size_}; }
+  uint64_t hash() const { return hash_ ^ hash_ >> 32; }
+
+  void add(uint64_t word) {
+    if (size_ < kCapacity) words_[size_] = word;
+    ++size_;
+    hash_ = (std::rotl(hash_, 23) ^ word) * 0x9E3779B97F4A7C15;
+  }
+
+  void add_text(std::string_view text) {
+    add(text.size());
+    for (size_t at = 0; at < text.size(); at += sizeof(uint64_t)) {
+      uint64_t word = 0;
+      text.copy(reinterpret_cast<char*>(&word), sizeof word, at);
+      add(word);
+    }
+  }
+
+  void add_inputs(c10::ArrayRef<const c10::IValue> inputs) try {
+    for (const c10::IValue& value : inputs) add_value(value);
+  } catch (const std::exception&) {
+    size_ = kCapacity + 1;
+  }
+
+ private:
+  enum Sort : uint64_t { kOther, kTensor, kInteger, kReal, kBoolean, kScalar, kList, kTensorList };
+
+  static constexpr size_t kCapacity = 256;
+
+  [[gnu::always_inline]] void add_value(const c10::IValue& value) {
+    if (value.isTensor()) return add_tensor(value.toTensor());
+    if (value.isInt()) return add(kInteger), add(value.toInt());
+    if (value.isDouble()) return add(kReal), add(std::bit_cast<uint64_t>(value.toDouble()));
+    if (value.isBool()) return add(kBoolean | uint64_t{value.toBool()} << 8);
+    value.isList() ? add_list(value) : add(value.isScalar() ? kScalar : kOther);
+  }
+
+  [[gnu::always_inline]] void add_tensor(const at::TensorBase& tensor) {
+    if (!tensor.defined()) return add(kOther);
+    c10::IntArrayRef sizes = sizes_of(tensor), strides = strides_of(tensor);
+    auto type = static_cast<uint64_t>(tensor.scalar_type());
+    add(kTensor | type << 8 | sizes.size() << 16 | strides.size() << 40);
+    for (int64_t size : sizes) add(size);
+    for (int64_t stride : strides) add(stride);
+  }
+
+  [[gnu::noinline]] void add_list(const c10::IValue& list) {
+    c10::ArrayRef<c10::IValue> items = list.toListRef();
+    bool of_tensors = list.isTensorList();
+    if (!of_tensors && !is_scalar_list(list)) return add(kOther);
+    add((of_tensors ? kTensorList : kList) | items.size() << 8);
+    if (items.size() > kLongestList) return;
+    for (const c10::IValue& item : items) add_value(item);
+  }
+
+  size_t size_ = 0;
+  uint64_t hash_ = 0;
+  uint64_t words_[kCapacity];
+};
+
+}  // namespace tickline::bridge

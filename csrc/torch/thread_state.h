@@ -1,0 +1,98 @@
+// What the bridge keeps for each thread, so that an operator needs no allocation and no lock.
+#pragma once
+
+#include <ATen/record_function.h>
+
+#include <cstring>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "signature.h"
+
+namespace tickline::bridge {
+
+class ThreadState {
+ public:
+  // Null while the thread is exiting.
+  static ThreadState* get() { return t_state ? t_state : create_slow(); }
+
+  void push(const at::RecordFunction& function, tickline_span span) {
+    open_.push_back({&function, span});
+  }
+
+  // Nothing for an operator that began on another thread.
+  std::optional<tickline_span> pop(const at::RecordFunction& function) {
+    for (size_t at = open_.size(); at-- > 0;) {
+      if (open_[at].function != &function) continue;
+      tickline_span span = open_[at].span;
+      at + 1 == open_.size() ? open_.pop_back() : void(open_.erase(open_.begin() + at));
+      return span;
+    }
+    return std::nullopt;
+  }
+
+  // The address only picks the slot, since one address carries different names over time.
+  tickline_kept* name_of(const at::RecordFunction& function) {
+    const char* name = function.name();
+    std::unique_ptr<Kept>& slot = names_[reinterpret_cast<uintptr_t>(name) * kScatter >> 52];
+    if (!slot || std::strcmp(slot->text.c_str(), name) != 0) [[unlikely]] {
+      slot = std::make_unique<Kept>(name);
+    }
+    return &slot->kept;
+  }
+
+  tickline_kept* known_arguments(const Signature& signature) {
+    Kept* known = arguments_[signature.hash() % kSlots].get();
+    bool same =
+        known && signature.is_whole() && std::ranges::equal(known->signature, signature.words());
+    return same ? &known->kept : nullptr;
+  }
+
+  tickline_kept* remember_arguments(const Signature& signature, std::string text) {
+    auto& slot = arguments_[signature.hash() % kSlots] = std::make_unique<Kept>(std::move(text));
+    if (signature.is_whole())
+      slot->signature.assign(signature.words().begin(), signature.words().end());
+    return &slot->kept;
+  }
+
+ private:
+  // A transformer's training step has some hundreds of distinct names, and of sets of inputs.
+  static constexpr size_t kSlots = 4096;
+  static constexpr uint64_t kScatter = 0x9E3779B97F4A7C15;
+
+  struct Kept {
+    explicit Kept(std::string given) : text(std::move(given)), kept{text_of(text)} {}
+    std::string text;
+    tickline_kept kept;
+    std::vector<uint64_t> signature;
+  };
+
+  struct Open {
+    const at::RecordFunction* function;
+    tickline_span span;
+  };
+
+  [[gnu::noinline]] static ThreadState* create_slow() {
+    struct Owner {
+      ~Owner() {
+        delete std::exchange(t_state, nullptr);
+        t_exiting = true;
+      }
+    };
+    if (t_exiting) return nullptr;
+    thread_local Owner owner;
+    return t_state = new ThreadState;
+  }
+
+  // Plain values, which need no guard on each use.
+  static inline constinit thread_local ThreadState* t_state = nullptr;
+  static inline constinit thread_local bool t_exiting = false;
+
+  std::vector<Open> open_;
+  std::unique_ptr<Kept> names_[kSlots];
+  std::unique_ptr<Kept> arguments_[kSlots];
+};
+
+}  // namespace tickline::bridge
