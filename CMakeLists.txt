@@ -13,10 +13,10 @@ pybind11_add_module(_kernels NO_EXTRAS ${kernel_sources})
 install(TARGETS _kernels DESTINATION tickline)
 
 file(GLOB recorder_sources CONFIGURE_DEPENDS
-     csrc/core/*.cpp csrc/capture/*.cpp csrc/bindings/recorder/*.cpp)
+     csrc/core/*.cpp csrc/capture/*.cpp csrc/cuda/*.cpp csrc/bindings/recorder/*.cpp)
 pybind11_add_module(_recorder NO_EXTRAS ${recorder_sources} csrc/bindings/kernels/arrays.cpp)
 target_compile_options(_recorder PRIVATE -fno-plt)
-target_link_libraries(_recorder PRIVATE Threads::Threads)
+target_link_libraries(_recorder PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 install(TARGETS _recorder DESTINATION tickline)
 install(FILES csrc/include/tickline.h DESTINATION tickline/include)
 

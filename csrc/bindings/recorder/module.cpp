@@ -10,6 +10,7 @@ namespace tickline::bindings {
 void bind_annotations(pybind11::module_& module);
 void bind_calls(pybind11::module_& module);
 void bind_control(pybind11::module_& module);
+void bind_cuda(pybind11::module_& module);
 void bind_finished(pybind11::module_& module);
 void bind_decoding(pybind11::module_& module);
 
@@ -43,6 +44,7 @@ PYBIND11_MODULE(_recorder, module) {
   bind_decoding(module);
   bind_control(module);
   bind_finished(module);
+  bind_cuda(module);
 }
 
 }  // namespace tickline::bindings

@@ -42,6 +42,10 @@ class Hooks:
         self._installed = True
         if settings.operators or settings.torch_devices:
             self.undo.callback(when_imported("torch", lambda torch: self._attach(torch, settings)))
+        if settings.cuda != "no":
+            from tickline._capture.cuda_source import CudaSource
+
+            self.toggles.append(CudaSource(settings.cuda == "yes", self.undo).toggle)
         if settings.executors:
             from tickline._capture.executors import watch_executors
 

@@ -31,6 +31,7 @@ class Settings(NamedTuple):
     with_modules: bool = False
     overload_names: bool = False
     torch_devices: Sequence[str] = ()  # activities that only torch's own profiler can record
+    cuda: Literal["no", "if used", "yes"] = "no"  # through CUPTI
 
     @property
     def budget(self) -> int:
@@ -51,7 +52,9 @@ class Settings(NamedTuple):
         return self._replace(max_bytes=_checked_budget(self.max_bytes), capture_dir=folder)
 
     def for_children(self) -> str:
-        return json.dumps(self._replace(capture_dir=None)._asdict())
+        # Most children, such as a DataLoader's workers, never touch CUDA.
+        cuda: Literal["no", "if used"] = "no" if self.cuda == "no" else "if used"
+        return json.dumps(self._replace(capture_dir=None, cuda=cuda)._asdict())
 
     @classmethod
     def from_parent(cls, text: str) -> Settings:

@@ -7,6 +7,7 @@ import sys
 from importlib.metadata import PackageNotFoundError, version
 
 from tickline import _recorder
+from tickline._capture.cuda_source import describe_cuda
 from tickline._capture.torch_bridge import Bridge
 from tickline._capture.torch_build import BridgeError
 from tickline._text.cells import printable
@@ -23,6 +24,7 @@ def execute(arguments: argparse.Namespace) -> int:
         "Python calls": _calls,
         "Child processes": _children,
         "PyTorch": _torch,
+        "CUDA": describe_cuda,  # after torch is imported, whose libcupti a profile would use
     }
     for subject, check in checks.items():
         print(f"{subject + ':':<17}{printable(check())}", flush=True)

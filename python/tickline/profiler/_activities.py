@@ -5,8 +5,9 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal
 
+from tickline._capture.cuda_library import find_cupti, has_driver
 from tickline._capture.facts import warn
 from tickline._model.enums import ProfilerActivity
 from tickline._model.errors import ArgumentError
@@ -14,7 +15,8 @@ from tickline._model.errors import ArgumentError
 
 def supported_activities() -> set[ProfilerActivity]:
     """The CPU, and each kind of device that can be recorded here."""
-    return {ProfilerActivity.CPU, *_torch_activities()}
+    through_cupti = [ProfilerActivity.CUDA] if has_driver() and find_cupti() else []
+    return {ProfilerActivity.CPU, *through_cupti, *_torch_activities()}
 
 
 def kineto_available() -> bool:
@@ -23,8 +25,11 @@ def kineto_available() -> bool:
 
 
 def _torch_activities() -> set[ProfilerActivity]:
-    torch = sys.modules.get("torch")
-    return set(map(activity_of, torch.profiler.supported_activities())) if torch else set()
+    """The devices that only torch's own profiler can record. ROCm's go by the name of CUDA."""
+    if (torch := sys.modules.get("torch")) is None:
+        return set()
+    activities = set(map(activity_of, torch.profiler.supported_activities()))
+    return activities if torch.version.hip else activities - {ProfilerActivity.CUDA}
 
 
 def activity_of(given: object) -> ProfilerActivity:
@@ -54,6 +59,19 @@ def devices_left_to_torch(chosen: set[ProfilerActivity]) -> list[str]:
     """The names of those that torch's profiler is to record. Warns of those that nobody can."""
     devices = chosen - {ProfilerActivity.CPU}
     available = _torch_activities() if devices else set()
-    for missing in sorted(devices - available, key=int):
+    for missing in sorted(devices - available - {ProfilerActivity.CUDA}, key=int):
         warn(f"{missing.name} is not recorded: torch is not loaded, or has no such device")
     return sorted(activity.name for activity in devices & available)
+
+
+def cupti_use(
+    asked: bool | None, torch_devices: list[str]
+) -> Literal["no", "if used", "yes"]:
+    """`asked` is whether the user wants CUDA, or None if they did not say."""
+    if torch_devices:
+        if asked and "CUDA" not in torch_devices:
+            warn(f"CUDA is not recorded: it cannot be, together with {' or '.join(torch_devices)}")
+        return "no"
+    if asked is None:
+        return "if used" if has_driver() else "no"
+    return "yes" if asked else "no"

@@ -8,11 +8,12 @@ import warnings
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Literal
 
+from tickline import _recorder
 from tickline._capture.facts import warn
 from tickline._capture.settings import Settings
 from tickline._model.enums import ProfilerActivity
 from tickline._model.errors import ArgumentError
-from tickline.profiler._activities import activity_of, chosen_activities, devices_left_to_torch
+from tickline.profiler._activities import activity_of, chosen_activities, cupti_use, devices_left_to_torch
 from tickline.profiler._cycles import Cycles
 from tickline.profiler._torch_options import wants_overload_names, warn_without_torch
 
@@ -80,18 +81,29 @@ class profile(Cycles):
         warn_without_torch(**needing_torch)
         if post_processing_timeout_s is not None:
             warn("post_processing_timeout_s has no effect: tickline never cuts its work short")
+        torch_devices = devices_left_to_torch(self.activities)
+        wants_cuda = use_cuda if activities is None else ProfilerActivity.CUDA in self.activities
         settings = Settings(
             *(calls, bool(executors), children, bool(thread_time), max_bytes, on_full, capture_dir),
             operators=ProfilerActivity.CPU in self.activities or bool(execution_trace_observer),
             with_stack=self.with_stack,
             overload_names=wants_overload_names(experimental_config),
-            torch_devices=devices_left_to_torch(self.activities),
+            torch_devices=torch_devices,
+            cuda=cupti_use(wants_cuda, torch_devices),
             **needing_torch,
         ).checked()
         super().__init__(settings, schedule, on_trace_ready, acc_events, execution_trace_observer)
         for name in (*needing_torch, "with_stack", "thread_time"):
             if getattr(settings, name):
                 self._metadata[name] = 1
+
+    def snapshot(self) -> Trace:
+        """What has been recorded so far, without stopping or waiting for a device.
+
+        Open spans are clipped and marked.
+        """
+        _recorder.flush_cuda()
+        return super().snapshot()
 
     def key_averages(
         self,

@@ -1,0 +1,54 @@
+// The CUPTI source. Whatever may wait for a device or a thread lets go of the GIL.
+#include <pybind11/pybind11.h>
+
+#include <atomic>
+#include <chrono>
+#include <thread>
+
+#include "cuda/cupti.h"
+#include "cuda/driver.h"
+#include "cuda/source.h"
+
+namespace tickline::bindings {
+namespace {
+
+namespace py = pybind11;
+
+// The driver tells nobody that it has been initialised, so this asks.
+class Watch {
+ public:
+  bool wait() const {
+    // Far less than making a context takes, which must come before the first launch.
+    constexpr std::chrono::milliseconds kPeriod{5};
+    while (!cancelled_ && !cuda::driver::is_initialised()) std::this_thread::sleep_for(kPeriod);
+    return !cancelled_;
+  }
+
+  void cancel() { cancelled_ = true; }
+
+ private:
+  std::atomic<bool> cancelled_{false};
+};
+
+}  // namespace
+
+void bind_cuda(py::module_& module) {
+  py::call_guard<py::gil_scoped_release> without_gil;
+  py::register_exception<cuda::Unavailable>(module, "CudaUnavailable");
+  py::class_<Watch>(module, "CudaWatch")
+      .def(py::init<>())
+      .def("wait", &Watch::wait, without_gil)
+      .def("cancel", &Watch::cancel);
+  module.def("loaded_library",
+             [](std::string_view prefix) { return py::bytes(cuda::loaded_library(prefix)); });
+  module.def("cuda_driver_version", cuda::driver::version);
+  module.def("cuda_driver_is_loaded", cuda::driver::is_loaded);
+  module.def("cuda_is_initialised", cuda::driver::is_initialised);
+  module.def("cuda_has_context", cuda::driver::has_context);
+  module.def("start_cuda", cuda::source::start, without_gil);
+  module.def("enable_cuda", cuda::source::set_enabled, without_gil);
+  module.def("flush_cuda", cuda::source::flush, without_gil);
+  module.def("stop_cuda", cuda::source::stop, without_gil);
+}
+
+}  // namespace tickline::bindings

@@ -1,0 +1,151 @@
+"""When CUPTI records, and what the user is told when it cannot."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+from tickline import _recorder
+from tickline._capture.cuda_first_use import on_first_use
+from tickline._capture.cuda_library import find_cupti, has_driver
+from tickline._capture.facts import publish_note, warn
+from tickline._capture.patching import wrap_method
+from tickline._model.notes import Note
+from tickline._recorder import CudaUnavailable
+
+_ASK = "ask for ProfilerActivity.CUDA to record it from the start"
+
+_warned: set[str] = set()
+
+
+def describe_cuda() -> str:
+    """Tries what a profile would do."""
+    try:
+        version, path = _start()
+    except CudaUnavailable as error:
+        return f"not recorded: {error}"
+    _recorder.stop_cuda()
+    return f"recorded through CUPTI {version} at {path}"
+
+
+def _start() -> tuple[int, str]:
+    driver = _recorder.cuda_driver_version()
+    if path := find_cupti(driver):
+        return _recorder.start_cuda(os.fsencode(path)), path
+    if not driver:
+        raise CudaUnavailable("there is no NVIDIA driver")
+    wheel = "nvidia-cuda-cupti" if driver >= 13000 else "nvidia-cuda-cupti-cu12"
+    raise CudaUnavailable(f"libcupti was not found; pip install {wheel}, or set CUDA_HOME")
+
+
+class _State:
+    """A process's share. A fork starts afresh, and so leaves its parent's CUPTI alone."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.has_tried = self.is_attached = False
+
+
+class CudaSource:
+    """Starts now if the user `asked` for CUDA, and otherwise once the program uses it."""
+
+    def __init__(self, asked: bool, undo: ExitStack) -> None:
+        self._run = _active_run()
+        self._states: dict[int, _State] = {}
+        self._enabled = True
+        undo.callback(self._stop)
+        wrap_method(undo, "torch.autograd.profiler", "profile._prepare_trace", self._make_way)
+        if asked or _recorder.cuda_is_initialised():
+            self._attach(asked=asked)
+        elif has_driver():
+            on_first_use(self._attach_midway, undo)
+
+    def toggle(self, enable: bool, activity: str) -> None:
+        if activity != "CUDA":
+            return
+        with self._state.lock:
+            self._enabled = enable
+            try:
+                _recorder.enable_cuda(enable)
+            except CudaUnavailable as error:
+                _note("cuda_missing", f"CUDA is not recorded after it was paused: {error}")
+
+    @property
+    def _state(self) -> _State:
+        return self._states.setdefault(os.getpid(), _State())
+
+    def _attach(self, *, asked: bool = False) -> bool:
+        with (state := self._state).lock:
+            if state.has_tried:
+                return False
+            state.has_tried = True
+            try:
+                _start()
+            except CudaUnavailable as error:
+                _explain(f"CUDA is not recorded: {error}", asked)
+                return False
+            state.is_attached = True
+            if not self._enabled:
+                _recorder.enable_cuda(False)
+            _note_unflushed(1)
+            return True
+
+    def _attach_midway(self) -> None:
+        _recorder.mute_calls(True)
+        try:
+            if self._attach() and _recorder.cuda_has_context():
+                _note("cuda_started_late", f"the program's first CUDA work may be missing; {_ASK}")
+        finally:
+            _recorder.mute_calls(False)
+
+    def _detach(self) -> bool:
+        """Returns whether it was attached. It will not attach again."""
+        with (state := self._state).lock:
+            was_attached, state.is_attached, state.has_tried = state.is_attached, False, True
+            if was_attached:
+                _recorder.stop_cuda()
+                if self._is_current():
+                    _note_unflushed(-1)
+            return was_attached
+
+    def _is_current(self) -> bool:
+        """Not so in a child whose ancestor has stopped, and perhaps started again."""
+        return _active_run() == self._run
+
+    def _stop(self) -> None:
+        if not self._state.has_tried and self._is_current() and _recorder.cuda_has_context():
+            _note("cuda_missing", f"CUDA is not recorded: its first use went unseen; {_ASK}")
+        self._detach()
+
+    def _make_way(self, original: Callable[..., Any], profiler: Any, /, *args: Any) -> Any:
+        """A program under `tickline run` may use torch.profiler itself, which needs CUPTI."""
+        if getattr(profiler, "use_device", None) == "cuda":
+            would_record = not self._state.has_tried
+            if self._detach() or would_record:
+                _note("cuda_missing", "CUDA is not recorded from when torch.profiler took CUPTI")
+        return original(profiler, *args)
+
+
+def _active_run() -> int | None:
+    recording = _recorder.active()
+    return recording.run if recording else None
+
+
+def _note(code: str, message: str, count: int = 1) -> None:
+    publish_note(Note(code, count, message))
+
+
+def _note_unflushed(count: int) -> None:
+    """Said at the start and taken back at stop, so that a process which never stops has said it."""
+    message = f"process {os.getpid()} was still recording CUDA, so its latest work may be missing"
+    _note("cuda_unflushed", message, count)
+
+
+def _explain(message: str, asked: bool) -> None:
+    _note("cuda_missing", message)
+    if asked and message not in _warned:
+        _warned.add(message)
+        warn(message)
