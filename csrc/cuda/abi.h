@@ -37,8 +37,9 @@ enum Activity : uint32_t {
 // Each is indexed by CUPTI's enum, and spelt as Kineto does.
 inline constexpr const char* kCopyKinds[] = {"Unknown", "HtoD", "DtoH", "HtoA", "AtoH", "AtoA",
                                              "AtoD",    "DtoA", "DtoD", "HtoH", "PtoP"};
-inline constexpr const char* kMemoryKinds[] = {
-    "Unknown", "Pageable", "Pinned", "Device", "Array", "Managed", "Device Static", "Managed Static"};
+inline constexpr const char* kMemoryKinds[] = {"Unknown",       "Pageable",      "Pinned",
+                                               "Device",        "Array",         "Managed",
+                                               "Device Static", "Managed Static"};
 inline constexpr const char* kSyncKinds[] = {"Unknown Sync", "Event Sync", "Stream Wait Event",
                                              "Stream Sync", "Context Sync"};
 
@@ -115,37 +116,37 @@ using Subscriber = void (*)(void* data, uint32_t domain, uint32_t id, const void
 
 // X(name, parameters...); each returns a Result. They are lists so that no loader or check can
 // leave one out.
-#define TICKLINE_CUPTI_FUNCTIONS(X)                                          \
-  X(cuptiGetVersion, uint32_t*)                                              \
-  X(cuptiGetResultString, abi::Result, const char**)                         \
-  X(cuptiGetCallbackName, uint32_t, uint32_t, const char**)                  \
-  X(cuptiSubscribe, abi::Handle*, abi::Subscriber, void*)                    \
-  X(cuptiUnsubscribe, abi::Handle)                                           \
-  X(cuptiGetThreadIdType, uint32_t*)                                         \
-  X(cuptiSetThreadIdType, uint32_t)                                          \
-  X(cuptiActivityRegisterTimestampCallback, abi::Clock)                      \
-  X(cuptiActivityRegisterCallbacks, abi::BufferRequest, abi::BufferReturn)   \
-  X(cuptiActivityEnable, uint32_t)                                           \
-  X(cuptiActivityDisable, uint32_t)                                          \
-  X(cuptiActivityFlushAll, uint32_t)                                         \
-  X(cuptiActivityGetNextRecord, uint8_t*, size_t, void**)                    \
+#define TICKLINE_CUPTI_FUNCTIONS(X)                                        \
+  X(cuptiGetVersion, uint32_t*)                                            \
+  X(cuptiGetResultString, abi::Result, const char**)                       \
+  X(cuptiGetCallbackName, uint32_t, uint32_t, const char**)                \
+  X(cuptiSubscribe, abi::Handle*, abi::Subscriber, void*)                  \
+  X(cuptiUnsubscribe, abi::Handle)                                         \
+  X(cuptiGetThreadIdType, uint32_t*)                                       \
+  X(cuptiSetThreadIdType, uint32_t)                                        \
+  X(cuptiActivityRegisterTimestampCallback, abi::Clock)                    \
+  X(cuptiActivityRegisterCallbacks, abi::BufferRequest, abi::BufferReturn) \
+  X(cuptiActivityEnable, uint32_t)                                         \
+  X(cuptiActivityDisable, uint32_t)                                        \
+  X(cuptiActivityFlushAll, uint32_t)                                       \
+  X(cuptiActivityGetNextRecord, uint8_t*, size_t, void**)                  \
   X(cuptiActivityGetNumDroppedRecords, abi::Handle, uint32_t, size_t*)
 
 // Early releases of CUDA 12 lack these.
-#define TICKLINE_CUPTI_OPTIONAL_FUNCTIONS(X)           \
-  X(cuptiActivityEnableRuntimeApi, uint32_t, uint8_t)  \
+#define TICKLINE_CUPTI_OPTIONAL_FUNCTIONS(X)          \
+  X(cuptiActivityEnableRuntimeApi, uint32_t, uint8_t) \
   X(cuptiActivityEnableDriverApi, uint32_t, uint8_t)
 
-#define TICKLINE_DRIVER_FUNCTIONS(X)                      \
-  X(cuDriverGetVersion, int*)                             \
-  X(cuDeviceGetCount, int*)                               \
-  X(cuDeviceGet, int*, int)                               \
-  X(cuDevicePrimaryCtxGetState, int, unsigned*, int*)     \
-  X(cuDevicePrimaryCtxRetain, abi::Handle*, int)          \
-  X(cuDevicePrimaryCtxRelease_v2, int)                    \
-  X(cuCtxGetCurrent, abi::Handle*)                        \
-  X(cuCtxPushCurrent_v2, abi::Handle)                     \
-  X(cuCtxPopCurrent_v2, abi::Handle*)                     \
+#define TICKLINE_DRIVER_FUNCTIONS(X)                  \
+  X(cuDriverGetVersion, int*)                         \
+  X(cuDeviceGetCount, int*)                           \
+  X(cuDeviceGet, int*, int)                           \
+  X(cuDevicePrimaryCtxGetState, int, unsigned*, int*) \
+  X(cuDevicePrimaryCtxRetain, abi::Handle*, int)      \
+  X(cuDevicePrimaryCtxRelease_v2, int)                \
+  X(cuCtxGetCurrent, abi::Handle*)                    \
+  X(cuCtxPushCurrent_v2, abi::Handle)                 \
+  X(cuCtxPopCurrent_v2, abi::Handle*)                 \
   X(cuCtxSynchronize, void)
 
 #define TICKLINE_FUNCTION_POINTER(name, ...) abi::Result (*name)(__VA_ARGS__) = nullptr;

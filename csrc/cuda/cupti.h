@@ -26,7 +26,8 @@ struct Cupti {
   bool for_each_record(uint8_t* buffer, size_t bytes, Visit visit) const {
     void* record = nullptr;
     abi::Result result = abi::kNoMoreRecords;
-    while (bytes && (result = cuptiActivityGetNextRecord(buffer, bytes, &record)) == abi::kSuccess) {
+    while (bytes &&
+           (result = cuptiActivityGetNextRecord(buffer, bytes, &record)) == abi::kSuccess) {
       visit(record);
     }
     return result == abi::kNoMoreRecords;

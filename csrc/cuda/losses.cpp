@@ -24,7 +24,8 @@ Wording wording(Losses::Cause cause) {
     case Losses::kUnreadable:
       return {"cuda_unreadable", "CUPTI buffers could not be read to their end"};
     default:
-      return {"cuda_unreturned", "CUPTI had not returned buffers at stop; their records are missing"};
+      return {"cuda_unreturned",
+              "CUPTI had not returned buffers at stop; their records are missing"};
   }
 }
 

@@ -162,7 +162,8 @@ class Subscription {
 
   size_t take_dropped() {
     size_t count = 0;
-    return cupti_.cuptiActivityGetNumDroppedRecords(nullptr, 0, &count) == abi::kSuccess ? count : 0;
+    return cupti_.cuptiActivityGetNumDroppedRecords(nullptr, 0, &count) == abi::kSuccess ? count
+                                                                                         : 0;
   }
 
   void publish_losses() try {

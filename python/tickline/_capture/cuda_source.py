@@ -10,7 +10,7 @@ from typing import Any
 
 from tickline import _recorder
 from tickline._capture.cuda_first_use import on_first_use
-from tickline._capture.cuda_library import find_cupti, has_driver
+from tickline._capture.cuda_library import find_cupti
 from tickline._capture.facts import publish_note, warn
 from tickline._capture.patching import wrap_method
 from tickline._model.notes import Note
@@ -60,7 +60,7 @@ class CudaSource:
         wrap_method(undo, "torch.autograd.profiler", "profile._prepare_trace", self._make_way)
         if asked or _recorder.cuda_is_initialised():
             self._attach(asked=asked)
-        elif has_driver():
+        else:
             on_first_use(self._attach_midway, undo)
 
     def toggle(self, enable: bool, activity: str) -> None:

@@ -64,9 +64,7 @@ def devices_left_to_torch(chosen: set[ProfilerActivity]) -> list[str]:
     return sorted(activity.name for activity in devices & available)
 
 
-def cupti_use(
-    asked: bool | None, torch_devices: list[str]
-) -> Literal["no", "if used", "yes"]:
+def cupti_use(asked: bool | None, torch_devices: list[str]) -> Literal["no", "if used", "yes"]:
     """`asked` is whether the user wants CUDA, or None if they did not say."""
     if torch_devices:
         if asked and "CUDA" not in torch_devices:

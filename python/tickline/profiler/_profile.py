@@ -13,7 +13,12 @@ from tickline._capture.facts import warn
 from tickline._capture.settings import Settings
 from tickline._model.enums import ProfilerActivity
 from tickline._model.errors import ArgumentError
-from tickline.profiler._activities import activity_of, chosen_activities, cupti_use, devices_left_to_torch
+from tickline.profiler._activities import (
+    activity_of,
+    chosen_activities,
+    cupti_use,
+    devices_left_to_torch,
+)
 from tickline.profiler._cycles import Cycles
 from tickline.profiler._torch_options import wants_overload_names, warn_without_torch
 

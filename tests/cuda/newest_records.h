@@ -1,0 +1,26 @@
+// The records that each release in cuda.mk writes.
+#pragma once
+
+#include <cupti.h>
+
+#if CUPTI_API_VERSION >= 130500
+using KernelRecord = CUpti_ActivityKernel13;
+using CopyRecord = CUpti_ActivityMemcpy7;
+using PeerCopyRecord = CUpti_ActivityMemcpyPtoP5;
+using MemsetRecord = CUpti_ActivityMemset5;
+#else
+using KernelRecord = CUpti_ActivityKernel9;
+using PeerCopyRecord = CUpti_ActivityMemcpyPtoP4;
+using MemsetRecord = CUpti_ActivityMemset4;
+#endif
+
+#if CUPTI_API_VERSION < 28
+using CopyRecord = CUpti_ActivityMemcpy5;
+using SyncRecord = CUpti_ActivitySynchronization;
+#else
+using SyncRecord = CUpti_ActivitySynchronization2;
+#endif
+
+#if CUPTI_API_VERSION == 28
+using CopyRecord = CUpti_ActivityMemcpy6;
+#endif
