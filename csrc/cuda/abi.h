@@ -43,11 +43,11 @@ inline constexpr const char* kMemoryKinds[] = {"Unknown",       "Pageable",     
 inline constexpr const char* kSyncKinds[] = {"Unknown Sync", "Event Sync", "Stream Wait Event",
                                              "Stream Sync", "Context Sync"};
 
-// Calls that only read or set a thread's state. Frameworks make several for each launch.
+// Calls that only ask, or set a thread's device. Frameworks make several for each launch.
 // cudaGetLastError, cudaPeekAtLastError, cudaSetDevice, cudaGetDevice:
 inline constexpr uint32_t kQuietRuntimeCalls[] = {10, 11, 16, 17};
-// cuCtxGetDevice, cuCtxGetCurrent, cuDevicePrimaryCtxGetState:
-inline constexpr uint32_t kQuietDriverCalls[] = {16, 304, 392};
+// cuDeviceGet, cuDeviceGetCount, cuCtxGetDevice, cuCtxGetCurrent, cuDevicePrimaryCtxGetState:
+inline constexpr uint32_t kQuietDriverCalls[] = {3, 4, 16, 304, 392};
 
 // Each release appends to its records. These are the beginnings that all of 12 and 13 share.
 struct Call {

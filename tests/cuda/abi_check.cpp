@@ -155,10 +155,12 @@ VALUE(abi::kQuietRuntimeCalls[0], CUPTI_RUNTIME_TRACE_CBID_cudaGetLastError_v302
 VALUE(abi::kQuietRuntimeCalls[1], CUPTI_RUNTIME_TRACE_CBID_cudaPeekAtLastError_v3020)
 VALUE(abi::kQuietRuntimeCalls[2], CUPTI_RUNTIME_TRACE_CBID_cudaSetDevice_v3020)
 VALUE(abi::kQuietRuntimeCalls[3], CUPTI_RUNTIME_TRACE_CBID_cudaGetDevice_v3020)
-VALUE(abi::kQuietDriverCalls[0], CUPTI_DRIVER_TRACE_CBID_cuCtxGetDevice)
-VALUE(abi::kQuietDriverCalls[1], CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent)
-VALUE(abi::kQuietDriverCalls[2], CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxGetState)
-static_assert(std::size(abi::kQuietRuntimeCalls) == 4 && std::size(abi::kQuietDriverCalls) == 3);
+VALUE(abi::kQuietDriverCalls[0], CUPTI_DRIVER_TRACE_CBID_cuDeviceGet)
+VALUE(abi::kQuietDriverCalls[1], CUPTI_DRIVER_TRACE_CBID_cuDeviceGetCount)
+VALUE(abi::kQuietDriverCalls[2], CUPTI_DRIVER_TRACE_CBID_cuCtxGetDevice)
+VALUE(abi::kQuietDriverCalls[3], CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent)
+VALUE(abi::kQuietDriverCalls[4], CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxGetState)
+static_assert(std::size(abi::kQuietRuntimeCalls) == 4 && std::size(abi::kQuietDriverCalls) == 5);
 
 #define WORD(words, value, word) static_assert(abi::words[value] == std::string_view(word));
 WORD(kCopyKinds, CUPTI_ACTIVITY_MEMCPY_KIND_UNKNOWN, "Unknown")

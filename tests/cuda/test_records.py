@@ -1,10 +1,13 @@
 """Records from the stand-in, through the real callbacks and decoder, to tables and files."""
 
+import importlib.util
 import json
 import os
 import time
 from ctypes import c_uint64
 from pathlib import Path
+
+import pytest
 
 import tickline
 from support.recording import counts, mark, on_thread, spans
@@ -41,6 +44,22 @@ def test_kernels_are_charged_to_the_span_that_launched_them(cupti):
     )
     assert "Self CUDA time total: 1.300us" in table
     assert notes(profile.trace) == {}
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs torch")
+def test_kernels_are_charged_to_torchs_operators(cupti):
+    import torch
+
+    library = torch.library.Library("demo", "DEF")
+    library.define("scale(Tensor x) -> Tensor")
+    library.impl("scale", lambda x: cupti.launch_now("scale_kernel") or x, "CPU")
+    with cupti.profile() as profile, torch.profiler.record_function("layer"):
+        torch.ops.demo.scale(torch.ones(1))
+
+    charged = {name for name, row in rows(profile.trace).items() if row["device_ns"] == 10}
+    assert charged == {"layer", "demo::scale", "cudaLaunchKernel", "scale_kernel"}
+    (operator,) = (event for event in profile.events() if event.name == "demo::scale")
+    assert operator.device_time_total == 0.01
 
 
 def test_each_thread_gets_its_own_launches_on_the_default_clock(cupti):
