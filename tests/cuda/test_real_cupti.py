@@ -61,7 +61,7 @@ def test_the_real_library_loads_and_without_a_driver_warns_once(release, tmp_pat
 def test_a_default_profile_loads_nothing_of_cuda_and_says_nothing():
     program = (
         "import tickline\n"
-        "with tickline.profile() as profile: pass\n"
+        "with tickline.profile() as profile, tickline.span('host'): pass\n"
         "maps = open('/proc/self/maps').read()\n"
         "print('libcupti' in maps, 'libcuda' in maps, len(profile.trace.notes))"
     )
