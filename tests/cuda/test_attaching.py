@@ -14,8 +14,8 @@ import pytest
 
 import tickline
 from support.recording import counts, mark, run_script
-from tickline import ProfilerActivity
 from tickline._capture import cuda_first_use, cuda_source
+from tickline.profiler import ProfilerActivity
 
 LAUNCHED = {"cudaLaunchKernel": 1, "kernel": 1}
 
