@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tickline import profiler
     from tickline._analysis.optimizable import get_optimizable_events
     from tickline._export import export
+    from tickline._gate.api import diff
     from tickline._load import load
     from tickline._model.enums import DeviceType, ProfilerAction, ProfilerActivity
     from tickline._model.trace import Trace
@@ -38,6 +39,7 @@ _LAZY = {
     "ProfilerActivity": "_model.enums",
     "Trace": "_model.trace",
     "copies": "_ranks.api",
+    "diff": "_gate.api",
     "export": "_export",
     "get_optimizable_events": "_analysis.optimizable",
     "idle_time": "_ranks.api",
@@ -64,6 +66,7 @@ __all__ = [
     "copies",
     "counter",
     "dequeue",
+    "diff",
     "enqueue",
     "export",
     "get_include",

@@ -1,0 +1,143 @@
+"""`tickline gate`"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import signal
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+from tickline._cli.diff import show
+from tickline._cli.progress import ProgressBar
+from tickline._formats.output import check_writable
+from tickline._gate.baseline import write_baseline
+from tickline._gate.checks import Verdict
+from tickline._gate.outcome import Outcome
+from tickline._gate.rounds import Rounds
+from tickline._gate.rules import PARSERS, TABLE, Rules, project_rules
+from tickline._gate.runs import CannotCompareError, Side
+from tickline._gate.sources import source_of
+from tickline._gate.wording import as_markdown, as_text
+from tickline._gate.worktree import checked_out
+from tickline._model.errors import ArgumentError, ReadError
+from tickline._text.cells import printable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Exit status: 0 pass, 1 regression, 2 cannot compare, 3 inconclusive."
+    add = parser.add_argument_group(
+        "sides",
+        "A SIDE is a script and its arguments in one quoted string, saved traces, "
+        "or a file from --save.",
+    ).add_argument
+    add("--baseline", metavar="SIDE", help="before the change")
+    add("--candidate", metavar="SIDE", help="after the change")
+    add("--against", metavar="REF", help="take the baseline from this git revision")
+    add("--save", metavar="FILE", help="write the only side, or a candidate that passes")
+
+    add = parser.add_argument_group("rules", f"These add to or override {TABLE}.").add_argument
+    add("--threshold", metavar="SHARE", help="how much slower the total may be, or off (10%%)")
+    add("--limit", action="append", metavar="NAME[=SHARE]", help="gate a span's time too")
+    add("--exact-count", action="append", metavar="NAME", help="its calls may not rise at all")
+    add("--exact-bytes", action="append", metavar="NAME", help="nor its bytes copied or allocated")
+    add("--floor", metavar="TIME", help="a smaller increase is never a regression (0s)")
+    add("--max-time", metavar="TIME", help="start no round that would end later (60s)")
+    add("--confidence", metavar="SHARE", help="over all looks and names together (95%%)")
+    add("--drift", metavar="SHARE", help="how much saved times of the same code may differ")
+    add("--calls", metavar="none|own|all", help="the calls traced to find a culprit (own)")
+    add("--allow", action="append", metavar="CODE", help="compare in spite of this note")
+
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print JSON")
+    form.add_argument("--markdown", action="store_true", help="print Markdown, for a pull request")
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    rules = _rules_of(arguments)
+    texts = _sides_of(arguments)
+    if arguments.save:
+        check_writable(arguments.save)
+    # A cancelled job must take its worktree and its programs with it.
+    previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        outcome = _measure(arguments, texts, rules)
+    except (CannotCompareError, ReadError) as error:
+        _print(arguments, Outcome.refusal(getattr(error, "code", "unreadable"), str(error)))
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    if outcome is None:
+        return 0
+    _print(arguments, outcome)
+    return outcome.verdict.value
+
+
+def _measure(arguments: argparse.Namespace, texts: list[str], rules: Rules) -> Outcome | None:
+    with ExitStack() as stack:
+        worktree = None
+        if arguments.against is not None:
+            worktree = stack.enter_context(checked_out(arguments.against))
+        sources = [source_of(texts[0], worktree), *map(source_of, texts[1:])]
+        bar = stack.enter_context(ProgressBar())
+        rounds = Rounds(
+            sources, rules, lambda done, spent: bar.update(f"Round {done}", spent, rules.max_time)
+        )
+        outcome = rounds.compare() if len(sources) == 2 else None
+        if arguments.save and outcome and outcome.verdict is not Verdict.PASS:
+            _tell(f"{arguments.save} is not written, as the candidate did not pass")
+        elif arguments.save:
+            _save(rounds.side_to_save(), arguments.save)
+        return outcome
+
+
+def _save(side: Side, path: str) -> None:
+    write_baseline(side, path)
+    _tell(f"Saved {len(side.timed):,} timed and {len(side.traced):,} traced runs to {path}")
+    for note in side.notes:
+        _tell(f"Note: {note}")
+
+
+def _tell(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def _sides_of(arguments: argparse.Namespace) -> list[str]:
+    texts = [text for text in (arguments.baseline, arguments.candidate) if text is not None]
+    if arguments.against is not None and arguments.baseline is None:
+        texts *= 2
+    if len(texts) < (1 if arguments.save else 2):
+        raise ArgumentError(
+            "give --candidate with --baseline, --against or --save (see tickline gate --help)"
+        )
+    return texts
+
+
+def _rules_of(arguments: argparse.Namespace) -> Rules:
+    flags = {key: getattr(arguments, key.replace("-", "_"), None) for key in PARSERS}
+    flags["limits"] = dict(map(_split_limit, arguments.limit or ()))
+    given = {key: value for key, value in flags.items() if value is not None}
+    rules = project_rules(Path.cwd()).updated(given, lambda key: f"--{key.replace('its', 'it')}")
+    if not (rules.gates_time or rules.exact_count or rules.exact_bytes):
+        raise ArgumentError("the threshold is off and no name is gated, so nothing could fail")
+    return rules
+
+
+def _split_limit(text: str) -> tuple[str, str | None]:
+    name, equals, share = text.rpartition("=")
+    return (name, share) if equals else (text, None)
+
+
+def _print(arguments: argparse.Namespace, outcome: Outcome) -> None:
+    try:
+        if arguments.json:
+            show(json.dumps(outcome.to_dict(), allow_nan=False))
+        elif arguments.markdown:
+            show(as_markdown(outcome))
+        elif outcome.verdict is not Verdict.CANNOT_COMPARE:
+            show(as_text(outcome))
+    except BrokenPipeError:
+        # A reader that has seen enough must not turn a regression into a pass.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,70 @@
+"""One run of a side of `tickline gate`: `python -m tickline._cli.gate_run ORDER WORDS...`
+
+ORDER is JSON, from _gate/command.py. Every round pays for what this imports.
+"""
+
+from __future__ import annotations
+
+import atexit
+import json
+import os
+import sys
+import time
+from types import ModuleType
+from typing import Any
+
+from tickline._cli.run_program import Program
+from tickline._model.errors import TicklineError
+from tickline.profiler import profile
+
+_MAX_BYTES = 1 << 28  # the gate holds a whole run in memory, at several times this
+
+
+def main(order: dict[str, Any], words: list[str]) -> None:
+    paths = order["paths"]
+    if paths is not None:
+        sys.path[:] = [paths.get(path, path) for path in sys.path]
+    program = Program.module(words[1:]) if words[0] == "-m" else Program.script(words)
+    pid, preloaded = os.getpid(), set(sys.modules)
+
+    def report(began: int) -> None:
+        wall_ns = time.perf_counter_ns() - began
+        if os.getpid() == pid:
+            modules = {} if paths is None else _files_of_modules(preloaded)
+            with open(os.path.join(order["folder"], "report"), "w") as file:
+                json.dump({"wall_ns": wall_ns, "modules": modules}, file)
+
+    def timed(module: ModuleType) -> object:
+        # It runs after the program's threads and exit handlers, and before the profile stops.
+        atexit.register(report, time.perf_counter_ns())
+        return program.start(module)
+
+    recording = profile(
+        calls=order["calls"],
+        executors=True,
+        children="all",
+        profile_memory=order["memory"],
+        capture_dir=order["folder"],
+        max_bytes=_MAX_BYTES,
+    )
+    program._replace(start=timed).run(recording)
+
+
+def _files_of_modules(preloaded: set[str]) -> dict[str, str]:
+    files = {
+        # Not getattr, which would wake a lazy module.
+        name: object.__getattribute__(module, "__dict__").get("__file__")
+        for name, module in list(sys.modules.items())
+        if isinstance(module, ModuleType)
+        and name not in preloaded
+        and name.partition(".")[0] != "tickline"
+    }
+    return {name: f for name, f in files.items() if isinstance(f, str) and os.path.isabs(f)}
+
+
+if __name__ == "__main__":
+    # The program takes this module's place as `__main__`; its functions keep its globals alive.
+    try:
+        main(json.loads(sys.argv[1]), sys.argv[2:])
+    except TicklineError as error:
+        sys.exit(str(error))

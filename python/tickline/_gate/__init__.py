@@ -1,0 +1,1 @@
+"""Passing or failing a build on its performance. Every pytest run imports this package."""

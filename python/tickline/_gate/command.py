@@ -1,0 +1,101 @@
+"""A side that is a program: each run is a fresh interpreter that records into a folder."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from tickline._analysis.diff_totals import Totals, totals_of
+from tickline._capture.children import capture_files, pid_of
+from tickline._capture.folder import read_profile_of
+from tickline._captured import trace_of
+from tickline._gate.rules import Rules
+from tickline._gate.runs import CannotCompareError
+from tickline._gate.worktree import Worktree
+
+# A run that outlasts all of max_time by this much is taken to hang.
+_GRACE_SECONDS = 30
+_ERROR_BYTES = 4096
+_LONGEST_QUOTE = 300
+
+
+@dataclass(frozen=True)
+class Command:
+    words: Sequence[str]  # a script, or -m and a module, then arguments
+    worktree: Worktree | None = None
+
+    def __str__(self) -> str:
+        return shlex.join(self.words) + (f" at {self.worktree.revision}" if self.worktree else "")
+
+    def run(self, calls: str, rules: Rules) -> tuple[Totals, int]:
+        """What it recorded, and how long it took without the interpreter's start and end."""
+        with tempfile.TemporaryDirectory(prefix="tickline-", ignore_cleanup_errors=True) as folder:
+            pid = self._execute(Path(folder), calls, rules)
+            files = [path for path in capture_files(folder) if pid_of(path) == pid]
+            try:
+                report = json.loads(Path(folder, "report").read_text())
+            except FileNotFoundError:
+                message = f"{self} left by os._exit or exec, so its time is unknown"
+                raise CannotCompareError("incomplete", message) from None
+            if self.worktree:
+                self.worktree.check_imports(report["modules"])
+            trace = trace_of(*read_profile_of(files[0]), keep_args=False)
+            return totals_of(trace), report["wall_ns"]
+
+    def _execute(self, folder: Path, calls: str, rules: Rules) -> int:
+        order = {
+            "folder": str(folder),
+            "calls": calls,
+            "memory": bool(rules.exact_bytes and importlib.util.find_spec("torch")),
+            "paths": self.worktree.redirected_paths() if self.worktree else None,
+        }
+        with open(folder / "errors", "wb") as errors:
+            process = subprocess.Popen(
+                [sys.executable, "-m", "tickline._cli.gate_run", json.dumps(order), *self.words],
+                cwd=self.worktree.folder if self.worktree else None,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=errors,
+                start_new_session=True,
+            )
+        patience = min(rules.max_time / 1e9 + _GRACE_SECONDS, threading.TIMEOUT_MAX)
+        if not _ends_within(process, patience):
+            message = f"{self} did not finish in {patience:.0f} s; raise --max-time"
+            raise CannotCompareError("command_hung", message)
+        if status := process.returncode:
+            how = f"exit status {status}" if status > 0 else f"signal {-status}"
+            message = f"{self} failed with {how}{_last_words(folder / 'errors')}"
+            raise CannotCompareError("command_failed", message)
+        return process.pid
+
+
+def _ends_within(process: subprocess.Popen[bytes], seconds: float) -> bool:
+    """Either way nothing that it started is left, to slow the next run."""
+    # Popen.wait's own timeout polls, which would add up to 50 ms to every run.
+    waiter = threading.Thread(target=process.wait, daemon=True)
+    waiter.start()
+    try:
+        waiter.join(seconds)
+        return not waiter.is_alive()
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def _last_words(path: Path) -> str:
+    with open(path, "rb") as file:
+        file.seek(max(path.stat().st_size - _ERROR_BYTES, 0))
+        lines = file.read().decode(errors="replace").strip().splitlines()
+    return f": {lines[-1][:_LONGEST_QUOTE]}" if lines else ""

@@ -1,0 +1,82 @@
+"""The gate's answer, and the one place that reaches it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from tickline._analysis.diff import of_side
+from tickline._gate.checks import Check, Checker, Verdict
+from tickline._gate.culprits import Culprit, find_culprits
+from tickline._gate.intervals import Estimate
+from tickline._gate.rules import Rules
+from tickline._gate.runs import CannotCompareError, Side
+from tickline._gate.soundness import check_pair
+from tickline._model.notes import Note, merge_notes
+
+
+@dataclass(frozen=True)
+class Outcome:
+    verdict: Verdict
+    notes: Sequence[Note]
+    total: Estimate | None = None
+    checks: Sequence[Check] = ()
+    culprits: Sequence[Culprit] = ()
+    rounds: int = 0
+    confidence: float | None = None
+
+    @classmethod
+    def refusal(cls, code: str, message: str) -> Outcome:
+        return cls(Verdict.CANNOT_COMPARE, [Note(code, 1, message)])
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "verdict": self.verdict.name.lower(),
+            **_estimate_fields(self.total),
+            "confidence": self.confidence,
+            "rounds": self.rounds,
+            "checks": [_record(check, verdict=check.verdict.name.lower()) for check in self.checks],
+            "culprits": [_record(culprit, sure=culprit.sure) for culprit in self.culprits],
+            "notes": [asdict(note) for note in self.notes],
+        }
+
+
+def judge(baseline: Side, candidate: Side, rules: Rules, *, blame: bool = True) -> Outcome:
+    """Raises CannotCompareError where the data allows no verdict."""
+    notes = list(check_pair(baseline, candidate, rules))
+    notes += of_side("baseline", baseline.notes) + of_side("candidate", candidate.notes)
+    checker = Checker(baseline, candidate, rules)
+    if not (checks := checker.checks()):
+        raise CannotCompareError("nothing_gated", "nothing that either side recorded is gated")
+    verdicts = {check.verdict for check in checks}
+    verdict = Verdict.REGRESSION if Verdict.REGRESSION in verdicts else max(verdicts)
+    timed, alpha = checker.timed, 1 - rules.confidence
+    total = next((check.estimate for check in checks if check.name is None), None)
+    return Outcome(
+        verdict,
+        merge_notes([*notes, *checker.notes]),
+        total or timed.estimate(None, timed.total, alpha),
+        checks,
+        find_culprits(timed, checker.traced, alpha) if blame and is_slower(checks) else (),
+        len(candidate.timed),
+        rules.confidence,
+    )
+
+
+def is_slower(checks: Sequence[Check]) -> bool:
+    """Whether some time is over its limit, surely or not."""
+    return any(check.estimate and check.estimate.ratio > check.limit for check in checks)
+
+
+def _record(item: Check | Culprit, **more: Any) -> dict[str, Any]:
+    fields = {key: value for key, value in vars(item).items() if key != "estimate"}
+    return fields | _estimate_fields(item.estimate) | more
+
+
+def _estimate_fields(estimate: Estimate | None) -> dict[str, Any]:
+    if estimate is None:
+        return {"ratio": None, "interval": None}
+    interval = [estimate.low, estimate.high] if math.isfinite(estimate.high) else None
+    return {"ratio": estimate.ratio, "interval": interval}

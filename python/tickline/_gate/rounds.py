@@ -1,0 +1,147 @@
+"""Runs the sides in turn until the answer is clear or the time is up."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from tickline._gate.checks import Checker, Verdict
+from tickline._gate.command import Command
+from tickline._gate.intervals import LEAST_ROUNDS
+from tickline._gate.machine import this_machine
+from tickline._gate.outcome import Outcome, is_slower, judge
+from tickline._gate.rules import Rules
+from tickline._gate.runs import CannotCompareError, Run, Side
+from tickline._gate.soundness import check_side, losses
+from tickline._model.notes import Note
+
+# A saved side can never run again, so it gets enough rounds for a narrow interval.
+_SAVED_ROUNDS = 20
+_MOST_TRACED_ROUNDS = 15
+# Two, to see whether a number that should be exact is.
+_EXACT_ROUNDS = 2
+
+
+class Rounds:
+    """`on_round` is told the rounds so far and the nanoseconds that they took."""
+
+    def __init__(
+        self,
+        sources: Sequence[Command | Side],
+        rules: Rules,
+        on_round: Callable[[int, int], None] = lambda rounds, spent: None,
+        clock: Callable[[], int] = time.monotonic_ns,
+    ) -> None:
+        self.sides: list[Side] = []
+        self._live: list[tuple[Command, Side]] = []
+        for source in sources:
+            if isinstance(source, Side):
+                self.sides.append(source)
+            else:
+                self.sides.append(Side(str(source), this_machine(), is_live=True))
+                self._live.append((source, self.sides[-1]))
+        self._rules, self._on_round, self._clock = rules, on_round, clock
+        self._began = clock()
+        self._last_round_ns = 0
+        self._timed = self._traced = 0
+
+    def compare(self) -> Outcome:
+        baseline, candidate = self.sides
+        if not self._live:
+            return judge(baseline, candidate, self._rules)
+        self._start()
+        if Checker(baseline, candidate, self._rules).needs_calls() and self._rules.calls != "none":
+            for _ in range(_EXACT_ROUNDS):
+                self._traced_round(must_be_whole=True)
+        while self._in_doubt(outcome := self._judge(blame=False)) and self._has_time():
+            self._timed_round()
+        if is_slower(outcome.checks) and self._can_trace():
+            self._find_culprit()
+        outcome = self._judge(blame=True)
+        if outcome.verdict is Verdict.INCONCLUSIVE and self._in_doubt(outcome):
+            message = "the time ran out while in doubt; raise --max-time, or gate counts and bytes"
+            return replace(outcome, notes=[*outcome.notes, Note("out_of_time", 1, message)])
+        return outcome
+
+    def side_to_save(self) -> Side:
+        """The last side, with as many rounds as a baseline should have and the time allows."""
+        side = self.sides[-1]
+        self._live = [(command, each) for command, each in self._live if each is side]
+        if self._live and not self._timed:
+            self._start()
+        check_side("side to save", side, self._rules)
+        wanted = _SAVED_ROUNDS if self._rules.gates_time else _EXACT_ROUNDS
+        while self._live and self._timed < wanted and self._has_time():
+            self._timed_round()
+        while self._live and self._rules.calls != "none" and self._traced < LEAST_ROUNDS:
+            self._traced_round(must_be_whole=True)
+            if not self._has_time():
+                break
+        check_side("side to save", side, self._rules)
+        return side
+
+    def _judge(self, *, blame: bool) -> Outcome:
+        baseline, candidate = self.sides
+        return judge(baseline, candidate, self._rules, blame=blame)
+
+    def _start(self) -> None:
+        """The first run of each side fills the file cache and writes bytecode, so is not kept."""
+        for command, _ in self._live:
+            command.run("none", self._rules)
+        self._timed_round()
+
+    def _in_doubt(self, outcome: Outcome) -> bool:
+        if self._timed < _EXACT_ROUNDS:
+            return True
+        if outcome.verdict is not Verdict.INCONCLUSIVE:
+            return False
+        # No number of rounds settles a count that varies, or gives a single trace a spread.
+        if any(note.code == "single_run" for note in outcome.notes):
+            return False
+        return any(c.estimate and c.verdict is Verdict.INCONCLUSIVE for c in outcome.checks)
+
+    def _can_trace(self) -> bool:
+        return self._rules.calls != "none" and all(s.is_live or s.traced for s in self.sides)
+
+    def _find_culprit(self) -> None:
+        """Runs one traced round even when the time is up, so that some function is named."""
+        while self._traced < _MOST_TRACED_ROUNDS:
+            self._traced_round(must_be_whole=False)
+            if not self._has_time():
+                return
+            if self._traced >= LEAST_ROUNDS:
+                culprits = self._judge(blame=True).culprits
+                if not culprits or not culprits[0].traced or culprits[0].sure:
+                    return
+
+    def _has_time(self) -> bool:
+        return self._clock() - self._began + self._last_round_ns <= self._rules.max_time
+
+    def _timed_round(self) -> None:
+        began = self._clock()
+        for command, side in self._in_turn(self._timed):
+            side.add(*command.run("none", self._rules))
+        self._timed += 1
+        self._end_round(began)
+
+    def _traced_round(self, *, must_be_whole: bool) -> None:
+        began = self._clock()
+        for command, side in self._in_turn(self._traced):
+            totals, wall_ns = command.run(self._rules.calls, self._rules)
+            side.traced.append(Run.of(totals, wall_ns))
+            for note in losses(totals.notes, self._rules.allow):
+                message = f"a traced run of {command} lost data: {note}"
+                if must_be_whole:
+                    raise CannotCompareError(note.code, f"{message}; try --calls none")
+                side.note([Note("culprits_incomplete", 1, message)])
+        self._traced += 1
+        self._end_round(began)
+
+    def _in_turn(self, done: int) -> list[tuple[Command, Side]]:
+        return self._live[:: -1 if done % 2 else 1]
+
+    def _end_round(self, began: int) -> None:
+        now = self._clock()
+        self._last_round_ns = now - began
+        self._on_round(self._timed + self._traced, now - self._began)
