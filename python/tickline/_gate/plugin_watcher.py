@@ -6,6 +6,7 @@ import hashlib
 import re
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
+from typing import Any
 
 import pytest
 

@@ -1,0 +1,187 @@
+"""Saved traces, baseline files and rules, where every time is known exactly."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from support.traces import complete, kernel_event, launch_event, write_rank, write_trace
+
+VERSION_1 = Path(__file__).parents[1] / "fixtures" / "baseline_version_1.json"
+
+
+def runs(folder, count=5, members=None, **microseconds):
+    Path(folder).mkdir()
+    for run in range(count):
+        events, start = [], 0
+        for name, duration in microseconds.items():
+            events.append(complete(name, start, duration + run))
+            start += duration + run
+        write_trace(Path(folder, f"{run}.json"), events, **(members or {}))
+    return folder
+
+
+@pytest.fixture
+def old(gate):
+    return runs("old", load=9000, parse=1000)
+
+
+def test_each_verdict_has_its_own_status(gate, old):
+    new = runs("new", load=9000, parse=1500)
+    assert gate(old, "new/*.json").status == 0
+    slower = gate(old, new, "--limit", "parse=20%")
+    assert (slower.status, slower.json["verdict"]) == (1, "regression")
+    (culprit,) = slower.json["culprits"]
+    assert culprit["name"] == "parse"
+    assert culprit["interval"][0] < 1.5 < culprit["interval"][1]
+    missing = gate("nothing.json", new)
+    assert (missing.status, missing.json["verdict"]) == (2, "cannot_compare")
+    assert missing.err == "tickline: there is no 'nothing.json'\n"
+    assert gate(old, new, "--threshold", "5%").status == 3
+
+
+def test_one_trace_a_side_decides_only_with_a_stated_drift(gate, old):
+    runs("new", load=18000, parse=1000)
+    unsure = gate("old/0.json old/0.json", "new/0.json")
+    assert (unsure.status, unsure.json["interval"]) == (3, None)
+    assert "single_run" in unsure.codes
+    assert gate("old/0.json", "new/0.json", "--drift", "5%").status == 1
+    assert gate("old/0.json", "old/1.json", "--drift", "5%").status == 0
+
+
+@pytest.mark.parametrize("flag", ["--limit", "--exact-count", "--exact-bytes"])
+def test_a_gated_span_must_be_there(gate, old, flag):
+    new = runs("new", load=9000)
+    assert gate(old, new, flag, "parse").codes == ["vanished_span"]
+    assert gate(old, new, flag, "p*").codes == ["vanished_span"]
+    assert gate(old, new, flag, "prase").codes == ["missing_span"]
+
+
+def test_an_empty_or_cut_off_trace_is_no_speed_up(gate, old):
+    write_trace(Path("empty.json"), [])
+    Path("cut.json").write_text(Path("old/0.json").read_text()[:-20])
+    assert gate(old, "empty.json", "--drift", "1%").codes == ["empty"]
+    assert gate(old, "cut.json", "--drift", "1%").codes == ["truncated"]
+    allowed = gate(old, "cut.json", "--drift", "1%", "--allow", "truncated")
+    assert allowed.status == 0
+    assert "truncated" in allowed.codes
+
+
+@pytest.mark.parametrize(
+    ("good", "zeroed", "code"), [(45, 0, "launches_without_task"), (45, 5, "unstamped_tasks")]
+)
+def test_lost_kernels_are_no_speed_up(gate, good, zeroed, code):
+    launches = [launch_event(100 + 10 * n, n + 1) for n in range(50)]
+    kernels = [kernel_event(105 + 10 * n, 4, n + 1) for n in range(50)]
+    write_trace(Path("a.json"), launches + kernels)
+    lost = [kernel_event(0, 0, good + n + 1) for n in range(zeroed)]
+    write_trace(Path("b.json"), launches + kernels[:good] + lost)
+    assert gate("a.json", "a.json", "--drift", "1%").status == 0
+    assert gate("a.json", "b.json", "--drift", "1%").codes == [code]
+
+
+def test_times_from_another_machine_are_refused_but_counts_are_not(gate):
+    old = runs("old", members={"machine": {"cpu": "one"}}, load=900)
+    new = runs("new", members={"machine": {"cpu": "two"}}, load=900)
+    assert gate(old, new).codes == ["other_machine"]
+    assert gate(old, new, "--threshold", "off", "--exact-count", "*").status == 0
+    assert "machine_unknown" in gate(old, runs("anonymous", load=900)).codes
+
+
+def test_one_more_call_or_byte_is_a_regression(gate):
+    def trace(name, *sizes):
+        copies = [
+            complete("Memcpy HtoH", n + 1, 1, "host_memcpy", bytes=b) for n, b in enumerate(sizes)
+        ]
+        return write_trace(Path(name), [complete("step", 0, 50), *copies])
+
+    a, split, bigger = trace("a.json", 8), trace("split.json", 4, 4), trace("bigger.json", 9)
+    counts, sizes = ("--exact-count", "Memcpy*"), ("--exact-bytes", "step")
+    cases = [(a, split, counts), (a, split, sizes), (a, bigger, counts), (a, bigger, sizes)]
+    cases += [(bigger, a, sizes), (f"{a} {split}", split, counts)]
+    statuses = [gate(x, y, "--threshold", "off", *flags).status for x, y, flags in cases]
+    assert statuses == [1, 0, 0, 1, 0, 3]
+
+
+def test_a_folder_of_ranks_is_one_run(gate):
+    Path("job").mkdir()
+    for rank in range(3):
+        write_rank(Path("job"), rank, 50)
+    assert gate("job", "job", "--drift", "1%").json["rounds"] == 1
+
+
+def test_names_stay_text_in_markdown_and_on_a_terminal(gate):
+    name = "a|b`@team<img>\n\x1b"
+    old, new = runs("old", **{name: 1000}), runs("new", **{name: 2000})
+    assert "| `` a\\|b`@team<img>\\n\\x1b `` |" in gate(old, new, form=["--markdown"]).out
+    assert "a|b`@team<img>\\n\\x1b " in gate(old, new, form=[]).out
+
+
+def test_a_saved_baseline_gives_the_same_answer_as_its_traces(gate, old):
+    new = runs("new", load=9000, parse=4000)
+    assert gate(old, None, "--save", "base.json").status == 0
+    assert gate("base.json", new).json == gate(old, new).json
+    assert '\n        "count": 1,\n' in Path("base.json").read_text()
+
+
+def test_a_regression_never_becomes_the_baseline(gate, old):
+    assert gate(old, runs("new", load=20000), "--save", "base.json").status == 1
+    assert not Path("base.json").exists()
+
+
+def test_version_1_of_the_baseline_stays_readable(gate):
+    answer = gate(VERSION_1, runs("new", load=9000, parse=4000), "--limit", "parse")
+    assert answer.status == 1
+    assert [check["baseline"] for check in answer.json["checks"]] == [10_004_000, 1_002_000]
+
+
+@pytest.mark.parametrize(
+    ("old_text", "new_text", "cause"),
+    [
+        ('"version": 1', '"version": 2', "version 2"),
+        ('"runs": 5', '"runs": 4', "a list of 4"),
+        ('"count": 1', '"count": -1', "'count'"),
+        ('"parse"', '"load"', "'load' twice"),
+        ('"machine"', '<<<<<<< HEAD\n"machine"', "line 5"),
+    ],
+)
+def test_a_damaged_baseline_is_refused(gate, old, old_text, new_text, cause):
+    Path("base.json").write_text(VERSION_1.read_text().replace(old_text, new_text))
+    answer = gate("base.json", old)
+    assert answer.status == 2
+    assert cause in answer.err
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_baseline_survives_an_editor(gate, old, encoding):
+    text = json.dumps(json.loads(VERSION_1.read_text()), sort_keys=True, indent=4)
+    Path("base.json").write_text(text, encoding, newline="\r\n")
+    assert gate("base.json", old).status == 0
+
+
+def test_rules_come_from_pyproject_and_flags_override_them(gate, old):
+    new = runs("new", load=9000, parse=1500)
+    Path("pyproject.toml").write_text('[tool.tickline.gate]\nlimits = { parse = "20%" }')
+    assert gate(old, new).status == 1
+    assert gate(old, new, "--limit", "load").status == 1
+    assert gate(old, new, "--limit", "parse=60%").status == 0
+    assert gate(old, new, "--floor", "1ms").status == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('[tool.tickline.gate]\ntreshold = "5%"', "did you mean 'threshold'"),
+        ("[tool.tickline.gate]\nthreshold = 0.1", "not a percentage"),
+        ("[tool.tickline.gate]\nfloor = 2", "not a time"),
+        ('[tool.tickline.gate]\nexact-count = "load"', "not a list"),
+        ('[tool.tickline.gate]\nthreshold = "off"', "nothing could fail"),
+        ("[tool.tickline.gates]", "may hold only"),
+        ("[tool", "cannot read"),
+    ],
+)
+def test_a_bad_rule_is_a_one_line_error(gate, old, text, cause):
+    Path("pyproject.toml").write_text(text)
+    answer = gate(old, old)
+    assert (answer.status, answer.err.count("\n")) == (2, 1)
+    assert cause in answer.err
