@@ -88,6 +88,11 @@ def test_the_slowed_span_is_named_first_with_its_ratio():
     assert span.estimate.low < 90 / 40 < span.estimate.high
 
 
+def test_a_tiny_span_over_its_own_limit_is_the_culprit():
+    before, after = SPANS | {"tiny": 0.1}, SPANS | {"tiny": 0.2, "load": 104}
+    assert Machine().compare([before], [after], limits={"tiny": None}).culprits[0].name == "tiny"
+
+
 def test_a_function_leads_where_one_span_covers_everything():
     before, after = {"f (old.py)": 40, "g (old.py)": 160}, {"f (new.py)": 100, "g (new.py)": 160}
     outcome = Machine().compare([{"main": 200}, before], [{"main": 260}, after])

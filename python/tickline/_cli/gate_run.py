@@ -63,7 +63,6 @@ def _files_of_modules(preloaded: set[str]) -> dict[str, str]:
 
 
 if __name__ == "__main__":
-    # The program takes this module's place as `__main__`; its functions keep its globals alive.
     try:
         main(json.loads(sys.argv[1]), sys.argv[2:])
     except TicklineError as error:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 from tickline._analysis.diff_names import function_in
 from tickline._gate.comparison import Comparison
@@ -24,53 +25,67 @@ class Culprit:
     candidate_ns: int
     added_ns: int
     estimate: Estimate | None
-    traced: bool
+    traced: bool = False
 
     @property
     def sure(self) -> bool:
         return self.estimate is None or self.estimate.low > 1
 
 
-def find_culprits(timed: Comparison, traced: Comparison, alpha: float) -> list[Culprit]:
+def find_culprits(
+    timed: Comparison, traced: Comparison, alpha: float, over_limit: Collection[str | None]
+) -> list[Culprit]:
     """Marked spans lead, being what the user named, unless a function says more."""
-    spans = _slower(timed, timed.names, alpha / 2, is_traced=False)
+    spans = _ranked(_changes(timed, timed.names, alpha / 2, over_limit), over_limit)
     functions = {name for name in traced.names - timed.names if function_in(name)}
-    calls = _slower(traced, functions, alpha / 2, is_traced=True)
-    if spans and calls and (not explains(spans[0], timed) or _is_sharper(calls[0], spans[0])):
-        return [calls[0], *spans, *calls[1:]]
+    calls = _ranked([replace(c, traced=True) for c in _changes(traced, functions, alpha / 2)])
+    if spans and calls:
+        is_sharper = calls[0].sure and _narrows(calls[0], spans[0])
+        if is_sharper or (None in over_limit and not _explains(spans[0], timed)):
+            return [calls[0], *spans, *calls[1:]]
     return [*spans, *calls]
 
 
-def explains(culprit: Culprit, timed: Comparison) -> bool:
+def is_settled(culprits: Sequence[Culprit]) -> bool:
+    """Whether more traced rounds would be unlikely to change who is named first."""
+    if not culprits or culprits[0].traced:
+        return bool(culprits and culprits[0].estimate and culprits[0].sure)
+    return not any(each.traced and _narrows(each, culprits[0]) for each in culprits)
+
+
+def _explains(culprit: Culprit, timed: Comparison) -> bool:
     """Whether it accounts for a good part of what the whole run gained."""
     before = timed.typical(None, timed.total)[0]
     return 3 * culprit.added_ns >= before * (timed.estimate(None, timed.total, 0.5).ratio - 1)
 
 
-def _is_sharper(function: Culprit, span: Culprit) -> bool:
+def _narrows(function: Culprit, span: Culprit) -> bool:
     """As when one span encloses the whole program, and one function in it has slowed."""
-    if not (function.estimate and span.estimate and function.sure):
-        return False
-    is_smaller = 2 * function.baseline_ns < span.baseline_ns
+    is_smaller = 0 < 2 * function.baseline_ns < span.baseline_ns
     return is_smaller and 2 * function.added_ns > span.added_ns
 
 
-def _slower(runs: Comparison, names: set[str], alpha: float, is_traced: bool) -> list[Culprit]:
+def _changes(
+    runs: Comparison, names: set[str], alpha: float, always: Collection[str | None] = ()
+) -> list[Culprit]:
     times = {name: runs.typical(name, "self_ns") for name in names}
     least = _SIZEABLE * sum(map(max, times.values()))
-    sizeable = [name for name, pair in times.items() if max(pair) > least]
-    culprits = []
+    sizeable = [name for name, pair in times.items() if max(pair) > least or name in always]
+    changes = []
     for name in sizeable:
         before, after = times[name]
         estimate = runs.estimate(name, "self_ns", alpha / len(sizeable)) if before else None
         added = round(before * (estimate.ratio - 1)) if estimate else after
-        culprits.append(Culprit(name, before, after, added, estimate, is_traced))
+        changes.append(Culprit(name, before, after, added, estimate))
+    return changes
+
+
+def _ranked(changes: list[Culprit], over_limit: Collection[str | None] = ()) -> list[Culprit]:
+    """A name that is over its own limit, and surely slower itself, leads however small it is."""
     # Time that only passed to a new helper is no addition, so what the others lost is taken off.
-    freed = -sum(culprit.added_ns for culprit in culprits if culprit.added_ns < 0)
-
-    def weight(culprit: Culprit) -> int:
-        return culprit.added_ns - (0 if culprit.estimate else min(freed, culprit.added_ns - 1))
-
-    culprits.sort(key=lambda culprit: (-weight(culprit), culprit.name))
-    enough = _LEAST_SHARE * max([0, *map(weight, culprits)])
-    return [culprit for culprit in culprits if weight(culprit) > enough][:_MOST_SHOWN]
+    freed = -sum(change.added_ns for change in changes if change.added_ns < 0)
+    weights = {c: c.added_ns if c.estimate else max(c.added_ns - freed, 1) for c in changes}
+    enough = _LEAST_SHARE * max([0, *weights.values()])
+    leading = {change for change in changes if change.name in over_limit and change.sure}
+    culprits = [change for change in changes if change in leading or weights[change] > enough]
+    return sorted(culprits, key=lambda c: (c not in leading, -weights[c], c.name))[:_MOST_SHOWN]

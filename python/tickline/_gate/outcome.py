@@ -54,20 +54,21 @@ def judge(baseline: Side, candidate: Side, rules: Rules, *, blame: bool = True) 
     verdict = Verdict.REGRESSION if Verdict.REGRESSION in verdicts else max(verdicts)
     timed, alpha = checker.timed, 1 - rules.confidence
     total = next((check.estimate for check in checks if check.name is None), None)
+    slower = over_limit(checks)
     return Outcome(
         verdict,
         merge_notes([*notes, *checker.notes]),
         total or timed.estimate(None, timed.total, alpha),
         checks,
-        find_culprits(timed, checker.traced, alpha) if blame and is_slower(checks) else (),
+        find_culprits(timed, checker.traced, alpha, slower) if blame and slower else (),
         len(candidate.timed),
         rules.confidence,
     )
 
 
-def is_slower(checks: Sequence[Check]) -> bool:
-    """Whether some time is over its limit, surely or not."""
-    return any(check.estimate and check.estimate.ratio > check.limit for check in checks)
+def over_limit(checks: Sequence[Check]) -> set[str | None]:
+    """The names whose time is over its limit, surely or not."""
+    return {c.name for c in checks if c.estimate and c.estimate.ratio > c.limit}
 
 
 def _record(item: Check | Culprit, **more: Any) -> dict[str, Any]:

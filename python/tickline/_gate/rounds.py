@@ -8,9 +8,10 @@ from dataclasses import replace
 
 from tickline._gate.checks import Checker, Verdict
 from tickline._gate.command import Command
+from tickline._gate.culprits import is_settled
 from tickline._gate.intervals import LEAST_ROUNDS
 from tickline._gate.machine import this_machine
-from tickline._gate.outcome import Outcome, is_slower, judge
+from tickline._gate.outcome import Outcome, judge, over_limit
 from tickline._gate.rules import Rules
 from tickline._gate.runs import CannotCompareError, Run, Side
 from tickline._gate.soundness import check_side, losses
@@ -19,8 +20,8 @@ from tickline._model.notes import Note
 # A saved side can never run again, so it gets enough rounds for a narrow interval.
 _SAVED_ROUNDS = 20
 _MOST_TRACED_ROUNDS = 15
-# Two, to see whether a number that should be exact is.
-_EXACT_ROUNDS = 2
+# Also the fewest that show whether a number that should be exact is.
+_BOTH_ORDERS = 2
 
 
 class Rounds:
@@ -52,11 +53,11 @@ class Rounds:
             return judge(baseline, candidate, self._rules)
         self._start()
         if Checker(baseline, candidate, self._rules).needs_calls() and self._rules.calls != "none":
-            for _ in range(_EXACT_ROUNDS):
+            for _ in range(_BOTH_ORDERS):
                 self._traced_round(must_be_whole=True)
         while self._in_doubt(outcome := self._judge(blame=False)) and self._has_time():
             self._timed_round()
-        if is_slower(outcome.checks) and self._can_trace():
+        if over_limit(outcome.checks) and self._can_trace():
             self._find_culprit()
         outcome = self._judge(blame=True)
         if outcome.verdict is Verdict.INCONCLUSIVE and self._in_doubt(outcome):
@@ -71,7 +72,7 @@ class Rounds:
         if self._live and not self._timed:
             self._start()
         check_side("side to save", side, self._rules)
-        wanted = _SAVED_ROUNDS if self._rules.gates_time else _EXACT_ROUNDS
+        wanted = _SAVED_ROUNDS if self._rules.gates_time else _BOTH_ORDERS
         while self._live and self._timed < wanted and self._has_time():
             self._timed_round()
         while self._live and self._rules.calls != "none" and self._traced < LEAST_ROUNDS:
@@ -92,7 +93,7 @@ class Rounds:
         self._timed_round()
 
     def _in_doubt(self, outcome: Outcome) -> bool:
-        if self._timed < _EXACT_ROUNDS:
+        if self._timed < _BOTH_ORDERS:
             return True
         if outcome.verdict is not Verdict.INCONCLUSIVE:
             return False
@@ -110,10 +111,8 @@ class Rounds:
             self._traced_round(must_be_whole=False)
             if not self._has_time():
                 return
-            if self._traced >= LEAST_ROUNDS:
-                culprits = self._judge(blame=True).culprits
-                if not culprits or not culprits[0].traced or culprits[0].sure:
-                    return
+            if self._traced >= _BOTH_ORDERS and is_settled(self._judge(blame=True).culprits):
+                return
 
     def _has_time(self) -> bool:
         return self._clock() - self._began + self._last_round_ns <= self._rules.max_time

@@ -77,9 +77,25 @@ def checked_out(revision: str) -> Iterator[Worktree]:
         try:
             worktree = Worktree(revision, checkout.resolve(), root)
             worktree.folder.mkdir(parents=True, exist_ok=True)
-            yield worktree
+            with _even_bytecode(root.with_name(f"{root.name}-bytecode")):
+                yield worktree
         finally:
             _git("cannot remove the worktree", "worktree", "remove", "--force", str(root))
+
+
+@contextmanager
+def _even_bytecode(folder: Path) -> Iterator[None]:
+    """Where none may be written, only the checkout could have some, and the baseline would lag."""
+    if not os.environ.get("PYTHONDONTWRITEBYTECODE"):
+        yield
+        return
+    before = dict(os.environ)
+    os.environ.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=str(folder))
+    try:
+        yield
+    finally:
+        del os.environ["PYTHONPYCACHEPREFIX"]
+        os.environ.update(before)
 
 
 def _git(failure: str, *arguments: str) -> str:
