@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from support.recording import python, write_script
+from tickline._gate.command import Command
+from tickline._gate.rules import Rules
 
 COUNTING = """
     import sys, tickline
@@ -44,6 +46,19 @@ def test_a_plain_functions_calls_are_gated_against_a_saved_baseline(gate, tmp_pa
     assert (answer.status, check["baseline"], check["candidate"]) == (1, 3, 4)
     Path("base.json").write_text(Path("base.json").read_text().replace('"cpu": "', '"cpu": "x'))
     assert gate("base.json", "program.py 3").codes == ["other_machine"]
+
+
+def test_what_torch_allocates_is_measured_for_exact_checks(gate, tmp_path):
+    pytest.importorskip("torch", reason="needs torch; make test-all installs it")
+    source = """
+        import sys, tickline, torch
+        with tickline.span("step"):
+            torch.empty(int(sys.argv[1]), dtype=torch.uint8)
+    """
+    write_script(tmp_path, source)
+    rules = Rules(exact_bytes=["step"], max_time=600 * 10**9)
+    totals, _ = Command(["program.py", "4096"]).run("none", rules)
+    assert totals.names["step"].allocated_bytes == 4096
 
 
 @pytest.mark.parametrize(

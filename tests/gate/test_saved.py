@@ -57,6 +57,14 @@ def test_a_gated_span_must_be_there(gate, old, flag):
     assert gate(old, new, flag, "prase").codes == ["missing_span"]
 
 
+@pytest.mark.parametrize("code", ["dropped_spans", "a_loss_of_some_later_version"])
+def test_a_trace_that_says_it_lost_events_is_refused(gate, old, code):
+    notes = [{"code": code, "count": 7, "message": "spans were dropped"}]
+    new = runs("new", members={"tickline": {"version": 1, "notes": notes}}, load=9000, parse=1000)
+    assert gate(old, new).codes == gate(new, old).codes == [code]
+    assert gate(new, None, "--save", "base.json").status == 2
+
+
 def test_an_empty_or_cut_off_trace_is_no_speed_up(gate, old):
     write_trace(Path("empty.json"), [])
     Path("cut.json").write_text(Path("old/0.json").read_text()[:-20])
@@ -101,6 +109,18 @@ def test_one_more_call_or_byte_is_a_regression(gate):
     cases += [(bigger, a, sizes), (f"{a} {split}", split, counts)]
     statuses = [gate(x, y, "--threshold", "off", *flags).status for x, y, flags in cases]
     assert statuses == [1, 0, 0, 1, 0, 3]
+
+
+def test_allocations_are_gated_where_both_sides_recorded_them(gate):
+    def trace(name, *sizes):
+        mark = {"ph": "i", "name": "[memory]", "pid": 1, "tid": 1, "ts": 5}
+        marks = [mark | {"args": {"Bytes": size, "Device Id": -1}} for size in sizes]
+        return write_trace(Path(name), [complete("step", 0, 50), *marks])
+
+    a, flags = trace("a.json", 64), ("--threshold", "off", "--exact-bytes", "step")
+    assert gate(a, a, *flags).status == 0
+    assert gate(a, trace("b.json", 64, -64, 64), *flags).status == 1
+    assert gate(a, trace("c.json"), *flags).codes == ["allocations_on_one_side"]
 
 
 def test_a_folder_of_ranks_is_one_run(gate):

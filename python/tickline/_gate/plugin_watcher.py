@@ -88,12 +88,9 @@ class Watcher:
                 yield f"there is no baseline {path}; write one with --tickline-save"
                 return
             baseline = read_baseline(path)
-            has_spans = any(run.names for run in (*baseline.timed, *side.timed))
-            if not has_spans:
+            if not any(run.names for run in (*baseline.timed, *side.timed)):
                 item.warn(pytest.PytestWarning("it recorded no span for tickline to compare"))
-                return
-            outcome = judge(baseline, side, self._rules)
-            if outcome.verdict is not Verdict.PASS:
+            elif (outcome := judge(baseline, side, self._rules)).verdict is not Verdict.PASS:
                 yield as_text(outcome)
                 return
         if self._save:

@@ -52,6 +52,8 @@ def _headline(outcome: Outcome) -> str:
     if outcome.total is None:
         return verdict
     rounds = f"{outcome.rounds:,} round{'s' * (outcome.rounds != 1)}"
+    if not any(check.estimate for check in outcome.checks):
+        return f"{verdict} after {rounds}. Time was not gated."
     sure = f"{100 * (outcome.confidence or 0):g}% sure of {_range(outcome.total)}"
     bounds = sure if math.isfinite(outcome.total.high) else "too few runs for an interval"
     return f"{verdict} after {rounds}. Total time {percent(1, outcome.total.ratio)} ({bounds})."
