@@ -13,13 +13,15 @@ from tickline._analysis.tasks import find_queues
 from tickline._formats.chrome_header import rank_in
 from tickline._formats.chrome_writer import write_chrome_trace
 from tickline._formats.output import StrPath, check_writable, write_whole
+from tickline._formats.perfetto_writer import without_foreign, write_perfetto_trace
 from tickline._formats.rank_folder import assign_ranks
 from tickline._formats.series import Series
 from tickline._model.errors import ArgumentError, TicklineWarning
 from tickline._model.trace import Timeline, Trace, timeline_of
+from tickline._report.extra import check_extra
 from tickline._text.units import parse_time
 
-_SUFFIXES = (".json", ".json.gz")
+_SUFFIXES = (".json", ".json.gz", ".pftrace", ".pftrace.gz", ".html")
 
 # Some hundreds of megabytes of JSON, which is where a viewer in a browser runs out of memory.
 _EVENTS_A_VIEWER_HOLDS = 3_000_000
@@ -34,45 +36,68 @@ def export(
     end: str | None = None,
     min_duration: str | None = None,
 ) -> None:
-    """Write `trace` to `path`: `.json` and `.json.gz` mean Chrome trace JSON.
+    """Write `trace` to `path`: `.json` is Chrome's format, `.pftrace` Perfetto's, `.html` a report.
 
+    `.json.gz` and `.pftrace.gz` are compressed.
     Several traces are merged onto one clock. The keywords keep one step, a window or the longer
     spans. A time has a unit, as in "1.5s" or "20us", and counts from the first event.
     """
     check_output(path)
     times = (None if time is None else parse_time(str(time)) for time in (start, end, min_duration))
     cut = Cut(step, *times)
-    _warn_if_large(write_export(_as_one(trace), path, cut))
+    _warn_if_large(write_export(_as_one(trace), path, cut), path)
 
 
 def check_output(path: StrPath) -> None:
-    if not os.fspath(path).lower().endswith(_SUFFIXES):
+    if not _ends_in(path, *_SUFFIXES):
         raise ArgumentError(
-            f"cannot tell the format of {os.fspath(path)!r}: end it in {' or '.join(_SUFFIXES)}"
+            f"cannot tell the format of {os.fspath(path)!r}: "
+            f"end it in {', '.join(_SUFFIXES[:-1])} or {_SUFFIXES[-1]}"
         )
     check_writable(path)
+    if is_report(path):
+        check_extra()
+
+
+def is_report(path: StrPath) -> bool:
+    return _ends_in(path, ".html")
+
+
+def _ends_in(path: StrPath, *suffixes: str) -> bool:
+    return os.fspath(path).lower().endswith(suffixes)
 
 
 def export_chrome_trace(trace: Trace, path: StrPath) -> None:
     """Whatever the suffix, as torch.profiler's method of this name does."""
-    _warn_if_large(write_export(timeline_of(trace), path, Cut()))
+    timeline = timeline_of(trace)
+    with write_whole(path) as file:
+        write_chrome_trace(timeline, _depth_series(timeline), file)
+    _warn_if_large(timeline, ".json")
 
 
 def write_export(timeline: Timeline, path: StrPath, cut: Cut) -> Timeline:
     """Returns the part that was written."""
     part = apply_cut(timeline, cut)
+    if is_report(path):
+        from tickline._report.page import write_report
+
+        write_report(part, path)
+        return part
     # Depth comes from the whole trace, since a task that was cut away still waited in its queue.
     depths = _depth_series(timeline)
     if cut.is_in_time:
         depths = [_between(series, *part.extent(overlays=False)) for series in depths]
+    write = write_chrome_trace
+    if _ends_in(path, ".pftrace", ".pftrace.gz"):
+        part, write = without_foreign(part), write_perfetto_trace
     with write_whole(path) as file:
-        write_chrome_trace(part, depths, file)
+        write(part, depths, file)
     return part
 
 
-def size_warning(timeline: Timeline) -> str | None:
+def size_warning(timeline: Timeline, path: StrPath) -> str | None:
     events = len(timeline.spans) + len(timeline.marks) + len(timeline.overlays)
-    if events <= _EVENTS_A_VIEWER_HOLDS:
+    if events <= _EVENTS_A_VIEWER_HOLDS or is_report(path):
         return None
     return (
         f"the export has {events:,} events, which may be more than a viewer can open; "
@@ -80,8 +105,8 @@ def size_warning(timeline: Timeline) -> str | None:
     )
 
 
-def _warn_if_large(timeline: Timeline) -> None:
-    if message := size_warning(timeline):
+def _warn_if_large(timeline: Timeline, path: StrPath) -> None:
+    if message := size_warning(timeline, path):
         warnings.warn(message, TicklineWarning, stacklevel=3)
 
 

@@ -36,6 +36,17 @@ def only_children(parent: _Int32s, name: _Int32s) -> tuple[_Int64s, _Int64s]: ..
 def sum_up(parent: _Int32s, own: _Int64s) -> _Int64s: ...
 def sum_by(group: _Int32s, values: _Int64s | NDArray[np.int8], groups: int) -> _Int64s: ...
 def earliest_by(group: _Int32s, start: _Int64s, groups: int) -> _Int64s: ...
+def pack_boxes(
+    start: _Int64s,
+    duration: _Int64s,
+    track: _Int32s,
+    outside: _Mask,
+    label: _Int32s,
+    grain: int,
+    most_depth: int,
+    most_boxes: int,
+) -> _Int64s | None: ...
+def number_paths(parent: _Int32s, name: _Int32s) -> tuple[_Int32s, _Int32s]: ...
 def demangle(name: str) -> str: ...
 
 class Format(Enum):
@@ -59,6 +70,38 @@ class Template:
         offsets: _Int64s | None = None,
     ) -> None: ...
     def render(self, first: int, last: int) -> memoryview: ...
+
+class EventType(Enum):
+    SLICE = 1
+    INSTANT = 3
+    COUNTER = 4
+
+class Field(Enum):
+    INTEGER = 0
+    REAL = 1
+    FLAG = 2
+    MEMBERS = 3
+    COUNTER_VALUE = 4
+    ARROW_START = 5
+    ARROW_END = 6
+
+_Texts: TypeAlias = tuple[NDArray[np.uint8], _Int64s]
+
+class TrackEvents:
+    def __init__(
+        self,
+        type: EventType,
+        start: _Int64s,
+        duration: _Int64s,
+        label: _Int32s,
+        track: _Int32s,
+        names: _Texts,
+        categories: _Texts,
+        first_sequence: int,
+    ) -> None: ...
+    def add(self, field: Field, key: str, rows: _Int64s, values: _Int64s, texts: _Texts) -> None: ...
+    def next_chunk(self) -> memoryview: ...
+    def next_sequence(self) -> int: ...
 
 MAX_JSON_DEPTH: int
 LATEST_TIME: int

@@ -6,16 +6,20 @@
 namespace tickline::bindings {
 
 void bind_chrome(pybind11::module_& module);
+void bind_drawing(pybind11::module_& module);
 void bind_grouping(pybind11::module_& module);
 void bind_nesting(pybind11::module_& module);
 void bind_template(pybind11::module_& module);
+void bind_track_events(pybind11::module_& module);
 
 PYBIND11_MODULE(_kernels, module, pybind11::mod_gil_not_used()) {
   module.def("demangle", demangle);
   bind_chrome(module);
+  bind_drawing(module);
   bind_grouping(module);
   bind_nesting(module);
   bind_template(module);
+  bind_track_events(module);
 }
 
 }  // namespace tickline::bindings

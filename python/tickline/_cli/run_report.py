@@ -12,7 +12,7 @@ from tickline._analysis.summary import Summary, summarize
 from tickline._capture.children import capture_files, pid_of
 from tickline._capture.folder import Profile, read_profile_of
 from tickline._captured import summary_of, trace_of
-from tickline._export import export
+from tickline._export import export, is_report
 from tickline._model.kinds import COPY_KINDS, DEVICE_KINDS, Kind
 from tickline._model.notes import Note
 from tickline._text.cells import printable
@@ -43,7 +43,8 @@ def report(folder: str, pid: int, output: str | None) -> None:
             _show(str(replace(result, notes=[n for n in result.notes if n not in trace.notes])))
     if output:
         export(trace, output)
-        _show(f"Saved {len(trace):,} spans to {printable(output)}; open it at ui.perfetto.dev")
+        where = "in a browser" if is_report(output) else "with tickline view"
+        _show(f"Saved {len(trace):,} spans to {printable(output)}; open it {where}")
 
 
 def _is_small(profile: Profile) -> bool:

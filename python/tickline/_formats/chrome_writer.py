@@ -10,12 +10,13 @@ import numpy as np
 
 from tickline._formats.chrome_header import FORMAT_VERSION
 from tickline._formats.dialects import DEPTH_CATEGORY, DEVICE_ARROWS, QUEUE_ARROWS
+from tickline._formats.event_details import arrows_of, event_arguments, plotted_marks
 from tickline._formats.lanes import Lanes
 from tickline._formats.reader_notes import RECOUNTED
 from tickline._formats.series import Series
 from tickline._formats.strict_json import dumps
 from tickline._formats.template import Template
-from tickline._kernels import LATEST_TIME
+from tickline._kernels import LATEST_TIME, Field
 from tickline._model.columns import Events, Int32s, Sparse, Texts
 from tickline._model.kinds import COPY_KINDS, DEVICE_KINDS, Extra, Kind
 from tickline._model.launches import Links, device_links, host_links
@@ -86,10 +87,7 @@ class _Writer:
         yield self._slices(timeline.spans, self._lanes.of_spans)
         yield self._slices(timeline.overlays, self._lanes.of_overlays)
 
-        # A counter that is not finite hangs Perfetto, so it is written as an instant.
-        values = marks.extra(Extra.VALUE)
-        plotted = np.zeros(len(marks), bool)
-        plotted[values.rows] = np.isfinite(values.values)
+        plotted = plotted_marks(marks)
         foreign = timeline.labels_of(Kind.FOREIGN)[marks.label]
         for phase, chosen in (('"C",', plotted), ('"i","s":"t",', ~plotted & ~foreign)):
             part = marks.where(chosen)
@@ -130,56 +128,23 @@ class _Writer:
         )
 
     def _with_args(self, template: Template, events: Events) -> Template:
-        timeline, extra = self._timeline, events.extra
-        sizes = extra(Extra.BYTES)
-        allocated = timeline.labels_of(Kind.ALLOCATION)[events.label[sizes.rows]]
-        queues = extra(Extra.QUEUE)
-        queue_labels, queue_ids = np.unique(queues.values, return_inverse=True)
-        queue_names = Texts.of(dumps(timeline.labels[label].name) for label in queue_labels)
-        return (
-            template.open_object(',"args":')
-            .lookup(",", extra(Extra.ARGS), timeline.args)
-            .lookup(",", *self._streams(events))
-            .lookup(',"queue":', Sparse(queues.rows, queue_ids), queue_names)
-            .integer(',"External id":', extra(Extra.EXTERNAL_ID))
-            .integer(',"Sequence number":', extra(Extra.SEQUENCE))
-            .integer(',"correlation":', extra(Extra.CORRELATION))
-            .integer(',"bytes":', sizes.where(~allocated))
-            .integer(',"Bytes":', sizes.where(allocated))
-            .integer(',"Device Id":', extra(Extra.DEVICE))
-            .real(',"memory bandwidth (GB/s)":', self._bandwidths(events))
-            .real(',"value":', extra(Extra.VALUE))
-            .flag(',"tickline.clipped":true', extra(Extra.CLIPPED))
-            .flag(',"tickline.async":true', extra(Extra.ASYNC))
-            .close_object()
-            .literal("}")
-        )
-
-    def _streams(self, events: Events) -> tuple[Sparse, Texts]:
-        tracks = self._timeline.tracks
-        rows = self._timeline.rows_of(events, *DEVICE_KINDS)
-        texts = Texts.of(
-            f'"device":{dumps(track.device)}'
-            + ("" if track.stream is None else f',"stream":{dumps(track.stream)}')
-            for track in (tracks if len(rows) else ())
-        )
-        return Sparse(rows, events.track[rows]), texts
-
-    def _bandwidths(self, events: Events) -> Sparse:
-        sizes = events.extra(Extra.BYTES)
-        sizes = sizes.where(self._timeline.labels_of(*COPY_KINDS)[events.label[sizes.rows]])
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return Sparse(sizes.rows, np.round(sizes.values / events.duration[sizes.rows], 6))
+        template.open_object(',"args":')
+        for field, key, column, texts in event_arguments(self._timeline, events):
+            if field == Field.MEMBERS:
+                template.lookup(",", column, texts)
+            elif field == Field.FLAG:
+                template.flag(f',"{key}":true', column)
+            elif field == Field.REAL:
+                template.real(f',"{key}":', column)
+            else:
+                template.integer(f',"{key}":', column)
+        return template.close_object().literal("}")
 
     def _arrows(self, links: Links, launch_lanes: Int32s, category: str) -> Iterator[Template]:
-        tasks, launches = links.tasks[links.matched], links.launches[links.matched]
-        sent, received = links.launchers.start[launches], self._timeline.spans.start[tasks]
-        # Perfetto counts an arrow that points back in time as lost.
-        forward = sent < received
-        tasks, launches = tasks[forward], launches[forward]
+        launches, tasks = arrows_of(self._timeline, links)
         ends = (
-            ('"s"', launch_lanes[launches], sent[forward]),
-            ('"f","bp":"e"', self._lanes.of_spans[tasks], received[forward]),
+            ('"s"', launch_lanes[launches], links.launchers.start[launches]),
+            ('"f","bp":"e"', self._lanes.of_spans[tasks], self._timeline.spans.start[tasks]),
         )
         for phase, lane, time in ends:
             yield (

@@ -1,0 +1,123 @@
+"""Values over time: queue depth, counters, bytes copied and memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tickline._analysis.copy_totals import _direction
+from tickline._analysis.tasks import group_rows
+from tickline._model.columns import Int64s
+from tickline._model.kinds import COPY_KINDS, Extra, Kind
+from tickline._report.facts import Facts
+from tickline._report.wording import shown
+
+_MOST_CURVES = 8
+_NAME_WIDTH = 80
+
+
+class Curve(NamedTuple):
+    """`values[i]` holds from `times[i]` until the next time."""
+
+    name: str
+    times: Int64s
+    values: NDArray[Any]
+
+
+def depth_curves(facts: Facts) -> list[Curve]:
+    queues = sorted(facts.queues.queues, key=lambda queue: -queue.mean_depth)
+    return [Curve(queue.name, queue.times_ns, queue.depths) for queue in queues if queue.max_depth]
+
+
+def counter_curves(facts: Facts) -> list[Curve]:
+    timeline, marks = facts.timeline, facts.timeline.marks
+    values = marks.extra(Extra.VALUE)
+    rows = values.rows[np.isfinite(values.values)]
+    return [
+        Curve(prefix + timeline.labels[label].name, marks.start[chosen], values.at(chosen))
+        for prefix, label, chosen in _per_process(facts, rows, marks.label[rows])
+    ]
+
+
+def memory_curves(facts: Facts) -> list[Curve]:
+    """The net of what was allocated and freed, since what came before is not in the trace."""
+    timeline, marks = facts.timeline, facts.timeline.marks
+    granted = timeline.labels_of(Kind.ALLOCATION)
+    granted[granted] = [timeline.labels[i].name != "[OutOfMemory]" for i in np.flatnonzero(granted)]
+    rows = np.flatnonzero(granted[marks.label])
+    return [
+        Curve(
+            prefix + ("host" if device < 0 else f"device {device}"),
+            marks.start[chosen],
+            np.cumsum(marks.extra(Extra.BYTES).at(chosen, 0), dtype=np.float64),
+        )
+        for prefix, device, chosen in _per_process(facts, rows, marks.extra(Extra.DEVICE).at(rows))
+    ]
+
+
+def copy_curves(facts: Facts) -> list[Curve]:
+    """The bytes copied so far in each direction, counted as each copy ends."""
+    timeline, spans = facts.timeline, facts.timeline.spans
+    rows = timeline.rows_of(spans, *COPY_KINDS)
+    rows = rows[(spans.extra(Extra.BYTES).at(rows) > 0) & ~np.isin(rows, facts.unstamped)]
+    by_direction: dict[str, list[Int64s]] = {}
+    for label, chosen in group_rows(spans.label[rows]):
+        by_direction.setdefault(_direction(timeline.labels[label]), []).append(rows[chosen])
+    curves = []
+    for direction, parts in sorted(by_direction.items()):
+        chosen = np.concatenate(parts)
+        chosen = chosen[np.argsort(spans.end(chosen), kind="stable")]
+        total = np.cumsum(spans.extra(Extra.BYTES).at(chosen), dtype=np.float64)
+        curves.append(Curve(direction, spans.end(chosen), total))
+    return curves
+
+
+def _per_process(
+    facts: Facts, rows: Int64s, keys: NDArray[Any]
+) -> Iterator[tuple[str, int, Int64s]]:
+    """The marks of each process and key, by time, with a prefix if the processes are several."""
+    marks, tracks = facts.timeline.marks, facts.timeline.tracks
+    numbers = {process: at for at, process in enumerate(dict.fromkeys(t.process for t in tracks))}
+    number = np.array([numbers[track.process] for track in tracks], np.int32)[marks.track[rows]]
+    groups, processes = list(group_rows(number)), list(numbers)
+    for at, members in groups:
+        process = processes[at]
+        prefix = f"{process.name} ({process.pid}): ".lstrip() if len(groups) > 1 else ""
+        for key, positions in group_rows(keys[members]):
+            chosen = rows[members[positions]]
+            yield prefix, key, chosen[np.argsort(marks.start[chosen], kind="stable")]
+
+
+def draw_curves(
+    curves: Sequence[Curve], what: str, origin: int, most_points: int
+) -> tuple[list[dict[str, Any]], list[str]]:
+    """The drawings, and sentences on how they were reduced."""
+    drawn, reductions = [], []
+    if len(curves) > _MOST_CURVES:
+        reductions.append(f"Of {len(curves):,} curves of {what}, {_MOST_CURVES} are drawn.")
+        curves = curves[:_MOST_CURVES]
+    for curve in curves:
+        kept = _outline(curve, most_points // len(curves))
+        times, values = (curve.times[kept] - origin).tolist(), curve.values[kept].tolist()
+        drawn.append({"name": shown(curve.name, _NAME_WIDTH), "times": times, "values": values})
+    if any(len(a["times"]) < len(b.times) for a, b in zip(drawn, curves, strict=True)):
+        reductions.append(f"Curves of {what} keep the highs and lows of each short stretch.")
+    return drawn, reductions
+
+
+def _outline(curve: Curve, most: int) -> Int64s:
+    """Of each stretch of time, the lowest, highest and last point, so that no peak is lost."""
+    times, values = curve.times, curve.values
+    if len(times) <= most:
+        return np.arange(len(times))
+    stretch = (times - times[0]) // ((times[-1] - times[0]) // (most // 3) + 1)
+    firsts = np.flatnonzero(np.diff(stretch, prepend=-1))
+    sizes = np.diff(firsts, append=len(times))
+    kept = [firsts[:1], firsts + sizes - 1]
+    for extreme in (np.minimum, np.maximum):
+        reached = np.flatnonzero(values == np.repeat(extreme.reduceat(values, firsts), sizes))
+        kept.append(reached[np.searchsorted(reached, firsts)])
+    return np.unique(np.concatenate(kept))
