@@ -199,7 +199,8 @@ void TrackEvents::write_members(std::string_view members) {
 
 void TrackEvents::write_value(json::Value value) {
   if (value.type == json::Type::kNumber) return write_number(out_, value.text());
-  if (value.type == json::Type::kBoolean) return out_.integer(annotation::kBool, *value.data == 't');
+  if (value.type == json::Type::kBoolean)
+    return out_.integer(annotation::kBool, *value.data == 't');
   bool nests = value.type == json::Type::kObject || value.type == json::Type::kArray;
   json::Text text{value.data + value.size};
   json::Cursor cursor(value.data, text);

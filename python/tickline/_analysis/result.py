@@ -49,3 +49,17 @@ class Result(ABC):
 
     def __repr__(self) -> str:
         return str(self)
+
+    def _repr_html_(self) -> str:
+        """What Jupyter shows."""
+        from tickline._text.notebook import grid_of, to_html
+
+        blocks = self._blocks()
+        if type(self).__str__ is not Result.__str__:
+            # A result with a layout of its own has no grid, so its main table stands in.
+            rows = self._tables()[self._main_table]
+            if not rows:
+                return to_html([str(self)])
+            rows.sort(key=lambda row: -row.get("self_ns", 0))
+            blocks = [grid_of("", rows)]
+        return to_html([*blocks, "\n".join(note_lines(self.notes))])

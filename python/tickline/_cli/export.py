@@ -17,7 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "A time has a unit, as in 1.5s or 20us, and counts from the first event."
     add = parser.add_argument
     add("traces", nargs="+", metavar="TRACE", help="files or folders of ranks; several are merged")
-    add("-o", "--output", required=True, metavar="FILE", help="a .json[.gz], .pftrace or .html file")
+    add(
+        "-o", "--output", required=True, metavar="FILE", help="a .json[.gz], .pftrace or .html file"
+    )
     add("--step", type=int, metavar="N", help="keep this step and the device work it launched")
     add("--from", type=_time, dest="start", metavar="T", help="keep what ends after this time")
     add("--to", type=_time, dest="end", metavar="T", help="keep what starts before this time")

@@ -6,8 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import IO, Any
 
-import numpy as np
-
 from tickline._formats.chrome_header import FORMAT_VERSION
 from tickline._formats.dialects import DEPTH_CATEGORY, DEVICE_ARROWS, QUEUE_ARROWS
 from tickline._formats.event_details import arrows_of, event_arguments, plotted_marks
@@ -17,8 +15,8 @@ from tickline._formats.series import Series
 from tickline._formats.strict_json import dumps
 from tickline._formats.template import Template
 from tickline._kernels import LATEST_TIME, Field
-from tickline._model.columns import Events, Int32s, Sparse, Texts
-from tickline._model.kinds import COPY_KINDS, DEVICE_KINDS, Extra, Kind
+from tickline._model.columns import Events, Int32s, Texts
+from tickline._model.kinds import Extra, Kind
 from tickline._model.launches import Links, device_links, host_links
 from tickline._model.trace import Timeline
 

@@ -15,7 +15,7 @@ from tickline._model.errors import ArgumentError
 from tickline._model.notes import Note
 from tickline._model.trace import Trace
 from tickline._ranks.folder import ask_ranks
-from tickline._ranks.questions import QueueQuestion, StepsQuestion, Tables, TableQuestion
+from tickline._ranks.questions import QueueQuestion, StepsQuestion, TableQuestion, Tables
 from tickline._ranks.report import OUTSIDE, Rank, RanksReport
 from tickline._report.budget import Budget
 from tickline._report.findings import Evidence, Finding

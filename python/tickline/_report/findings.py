@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -21,7 +22,8 @@ _MOST_FINDINGS = 6
 _MOST_CONSUMERS = 2
 _MOST_EVIDENCE = 3
 _WORTH_SAYING = 0.05  # of the time
-_NAME_IN_SENTENCE = 60
+_NAME_IN_SENTENCE = 64
+_CPP_FUNCTION = re.compile(r"(?:void )?([\w:]*\w)[<(].*\)$")
 
 
 class Evidence(NamedTuple):
@@ -59,7 +61,9 @@ def _top(pairs: Iterable[tuple[str, int]], whole: int, spans: bool = True) -> li
 
 
 def _brief(name: str) -> str:
-    return shown(name, _NAME_IN_SENTENCE)
+    """A kernel's types would fill the sentence, and the list below it has them."""
+    kernel = _CPP_FUNCTION.match(name) if len(name) > _NAME_IN_SENTENCE else None
+    return shown(kernel[1] if kernel else name, _NAME_IN_SENTENCE)
 
 
 def _device(name: str) -> str:
@@ -134,7 +138,9 @@ def _backlog(facts: Facts) -> Iterator[Finding]:
     """Only on the host: a deep queue is what keeps a device busy."""
     found = (queue for consumer in facts.consumers for queue in consumer.queues)
     pairs = zip(facts.queues.queues, found, strict=True)
-    deep = [(stats, queue.tasks) for stats, queue in pairs if queue.on_host and stats.mean_depth >= 1]
+    deep = [
+        (stats, queue.tasks) for stats, queue in pairs if queue.on_host and stats.mean_depth >= 1
+    ]
     if not deep:
         return
     queue, tasks = max(deep, key=lambda pair: pair[0].mean_depth)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tickline import _kernels
+from tickline._model.columns import Int32s, Int64s
 from tickline._report.budget import Budget
 from tickline._report.facts import Facts
 from tickline._report.names import name_table
@@ -51,10 +52,10 @@ def draw_flames(facts: Facts, budget: Budget) -> tuple[list[dict[str, Any]], lis
     return flames, reductions
 
 
-def _depths(parent: Any) -> Any:
+def _depths(parent: Int32s) -> Int64s:
     """Each round doubles the distance climbed. The extra last entry stands for no parent."""
     above = np.append(parent, -1)
-    depth = (above >= 0).astype(np.int64)
+    depth: Int64s = (above >= 0).astype(np.int64)
     while (above >= 0).any():
         depth, above = depth + depth[above], above[above]
     return depth[:-1]

@@ -10,6 +10,7 @@ import numpy as np
 
 from tickline import _kernels
 from tickline._analysis.copy_totals import _direction
+from tickline._analysis.names import STEP_PREFIX
 from tickline._model.columns import Events, Int64s, Mask
 from tickline._model.kinds import COPY_KINDS, CPU_DEVICE, Kind
 from tickline._model.tracks import Track
@@ -60,7 +61,7 @@ def draw_timeline(facts: Facts, budget: Budget) -> tuple[dict[str, Any] | None, 
         return None, reductions
 
     used, lane = np.unique(lane, return_inverse=True)
-    names, name = name_table(facts.costs.names, label, end - start, budget.names)
+    names, name = name_table(_names(facts), label, end - start, budget.names)
     if names[-1] == LEFT_OUT:
         reductions.append(f"Only the {budget.names:,} names that cover most time are given.")
     drawing = {
@@ -75,6 +76,12 @@ def draw_timeline(facts: Facts, budget: Budget) -> tuple[dict[str, Any] | None, 
         "window": [edge - facts.origin for edge in facts.window],
     }
     return drawing, reductions
+
+
+def _names(facts: Facts) -> list[str]:
+    """As in the table, except that each step keeps its number."""
+    pairs = zip(facts.timeline.labels, facts.costs.names, strict=True)
+    return [label.name if label.name.startswith(STEP_PREFIX) else name for label, name in pairs]
 
 
 def _pack(layer: _Layer, length: int, most: int) -> tuple[Int64s, int]:
@@ -111,7 +118,9 @@ def _spans(facts: Facts, most_tracks: int, reductions: list[str]) -> _Layer:
         wanted[used[np.argsort(-busy[used], kind="stable")[:most_tracks]]] = True
         hidden = ~wanted[spans.track]
         if len(used) > most_tracks:
-            reductions.append(f"The {most_tracks} busiest of {counted(len(used), 'track')} are drawn.")
+            reductions.append(
+                f"The {most_tracks} busiest of {counted(len(used), 'track')} are drawn."
+            )
     hidden[facts.unstamped] = True
     return _Layer(spans, list(map(_lane_of, tracks)), hidden)
 

@@ -9,7 +9,7 @@ function asText(name) {
 }
 
 function plot(element, traces, { xaxis, yaxis, ...layout }) {
-  const axis = { automargin: true, zeroline: false, gridcolor: "#eef0f4" };
+  const axis = { automargin: true, ticks: "outside", tickcolor: "#fff", zeroline: false, gridcolor: "#eef0f4" };
   Plotly.newPlot(element, traces, {
     margin: { l: 50, r: 20, t: 30, b: 30 },
     font: { family: "system-ui, sans-serif", size: 12, color: SOFT },

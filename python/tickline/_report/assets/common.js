@@ -22,8 +22,9 @@ function colourOf(name) {
   return PALETTE[(hash % 1009) % PALETTE.length];
 }
 
+// The table's ProfilerStep* stands for the timeline's numbered steps.
 function isSought(name, query = searchBox.value) {
-  return name.toLowerCase().includes(query.toLowerCase());
+  return name.toLowerCase().includes(query.toLowerCase().replace(/^(profilerstep)\*$/, "$1"));
 }
 
 function coloursOf(names) {

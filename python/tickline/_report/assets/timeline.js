@@ -133,11 +133,11 @@ class Timeline {
     let painted = -1;
     for (let at = Math.max(lastUpTo(starts, this.from), 0); starts[at] <= this.to; at++) {
       const box = boxes[at], colour = colours[name[box]];
-      const left = Math.max(this.x(starts[at]), GUTTER);
-      const right = Math.min(this.x(starts[at] + duration[box]), this.right);
+      const left = Math.max(Math.round(this.x(starts[at])), GUTTER);
+      const right = Math.min(Math.round(this.x(starts[at] + duration[box])), this.right);
       // A pixel is painted once, except that a name that is sought paints over one that is not.
       if (right < GUTTER || (right < painted && (colour === FADED || !searchBox.value))) continue;
-      const width = right - left > 3 ? right - left - 0.6 : Math.max(right - left, 1);
+      const width = right - left > 4 ? right - left - 1 : Math.max(right - left, 1);
       pen.globalAlpha = count[box] > 1 ? 0.7 : 1;
       pen.fillStyle = colour;
       pen.fillRect(left, y, width, ROW - 1);
