@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -9,14 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tickline._analysis.copy_totals import _direction
+from tickline._analysis.names import labels_matching
 from tickline._analysis.tasks import group_rows
 from tickline._model.columns import Int64s
 from tickline._model.kinds import COPY_KINDS, Extra, Kind
+from tickline._model.trace import rows_labelled
 from tickline._report.facts import Facts
 from tickline._report.wording import shown
 
 _MOST_CURVES = 8
 _NAME_WIDTH = 80
+_NOT_A_FAILURE = re.compile(r"^(?!\[OutOfMemory\])")
 
 
 class Curve(NamedTuple):
@@ -45,9 +49,8 @@ def counter_curves(facts: Facts) -> list[Curve]:
 def memory_curves(facts: Facts) -> list[Curve]:
     """The net of what was allocated and freed, since what came before is not in the trace."""
     timeline, marks = facts.timeline, facts.timeline.marks
-    granted = timeline.labels_of(Kind.ALLOCATION)
-    granted[granted] = [timeline.labels[i].name != "[OutOfMemory]" for i in np.flatnonzero(granted)]
-    rows = np.flatnonzero(granted[marks.label])
+    granted = labels_matching(timeline, _NOT_A_FAILURE, Kind.ALLOCATION)
+    rows = rows_labelled(marks, granted)
     return [
         Curve(
             prefix + ("host" if device < 0 else f"device {device}"),
