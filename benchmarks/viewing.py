@@ -82,6 +82,20 @@ def record_spans(folder):
     recording.export_chrome_trace(f"{folder}/trace.json")
 
 
+def record_queued_spans(folder):
+    """A tenth of these are a queue's tasks, which the report analyses and `table` does not."""
+    import tickline
+
+    with tickline.profile(capture_dir=f"{folder}/queued") as recording:
+        for _ in range(SPANS // 10_000):
+            for ticket in [tickline.enqueue("jobs") for _ in range(1000)]:
+                with tickline.dequeue(ticket, "job"):
+                    pass
+            record(tickline.span, 9000)
+            recording.step()
+    assert len(recording.trace) == SPANS
+
+
 def command_seconds(*words):
     began = time.perf_counter()
     subprocess.run([sys.executable, "-m", "tickline", *words], check=True, capture_output=True)
@@ -93,16 +107,18 @@ def html_report(report, replicates):
         return
     with tempfile.TemporaryDirectory() as folder:
         in_fresh_process(record_spans, folder)
+        in_fresh_process(record_queued_spans, folder)
         page = f"{folder}/report.html"
-        for form, name in (("a capture folder", "capture"), ("JSON", "trace.json")):
+        forms = {"captured": "capture", "in JSON": "trace.json", "1 million queued": "queued"}
+        for form, name in forms.items():
             commands = {
                 "table": partial(command_seconds, "table", f"{folder}/{name}"),
                 "report": partial(command_seconds, "report", f"{folder}/{name}", "-o", page),
             }
             seconds = interleave(commands, replicates)
             for command, taken in seconds.items():
-                report.figure(f"{command} of 10 million spans in {form}", taken * 1e3, "ms")
-            work = f"report of 10 million spans in {form}"
+                report.figure(f"{command} of 10 million spans, {form}", taken * 1e3, "ms")
+            work = f"report of 10 million spans, {form}"
             report.at_most(f"{work}, against table", seconds["report"] / seconds["table"], 3)
             report.at_most(f"{work}, size", os.path.getsize(page) / MEGABYTE, 15, "MB")
 

@@ -4,7 +4,7 @@
 #include <limits>
 #include <numeric>
 #include <queue>
-#include <tuple>
+#include <utility>
 #include <vector>
 
 namespace tickline {
@@ -50,34 +50,32 @@ void sweep(const Intervals& spans, Enter enter, Own own) {
   advance(kForever);
 }
 
-struct Stretch {
-  int32_t track, row;
-  int64_t from, to;
+struct Window {
+  int32_t track;
+  int64_t since, until;
+  size_t index;
 };
 
-// Every stretch of self time, by track and then time.
-class Stretches {
- public:
-  explicit Stretches(const Intervals& spans) {
-    sweep(
-        spans, [](size_t, int32_t) {},
-        [&](int32_t row, int64_t from, int64_t to) {
-          all_.push_back({spans.track[row], row, from, to});
-        });
-  }
-
-  // Visits those on `track` that overlap the interval.
-  template <class Visit>
-  void overlapping(int32_t track, int64_t since, int64_t until, Visit visit) const {
-    auto at = std::partition_point(all_.begin(), all_.end(), [&](const Stretch& stretch) {
-      return std::tie(stretch.track, stretch.to) <= std::tie(track, since);
-    });
-    for (; at != all_.end() && at->track == track && at->from < until; ++at) visit(*at);
-  }
-
- private:
-  std::vector<Stretch> all_;
-};
+// Calls visit(window, row, time) for each stretch of self time that a window overlaps. Windows are
+// few beside spans, so they are sorted and met on the way, and no stretch is stored.
+template <class Visit>
+void sweep_windows(const Intervals& spans, std::vector<Window> windows, Visit visit) {
+  auto by_start = [](const Window& window) { return std::pair(window.track, window.since); };
+  if (!std::ranges::is_sorted(windows, {}, by_start)) std::ranges::sort(windows, {}, by_start);
+  auto next = windows.begin();
+  std::vector<Window> open;
+  auto own = [&](int32_t row, int64_t from, int64_t to) {
+    int32_t track = spans.track[row];
+    for (; next != windows.end() && by_start(*next) < std::pair(track, to); ++next) {
+      open.push_back(*next);
+    }
+    std::erase_if(open, [&](const Window& w) { return w.track != track || w.until <= from; });
+    for (const Window& window : open) {
+      visit(window.index, row, std::min(to, window.until) - std::max(from, window.since));
+    }
+  };
+  sweep(spans, [](size_t, int32_t) {}, own);
+}
 
 bool starts_before(const Intervals& spans, size_t a, size_t b) {
   if (spans.start[a] != spans.start[b]) return spans.start[a] < spans.start[b];
@@ -157,24 +155,21 @@ void nest(const Intervals& spans, std::span<int32_t> parent, std::span<int64_t> 
 
 void innermost_at(const Intervals& spans, std::span<const int32_t> track,
                   std::span<const int64_t> time, std::span<int32_t> found) {
-  Stretches stretches(spans);
-  for (size_t i = 0; i < found.size(); ++i) {
-    found[i] = -1;
-    stretches.overlapping(track[i], time[i], time[i] + 1,
-                          [&](const Stretch& stretch) { found[i] = stretch.row; });
-  }
+  std::fill(found.begin(), found.end(), -1);
+  std::vector<Window> windows(found.size());
+  for (size_t i = 0; i < found.size(); ++i) windows[i] = {track[i], time[i], time[i] + 1, i};
+  sweep_windows(spans, std::move(windows), [&](size_t i, int32_t row, int64_t) { found[i] = row; });
 }
 
 void charge(const Intervals& spans, std::span<const int32_t> track, std::span<const int64_t> since,
             std::span<const int64_t> until, std::span<int64_t> charged) {
   std::fill(charged.begin(), charged.end(), 0);
-  Stretches stretches(spans);
+  std::vector<Window> windows;
   for (size_t i = 0; i < track.size(); ++i) {
-    if (until[i] <= since[i]) continue;
-    stretches.overlapping(track[i], since[i], until[i], [&](const Stretch& stretch) {
-      charged[stretch.row] += std::min(stretch.to, until[i]) - std::max(stretch.from, since[i]);
-    });
+    if (since[i] < until[i]) windows.push_back({track[i], since[i], until[i], i});
   }
+  sweep_windows(spans, std::move(windows),
+                [&](size_t, int32_t row, int64_t time) { charged[row] += time; });
 }
 
 void nesting_levels(const Intervals& spans, std::span<int32_t> level) {

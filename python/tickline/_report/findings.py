@@ -62,7 +62,11 @@ def _top(pairs: Iterable[tuple[str, int]], whole: int, spans: bool = True) -> li
 
 def _brief(name: str) -> str:
     """A kernel's types would fill the sentence, and the list below it has them."""
-    kernel = _CPP_FUNCTION.match(name) if len(name) > _NAME_IN_SENTENCE else None
+    kernel = (
+        _CPP_FUNCTION.match(name.replace("(anonymous namespace)::", ""))
+        if len(name) > _NAME_IN_SENTENCE
+        else None
+    )
     return shown(kernel[1] if kernel else name, _NAME_IN_SENTENCE)
 
 
