@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from tickline._analysis.consumers import find_consumers
 from tickline._analysis.copy_totals import copies
 from tickline._analysis.costs import SpanCosts
+from tickline._analysis.queue_report import QueueReport
 from tickline._analysis.queues import queue_depth
 from tickline._analysis.step_split import steps
 from tickline._analysis.summary import group_by_name, sum_groups
@@ -24,12 +26,19 @@ class Facts:
     def __init__(self, timeline: Timeline) -> None:
         self.timeline = timeline
         trace = Trace(timeline)
-        self.queues = queue_depth(trace)
-        self.consumers = find_consumers(find_queues(timeline)) if self.queues.queues else []
+        # With many tasks this takes as long as all the rest, and it spends that outside the GIL.
+        pool = ThreadPoolExecutor(1)
+        self._queues = pool.submit(queue_depth, trace)
+        pool.shutdown(wait=False)
+        self.consumers = find_consumers(find_queues(timeline))
         self.steps = steps(trace)
         self.copies = copies(trace)
         self.costs = SpanCosts(timeline, raw=False)
         self.rows = list(sum_groups(self.costs, *group_by_name(self.costs)).values())
+
+    @property
+    def queues(self) -> QueueReport:
+        return self._queues.result()
 
     @property
     def notes(self) -> list[Note]:

@@ -51,6 +51,8 @@ class View:
 
 def view_of(timeline: Timeline, budget: Budget, title: str = "") -> View:
     facts = Facts(timeline)
+    # These two need no queue, and so are drawn while the queues are still being analysed.
+    boxes, flames = draw_timeline(facts, budget), draw_flames(facts, budget)
     view = View(title, _summary(facts), find(facts), facts.notes)
     view.rows = view.reduced("table", _heaviest_rows(facts.rows, budget.rows))
     for side in ("host", "device"):
@@ -59,8 +61,8 @@ def view_of(timeline: Timeline, budget: Budget, title: str = "") -> View:
         view.step_totals = {t: sum(getattr(s, k) for s in steps) for t, k in STEP_PARTS.items()}
     view.grids = {"queues": grids_of(facts.queues), "copies": grids_of(facts.copies)}
     view.drawings = {
-        "timeline": view.reduced("timeline", draw_timeline(facts, budget)),
-        "flames": view.reduced("flames", draw_flames(facts, budget)),
+        "timeline": view.reduced("timeline", boxes),
+        "flames": view.reduced("flames", flames),
         "steps": view.reduced("steps", _draw_steps(facts.steps.steps, budget.steps)),
     }
     for key, section, what, found, points in (
