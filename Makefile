@@ -21,7 +21,7 @@ demo: $(VENV)/installed
 test: test-cpp
 	$(BIN)/pytest
 
-test-all: test-cpp test-sanitizers $(VENV)/has-peers $(READERS)/installed
+test-all: test-cpp test-sanitizers cuda-wheels $(VENV)/has-peers $(READERS)/installed
 	TICKLINE_TEST_HTA_PYTHON=$(READERS)/bin/python \
 	TICKLINE_TEST_CHAKRA=$(READERS)/bin/chakra_converter \
 	$(BIN)/pytest --no-skips --benchmark-disable tests benchmarks/test_benchmarks.py
@@ -52,12 +52,14 @@ lint: $(VENV)/has-lint
 	PYTHONPATH=python $(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run --Werror $(CPP_FILES)
 
-bench: $(VENV)/has-peers $(READERS)/installed
+bench: $(VENV)/has-test $(VENV)/has-peers $(READERS)/installed
 	$(BIN)/python benchmarks/overhead.py
 	$(BIN)/python benchmarks/overhead.py --calls --torch --profile-memory --record-shapes
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/programs.py
 	$(BIN)/python benchmarks/reading.py --hta-python $(READERS)/bin/python
+	$(BIN)/python benchmarks/viewing.py
+	$(BIN)/python benchmarks/gate.py
 
 clean:
 	rm -rf build $(VENV) $(READERS)
@@ -71,7 +73,7 @@ $(VENV)/installed: $(SOURCES) | $(VENV)/pyvenv.cfg
 
 # The packages of one of pyproject.toml's extras, without building tickline again.
 $(VENV)/has-%: pyproject.toml $(VENV)/installed
-	$(PIP) 'tickline[$*]' $(if $(filter test,$*),coverage)
+	$(PIP) 'tickline[$*]'
 	@touch $@
 
 # Without their own dependencies, which include all of JupyterLab.
@@ -80,3 +82,5 @@ $(READERS)/installed:
 	$(READERS)/bin/pip install --quiet 'pandas==2.1.*' graphviz networkx plotly protobuf psutil pydot
 	$(READERS)/bin/pip install --quiet --no-deps HolisticTraceAnalysis==0.5.0 mlc-chakra==1.0.0
 	@touch $@
+
+include tests/cuda/cuda.mk

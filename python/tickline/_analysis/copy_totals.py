@@ -67,7 +67,7 @@ def copies(trace: Trace) -> CopyReport:
 
     labels_by_direction: dict[str, list[int]] = {}
     for index in np.unique(label).tolist():
-        labels_by_direction.setdefault(_direction(timeline.labels[index]), []).append(index)
+        labels_by_direction.setdefault(direction_of(timeline.labels[index]), []).append(index)
 
     totals = []
     for direction, labels in sorted(labels_by_direction.items()):
@@ -92,7 +92,7 @@ def _sum_exactly(sizes: Int64s) -> int:
     return (int((sizes >> 32).sum()) << 32) + int((sizes & 0xFFFFFFFF).sum())
 
 
-def _direction(label: Label) -> str:
+def direction_of(label: Label) -> str:
     if spelt_out := _SPELT_OUT.search(label.direction or label.name):
         return f"{spelt_out[1][0].upper()}to{spelt_out[2][0].upper()}"
     if label.direction:

@@ -46,7 +46,7 @@ def queue_depth(trace: Trace, raw: bool = False) -> QueueReport:
     return QueueReport(
         queues=[_queue_stats(queue, owner) for owner in consumers for queue in owner.queues],
         devices=[*_device_stats(timeline, devices), *_host_stats(consumers)],
-        blame=_blame(timeline, tree, [consumer.gaps for consumer in consumers], names),
+        blame=blame_for(timeline, tree, [consumer.gaps for consumer in consumers], names),
         syncs=draining_calls(timeline, tree, [device.gaps for device in devices], names),
         operators=_operator_times(timeline, tree, names),
         notes=notes,
@@ -132,7 +132,7 @@ def _totals(name: str, device: int | str, parts: Sequence[Gaps], *overlap: int) 
     )
 
 
-def _blame(
+def blame_for(
     timeline: Timeline, tree: Tree, parts: Sequence[Gaps], names: Sequence[str]
 ) -> list[Blame]:
     starved = sum(gaps.starved_ns for gaps in parts)
@@ -143,7 +143,7 @@ def _blame(
         np.concatenate([gaps.start for gaps in parts]),
         np.concatenate([gaps.fed for gaps in parts]),
     )
-    by_name = _sum_by_name(timeline.spans.label, charged, names)
+    by_name = sum_by_name(timeline.spans.label, charged, names)
     by_name[NO_SPAN] += starved - by_name.total()
     return [Blame(name, time) for name, time in by_name.most_common() if time]
 
@@ -152,13 +152,13 @@ def _operator_times(timeline: Timeline, tree: Tree, names: Sequence[str]) -> lis
     tasks, _, owner = tree.launched
     label = np.where(owner >= 0, timeline.spans.label[owner], len(names)).astype(np.int32)
     names = [*names, NO_LAUNCH]
-    times = _sum_by_name(label, timeline.spans.duration[tasks], names)
-    counts = _sum_by_name(label, np.ones(len(tasks), np.int64), names)
+    times = sum_by_name(label, timeline.spans.duration[tasks], names)
+    counts = sum_by_name(label, np.ones(len(tasks), np.int64), names)
     rows = [OperatorTime(name, count, times[name]) for name, count in counts.items()]
     return sorted(rows, key=lambda row: -row.device_ns)
 
 
-def _sum_by_name(label: Int32s, values: Int64s, names: Sequence[str]) -> Counter[str]:
+def sum_by_name(label: Int32s, values: Int64s, names: Sequence[str]) -> Counter[str]:
     by_label = _kernels.sum_by(label, values, len(names))
     by_name: Counter[str] = Counter()
     for index in np.flatnonzero(by_label).tolist():

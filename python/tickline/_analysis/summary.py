@@ -96,6 +96,8 @@ class Summary(Result, list[Row]):
 
     def _tables(self) -> dict[str, list[Record]]:
         optional = self._context.optional_costs
+        grouped_by = "input_shapes", "overload_name", "stack"
+        facets = [name for name in grouped_by if any(getattr(row, name) for row in self)]
         return {
             "rows": [
                 {
@@ -106,6 +108,7 @@ class Summary(Result, list[Row]):
                     "self_ns": row.self_ns,
                     "device_ns": row.device_ns,
                     **{name: getattr(row, name) for name in optional},
+                    **{name: getattr(row, name) for name in facets},
                 }
                 for row in self
             ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from types import ModuleType
 
 from tickline import _recorder
@@ -50,6 +51,10 @@ class Hooks:
             from tickline._capture.executors import watch_executors
 
             watch_executors(self.undo)
+        if settings.thread_time:
+            from tickline._capture.task_time import separate_task_times
+
+            self.undo.callback(when_imported("asyncio", partial(separate_task_times, self.undo)))
         # Last in and first out, so that setting up the others is not traced.
         if settings.calls != "none" or settings.with_stack or settings.with_modules:
             from tickline._capture.calls import trace_calls

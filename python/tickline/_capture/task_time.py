@@ -19,15 +19,15 @@ def separate_task_times(undo: ExitStack, asyncio: Any) -> None:
 
     def run_step(original: Callable[..., Any], handle: Any) -> Any:
         if starters and starters[0] and starters[0].get_loop() is handle._loop:
-            vars(starters.pop())[_CLOCK] = time.thread_time_ns()
+            setattr(starters.pop(), _CLOCK, time.thread_time_ns())
         task = getattr(handle._callback, "__self__", None)
         if not isinstance(task, asyncio.Task):
             return original(handle)
-        offset = time.thread_time_ns() - vars(task).get(_CLOCK, 0)
+        offset = time.thread_time_ns() - getattr(task, _CLOCK, 0)
         _recorder.set_task_time_offset(offset)
         try:
             return original(handle)
         finally:
-            vars(task)[_CLOCK] = time.thread_time_ns() - offset
+            setattr(task, _CLOCK, time.thread_time_ns() - offset)
 
     wrap_method(undo, "asyncio.events", "Handle._run", run_step)

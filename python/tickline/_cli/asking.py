@@ -32,7 +32,7 @@ def add_common_arguments(parser: argparse.ArgumentParser) -> None:
     place = parser.add_mutually_exclusive_group()
     place.add_argument(
         "--workers",
-        type=_count,
+        type=positive_count,
         metavar="N",
         help="analyse N ranks at a time (default: one a core)",
     )
@@ -87,7 +87,7 @@ def _ask_folder(arguments: argparse.Namespace, question: Question, bar: Progress
         )
 
 
-def _count(text: str) -> int:
+def positive_count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
     return int(text)

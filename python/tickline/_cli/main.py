@@ -41,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, purpose in _COMMANDS.items():
         command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
         if words[:1] == [name]:
-            if name != "run":
+            if name not in ("run", "gate"):  # whose programs would inherit it
                 # Nothing of ours uses BLAS, whose idle threads would spin while NumPy loads.
                 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
             module = import_module(f"tickline._cli.{name}")

@@ -4,7 +4,7 @@ import argparse
 import sys
 from functools import partial
 
-from tickline._cli.asking import _count, print_notes
+from tickline._cli.asking import positive_count, print_notes
 from tickline._cli.progress import ProgressBar
 from tickline._formats.output import check_writable
 from tickline._load import is_rank_folder, read_timeline
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="show this rank in full; may be repeated (default: the slowest and the fastest)",
     )
-    add("--workers", type=_count, metavar="N", help="analyse N ranks at a time")
+    add("--workers", type=positive_count, metavar="N", help="analyse N ranks at a time")
 
 
 def execute(arguments: argparse.Namespace) -> int:

@@ -26,7 +26,9 @@ _MEMORY_SHARE = 1 / 16
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] (SCRIPT | -m MODULE) [ARGS ...]"
-    parser.add_argument("-o", "--output", metavar="FILE", help="save the trace: .json or .json.gz")
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", help="save a .json, .json.gz, .pftrace or .html file"
+    )
     parser.add_argument(
         "--calls",
         choices=["none", "own", "all"],

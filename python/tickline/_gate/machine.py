@@ -1,21 +1,7 @@
-"""What a time depends on besides the code."""
+"""Whether two sides were timed on like machines."""
 
-import os
-import platform
-import sys
 from collections.abc import Mapping
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
-
-
-def this_machine() -> dict[str, str]:
-    """Without the host's name, which differs between the identical runners of one CI service."""
-    return {
-        "cpu": _processor(),
-        "cores": str(os.cpu_count()),
-        "python": f"{sys.version_info.major}.{sys.version_info.minor}{sys.abiflags}",
-    }
 
 
 def machine_of(metadata: Mapping[str, Any]) -> dict[str, str]:
@@ -33,15 +19,3 @@ def machine_of(metadata: Mapping[str, Any]) -> dict[str, str]:
 def differences(one: Mapping[str, str], other: Mapping[str, str]) -> list[str]:
     shared = (key for key in one if key in other)
     return [f"{key} {one[key]} against {other[key]}" for key in shared if one[key] != other[key]]
-
-
-def _processor() -> str:
-    fields: dict[str, str] = {}
-    with suppress(OSError):
-        for line in Path("/proc/cpuinfo").read_text().partition("\n\n")[0].splitlines():
-            key, _, value = line.partition(":")
-            fields[key.strip()] = value.strip()
-    # A virtual machine's model name often leaves out the generation, and ARM has no name.
-    keys = ("cpu family", "model", "CPU implementer", "CPU part")
-    numbers = "/".join(fields[key] for key in keys if key in fields)
-    return f"{fields.get('model name', platform.machine())} {numbers}".strip()

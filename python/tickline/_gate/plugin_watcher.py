@@ -12,10 +12,10 @@ import pytest
 
 from tickline._analysis.diff_totals import Totals, totals_of
 from tickline._analysis.summary import summarize
+from tickline._capture.machine import this_machine
 from tickline._export import export
 from tickline._gate.baseline import read_baseline, write_baseline
 from tickline._gate.checks import Verdict
-from tickline._gate.machine import this_machine
 from tickline._gate.outcome import judge
 from tickline._gate.plugin_budgets import Budget
 from tickline._gate.plugin_profile import PROFILE, ProfileOfTest, profile_of, record_one_call

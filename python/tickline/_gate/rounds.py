@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from tickline._capture.machine import this_machine
 from tickline._gate.checks import Checker, Verdict
 from tickline._gate.command import Command
 from tickline._gate.culprits import is_settled
 from tickline._gate.intervals import LEAST_ROUNDS
-from tickline._gate.machine import this_machine
 from tickline._gate.outcome import Outcome, judge, over_limit
 from tickline._gate.rules import Rules
 from tickline._gate.runs import CannotCompareError, Run, Side

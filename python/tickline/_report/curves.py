@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tickline._analysis.copy_totals import _direction
+from tickline._analysis.copy_totals import direction_of
 from tickline._analysis.names import labels_matching
 from tickline._analysis.tasks import group_rows
 from tickline._model.columns import Int64s
@@ -68,7 +68,7 @@ def copy_curves(facts: Facts) -> list[Curve]:
     rows = rows[(spans.extra(Extra.BYTES).at(rows) > 0) & ~np.isin(rows, facts.unstamped)]
     by_direction: dict[str, list[Int64s]] = {}
     for label, chosen in group_rows(spans.label[rows]):
-        by_direction.setdefault(_direction(timeline.labels[label]), []).append(rows[chosen])
+        by_direction.setdefault(direction_of(timeline.labels[label]), []).append(rows[chosen])
     curves = []
     for direction, parts in sorted(by_direction.items()):
         chosen = np.concatenate(parts)

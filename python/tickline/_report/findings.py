@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tickline._analysis.collectives import communication_kernels
 from tickline._analysis.consumers import Consumer
-from tickline._analysis.queues import NO_SPAN, _blame, _sum_by_name
+from tickline._analysis.queues import NO_SPAN, blame_for, sum_by_name
 from tickline._analysis.tree import Tree
 from tickline._model.columns import Int64s
 from tickline._model.kinds import COPY_KINDS, CPU_DEVICE
@@ -101,7 +101,7 @@ def _blame_of(facts: Facts, consumer: Consumer, alone: bool) -> list[tuple[str, 
     blame, costs = facts.queues.blame, facts.costs
     if not alone:
         tree = Tree(facts.timeline) if costs.hidden.any() else costs.tree
-        blame = _blame(facts.timeline, tree, [consumer.gaps], costs.names)
+        blame = blame_for(facts.timeline, tree, [consumer.gaps], costs.names)
     return [(row.name, row.starved_ns) for row in blame]
 
 
@@ -220,4 +220,4 @@ def _heaviest(facts: Facts, side: str) -> Iterator[Finding]:
 
 def _time_by_name(facts: Facts, rows: Int64s) -> Counter[str]:
     spans = facts.timeline.spans
-    return _sum_by_name(spans.label[rows], spans.duration[rows], facts.costs.names)
+    return sum_by_name(spans.label[rows], spans.duration[rows], facts.costs.names)

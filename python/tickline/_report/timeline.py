@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tickline import _kernels
-from tickline._analysis.copy_totals import _direction
+from tickline._analysis.copy_totals import direction_of
 from tickline._analysis.names import STEP_PREFIX
 from tickline._model.columns import Events, Int64s, Mask
 from tickline._model.kinds import COPY_KINDS, CPU_DEVICE, Kind
@@ -145,7 +145,7 @@ def _copies(facts: Facts) -> _Layer:
     kinds = {copy.kind: lane for lane, copy in enumerate(facts.copies.copies)}
     lane_of = np.zeros(len(timeline.labels), np.int32)
     for label in np.unique(copies.label).tolist():
-        lane_of[label] = kinds[_direction(timeline.labels[label])]
+        lane_of[label] = kinds[direction_of(timeline.labels[label])]
     lanes = [Lane("Copies", shown(kind, _LANE_NAME_WIDTH), "copy") for kind in kinds]
     return _on_lanes(replace(copies, track=lane_of[copies.label]), lanes)
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from tickline import _recorder
 from tickline._capture.facts import warn
 from tickline._capture.hooks import prepare
+from tickline._capture.machine import this_machine
 from tickline._capture.session import Session
 from tickline._capture.settings import Settings
 from tickline._model.enums import ProfilerAction
@@ -44,7 +45,7 @@ class Cycles:
         self._pid = os.getpid()
         self._lock = threading.RLock()
         self._id = os.urandom(8).hex()
-        self._metadata: dict[str, Any] = {}
+        self._metadata: dict[str, Any] = {"machine": this_machine()}
         self._running = False
         self._session: Session | None = None
         self._step_scope: _recorder.OpenScope | None = None
