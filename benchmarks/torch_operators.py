@@ -1,13 +1,16 @@
 """Time added to a tiny operator, and from stop to a table, beside torch.profiler."""
 
 import contextlib
+import ctypes
+import tempfile
 import time
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 
 import torch
 
 import tickline
-from harness import in_fresh_process, interleave
+from harness import HERE, compile_cpp, in_fresh_process, interleave
 
 OPERATORS = 100_000
 PROFILERS = {"tickline": tickline.profiler, "torch": torch.profiler}
@@ -24,6 +27,24 @@ def per_operator(profiler, operator):
         return (time.perf_counter_ns() - began) / OPERATORS
 
 
+@cache
+def floor_library():
+    root = Path(torch.__file__).parent
+    linking = "-shared", "-fPIC", f"-L{root / 'lib'}", "-ltorch_cpu", "-lc10"
+    with tempfile.TemporaryDirectory() as folder:
+        source = HERE / "cpp" / "empty_callbacks.cpp"
+        return ctypes.CDLL(
+            compile_cpp(f"{folder}/floor.so", "-isystem", root / "include", source, *linking)
+        )
+
+
+@contextlib.contextmanager
+def empty_callbacks(inputs):
+    floor_library().attach(inputs)
+    yield
+    floor_library().detach()
+
+
 def measure_added(report, replicates, option):
     # add_ allocates nothing, so memory is also shown with an operator that does. Much of that
     # cost is in torch's allocator, under either profiler.
@@ -35,12 +56,13 @@ def measure_added(report, replicates, option):
             side: partial(module.profile, **({option: True} if option else {}))
             for side, module in PROFILERS.items()
         }
+        profilers["empty callbacks"] = partial(empty_callbacks, option == "record_shapes")
         profilers["none"] = contextlib.nullcontext
         cost = interleave(
             {s: partial(per_operator, p, operator) for s, p in profilers.items()}, replicates
         )
         work = f"added to {name}" + (f", {option}" if option else "")
-        for side in PROFILERS:
+        for side in (*PROFILERS, "empty callbacks"):
             report.figure(f"{side}: {work}", cost[side] - cost["none"], "ns")
         ratio = (cost["tickline"] - cost["none"]) / (cost["torch"] - cost["none"])
         if operator is torch.Tensor.add_:

@@ -22,8 +22,8 @@ WORKERS = 2
 
 def source_files(root):
     skipped = {"site-packages", "dist-packages", "test"}
-    paths = sorted(root.rglob("*.py"))
-    return [path for path in paths if skipped.isdisjoint(path.relative_to(root).parts)]
+    packages = [path for path in root.iterdir() if path.is_dir() and path.name not in skipped]
+    return sorted([*root.glob("*.py"), *(path for p in packages for path in p.rglob("*.py"))])
 
 
 def read(path):

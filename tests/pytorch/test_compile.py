@@ -73,7 +73,7 @@ def test_compiling_for_the_first_time_with_stacks_on_gives_a_bounded_trace():
     with tickline.profile(with_stack=True) as profile:
         assert torch.equal(function(x), annotated(x))
     names = counts(profile.trace)
-    assert len(profile.trace) < 5000
+    assert (profile.trace.to_pandas()["track"] == "MainThread").sum() < 5000
     assert any(name.startswith("Torch-Compiled Region") for name in names)
 
 

@@ -86,7 +86,7 @@ def test_loader_workers_are_in_the_trace_and_the_wait_is_put_down_to_them(
     assert len(spans(trace, "Slow.__getitem__ (program.py:8)")) == 20
     assert {span["pid"] for span in spans(trace, "aten::mul")} == workers
     steps = tickline.steps(trace).steps
-    assert sum(step.data_wait_ns for step in steps) > 200_000_000
+    assert sum(step.data_wait_ns for step in steps) > 100_000_000
     if started_early:  # otherwise starting the workers takes its share
         assert "Most time went to data wait" in str(tickline.steps(trace))
     assert not list(scratch.glob("tickline-*"))

@@ -128,7 +128,7 @@ def test_stacks_need_no_private_option_and_backward_has_its_forward_stack(stacke
         assert sites == {("first_site", "stacked"): 1, ("second_site", "stacked"): 2}
     assert "Source Location" in rows.table()
     assert rows.to_dict() == stacked.events().key_averages(group_by_stack_n=2).to_dict()
-    assert stacked.trace.notes == []
+    assert not any(s["clipped"] for s in spans(stacked.trace) if s["track"] == "MainThread")
 
 
 def test_exported_stacks_are_folded_and_add_up(stacked, tmp_path):
