@@ -33,10 +33,10 @@ del TYPE_CHECKING
 
 # Loaded on first use, so that marking spans costs neither NumPy's import nor torch's.
 _LAZY = {
-    "DeviceType": "_model.enums",
+    "DeviceType": "profiler",
     "ExecutionTraceObserver": "profiler",
-    "ProfilerAction": "_model.enums",
-    "ProfilerActivity": "_model.enums",
+    "ProfilerAction": "profiler",
+    "ProfilerActivity": "profiler",
     "Trace": "_model.trace",
     "copies": "_ranks.api",
     "diff": "_gate.api",

@@ -24,6 +24,7 @@ SURROUNDINGS = """
 
 RECORD_THEN = """
     import ctypes, os, signal, sys, time, tickline
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits SIG_IGN
     for _ in range(1000):
         with tickline.span("work"):
             pass

@@ -6,11 +6,12 @@ import re
 import warnings
 
 import pytest
-from torch._C._profiler import _ExperimentalConfig
 
 import tickline
 from support.models import MODELS, torch, training_step
 from tickline import profiler
+
+_ExperimentalConfig = torch._C._profiler._ExperimentalConfig
 
 EVERYTHING = {"record_shapes": True, "profile_memory": True, "with_flops": True}
 EXACT = ("count", "flops", "cpu_memory_usage", "self_cpu_memory_usage", "is_user_annotation")

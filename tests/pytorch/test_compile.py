@@ -1,11 +1,12 @@
 import pytest
-from torch._dynamo.testing import CompileCounter
 
 import tickline
 from support.models import torch
 from support.recording import counts
 from support.traces import note_counts
 from tickline._capture import compiled
+
+CompileCounter = pytest.importorskip("torch._dynamo.testing").CompileCounter
 
 MADE_EARLIER = tickline.span("made earlier")
 

@@ -4,13 +4,15 @@ import re
 import threading
 
 import pytest
-from torch._C._profiler import _ExperimentalConfig, _RecordFunctionFast
 
 import tickline
 from support.models import torch, training_step
 from support.recording import counts, mark, on_thread, record, spans
 from support.traces import note_counts
 from tickline.profiler import ProfilerActivity, profile
+
+_ExperimentalConfig = torch._C._profiler._ExperimentalConfig
+_RecordFunctionFast = torch._C._profiler._RecordFunctionFast
 
 
 def add(times=1):
