@@ -79,7 +79,8 @@ $(VENV)/has-%: pyproject.toml $(VENV)/installed
 # Without their own dependencies, which include all of JupyterLab.
 $(READERS)/installed:
 	$(PYTHON) -m venv $(READERS)
-	$(READERS)/bin/pip install --quiet 'pandas==2.1.*' graphviz networkx plotly protobuf psutil pydot
+	$(READERS)/bin/pip install --quiet 'pandas==2.1.*' graphviz networkx plotly protobuf psutil \
+	  pydot pyyaml
 	$(READERS)/bin/pip install --quiet --no-deps HolisticTraceAnalysis==0.5.0 mlc-chakra==1.0.0
 	@touch $@
 

@@ -50,12 +50,14 @@ def _measure_queue(report, replicates, folder):
     sources = HERE / "cpp" / "queue_bench.cpp", core / "pages.cpp", core / "platform.cpp"
     program = compile_cpp(f"{folder}/queue_bench", *sources)
 
-    def append(container):
-        return json.loads(subprocess.check_output([program, container, str(RECORDS)]))
+    def append(container, memory):
+        return json.loads(subprocess.check_output([program, container, str(RECORDS), memory]))
 
     names = "AppendOnlyQueue", "std::deque", "std::vector"
-    cost = interleave({name: partial(append, name) for name in names}, replicates)
-    for name in names:
-        report.figure(f"append 16 bytes to {name}, 20 million times", cost[name], "ns")
-    for peer, bound in (("std::deque", 2.5), ("std::vector", 5)):
-        report.at_least(f"queue append, faster than {peer}", cost[peer] / cost[names[0]], bound)
+    for memory in ("cold", "warm"):
+        cost = interleave({name: partial(append, name, memory) for name in names}, replicates)
+        for name in names:
+            report.figure(f"append 16 bytes to {name}, {memory} memory", cost[name], "ns")
+        for peer, bound in (("std::deque", 2.5), ("std::vector", 5)):
+            work = f"queue append, faster than {peer}, {memory} memory"
+            report.at_least(work, cost[peer] / cost[names[0]], bound)

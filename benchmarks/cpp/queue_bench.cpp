@@ -1,9 +1,10 @@
-// queue_bench CONTAINER COUNT prints the nanoseconds per append. Each run is a process of its own,
+// Prints the nanoseconds per append to one container. Each run is a process of its own,
 // so that no container inherits pages that another has already faulted in.
 #include <chrono>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <deque>
 #include <string_view>
 #include <vector>
@@ -15,6 +16,14 @@ namespace {
 struct Record {
   uint64_t time, name;
 };
+
+// A hypervisor may take back a guest's free huge pages, and the first touch of one then waits for
+// the host. Using and freeing some beforehand leaves only this machine's own page faults to time.
+void reclaim_from_host(size_t bytes) {
+  auto pages =
+      tickline::Pages::anonymous(bytes / tickline::kHugePageBytes * tickline::kHugePageBytes);
+  if (pages) std::memset(pages->data(), 1, pages->size());
+}
 
 template <class Container>
 int measure(uint64_t count) {
@@ -40,11 +49,14 @@ int measure(uint64_t count) {
 }  // namespace
 
 int main(int count, char** arguments) {
-  std::string_view container = count == 3 ? arguments[1] : "";
-  uint64_t appends = count == 3 ? std::strtoull(arguments[2], nullptr, 10) : 0;
+  std::string_view container = count >= 3 ? arguments[1] : "";
+  uint64_t appends = count >= 3 ? std::strtoull(arguments[2], nullptr, 10) : 0;
+  if (count == 4 && std::string_view(arguments[3]) == "warm")
+    reclaim_from_host(3 * appends * sizeof(Record));
   if (container == "AppendOnlyQueue") return measure<tickline::AppendOnlyQueue<Record>>(appends);
   if (container == "std::deque") return measure<std::deque<Record>>(appends);
   if (container == "std::vector") return measure<std::vector<Record>>(appends);
-  std::fputs("usage: queue_bench (AppendOnlyQueue | std::deque | std::vector) COUNT\n", stderr);
+  std::fputs("usage: queue_bench (AppendOnlyQueue | std::deque | std::vector) COUNT [warm]\n",
+             stderr);
   return 2;
 }
