@@ -82,7 +82,7 @@ def stop_and_table(side, options):
 
     step()
     with PROFILERS[side].profile(**dict.fromkeys(options, True)) as profile:
-        for _ in range(24):
+        for _ in range(30):
             step()
         began = time.perf_counter()
     rows = profile.key_averages()
