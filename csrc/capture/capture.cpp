@@ -59,7 +59,9 @@ Capture::File::~File() {
 
 Capture::Capture(Contents contents) {
   if (!contents.path.empty()) open_file(contents.path);
-  header_ = contents.header;
+  CaptureHeader stored = std::exchange(header_, contents.header);
+  header_.overwritten_spans = std::max(header_.overwritten_spans, stored.overwritten_spans);
+  header_.overwritten_marks = std::max(header_.overwritten_marks, stored.overwritten_marks);
   cutoff_ = contents.cutoff;
   is_cut_short_ = false;
   for (auto& block : contents.blocks) blocks_.push_back({block->header, block, 0});
@@ -93,6 +95,11 @@ void Capture::open_file(const std::string& path) {
     }
   }
   list_blocks();
+  // Blocks that were overwritten before we came to list them must be in these counts.
+  if (CaptureHeader later; is_live_ && read_exactly(&later, sizeof later, 0)) {
+    header_.overwritten_spans = later.overwritten_spans;
+    header_.overwritten_marks = later.overwritten_marks;
+  }
   if (bytes() <= kSmallFile) load_blocks();
 }
 

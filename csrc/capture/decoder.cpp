@@ -10,12 +10,13 @@ namespace {
 
 constexpr std::string_view kStandInText = "[no room for name]";
 
-// Keeps sums of times far from overflow, whatever a damaged file holds. About 36 years.
-constexpr double kLatestTime = 0x1p60;
-
 bool is_known(Kind kind) {
   return kind <= Kind::kDriver || (kind >= Kind::kKernel && kind <= Kind::kMemset) ||
          kind == Kind::kOverlay || (kind >= Kind::kInstant && kind <= Kind::kAllocation);
+}
+
+bool is_short_begin(Word head) {
+  return tag_of(head) == Tag::kBegin || tag_of(head) == Tag::kBeginOperator;
 }
 
 size_t values_needed(Op op) {
@@ -127,7 +128,7 @@ void Decoder::survey() {
 void Decoder::decode_block() {
   BlockHeader header = capture().blocks()[block_].header;
   auto words = capture().read(block_++, buffer_);
-  if (!words) return;
+  if (!words) return void(++counts_.vanished_blocks);
   if (header.thread != header_.thread) {
     end_thread();
     lost_beginning_ = header.sequence != 0;
@@ -140,15 +141,65 @@ void Decoder::decode_block() {
   base_ = timebase_.origin;
   switch_track(0);
 
-  size_t end = for_each_record(*words, [&](const Word* slot, Word head) {
-    if (tag_of(head) == Tag::kLong) [[unlikely]] {
-      decode_long(LongRecord::read(slot, head), slot[1]);
-    } else {
-      decode_short(slot, head);
+  for (std::span<const Word> rest = *words; !rest.empty();) {
+    Word head = published(rest.data());
+    if (head == 0) return;
+    if (words_of(head) > rest.size()) return void(++counts_.damaged_records);
+    if (size_t taken = is_short_begin(head) ? decode_nested(rest) : 0) {
+      rest = rest.subspan(taken);
+      continue;
     }
-  });
-  bool cut_short = end < words->size() && published(&(*words)[end]) != 0;
-  counts_.damaged_records += cut_short && !capture().blocks()[block_ - 1].in_memory;
+    if (tag_of(head) == Tag::kLong) {
+      decode_long(LongRecord::read(rest.data(), head), rest[1]);
+    } else {
+      decode_short(rest.data(), head);
+    }
+    rest = rest.subspan(words_of(head));
+  }
+}
+
+// Most of a recording is short begins with their ends in order. This does for a run of those what
+// decode_short() would, with its state in registers, and returns how many words it took.
+size_t Decoder::decode_nested(std::span<const Word> words) {
+  const int32_t track = track_->index;
+  const Ticks base = base_, cutoff = cutoff_;
+  if (track == kNone || thread_time_ != kNone || base < skip_.end) return 0;
+  const Timebase timebase = timebase_;
+  const std::span<const int32_t> label_by_name = label_by_name_;
+  EventColumns& spans = slice_.spans;
+  int64_t *starts = spans.start.data(), *durations = spans.duration.data();
+  int32_t *labels = spans.label.data(), *tracks = spans.track.data();
+  const size_t last_row = spans.size() + spans.room();
+
+  struct Begun {
+    size_t row;
+    NameId name;
+  } begun[256];
+  size_t at = 0, depth = 0, row = spans.size();
+  for (int64_t now = now_; at + 1 < words.size(); ++at, now_ = now) {
+    Word head = published(&words[at]);
+    Ticks ticks = base + offset_of(head);
+    NameId name = name_of(head);
+    if (ticks > cutoff) break;
+    now = std::max(now, timebase.nanoseconds(ticks));
+    if (tag_of(head) == Tag::kEnd && depth > 0 && begun[depth - 1].name == name) {
+      size_t ended = begun[--depth].row;
+      durations[ended] = now - starts[ended];
+      continue;
+    }
+    bool known = name < label_by_name.size() && label_by_name[name] != kNone;
+    if (!is_short_begin(head) || !known || row == last_row || depth == std::size(begun)) break;
+    if (tag_of(head) == Tag::kBeginOperator) set_operator_details(row, words[++at]);
+    starts[row] = now;
+    labels[row] = label_by_name[name];
+    tracks[row] = track;
+    begun[depth++] = {row++, name};
+  }
+  spans.extend_unsafe(row - spans.size());
+  for (auto [open, name] : std::span(begun, depth)) {
+    track_->spans.push_back({open, name, labels[open], starts[open], kNone, kNone});
+  }
+  return at;
 }
 
 [[gnu::always_inline]] inline void Decoder::decode_short(const Word* slot, Word head) {
@@ -342,11 +393,6 @@ void Decoder::resume_open_spans() {
       slice_.spans.set(Extra::kContinued, span.row, now_ - span.start);
     }
   }
-}
-
-inline int64_t Decoder::nanoseconds(Ticks ticks) const {
-  double time = static_cast<int64_t>(ticks - timebase_.origin) * timebase_.ns_per_tick;
-  return static_cast<int64_t>(std::clamp(time + 0.5, -kLatestTime, kLatestTime));
 }
 
 // The counter is read without a fence and on any core, so it can step back a little.

@@ -1,6 +1,7 @@
 // Turns the records of a run's processes into a trace's columns.
 #pragma once
 
+#include <cmath>
 #include <map>
 #include <memory>
 #include <optional>
@@ -18,6 +19,14 @@ namespace tickline {
 // Ticks become nanoseconds since `origin` by one straight line for the whole run, so that no two
 // threads or processes can disagree about an order.
 struct Timebase {
+  int64_t nanoseconds(Ticks ticks) const {
+    // Keeps sums of times far from overflow, whatever a damaged file holds. About 36 years.
+    constexpr double kLatestTime = 0x1p60;
+    double time = static_cast<int64_t>(ticks - origin) * ns_per_tick + 0.5;
+    return static_cast<int64_t>(std::fabs(time) < kLatestTime ? time
+                                                              : std::copysign(kLatestTime, time));
+  }
+
   Ticks origin;
   double ns_per_tick;
 };
@@ -44,6 +53,7 @@ struct Slice {
 struct DecodeCounts {
   uint64_t unmatched_ends = 0;
   uint64_t damaged_records = 0;
+  uint64_t vanished_blocks = 0;  // listed, but overwritten before they were read
 };
 
 // Trusts nothing that it reads.
@@ -88,6 +98,7 @@ class Decoder {
   void suspend_open_spans();
   void resume_open_spans();
 
+  size_t decode_nested(std::span<const Word> words);
   void decode_short(const Word* slot, Word head);
   void set_operator_details(size_t row, Word details);
   void decode_long(const LongRecord& record, Ticks ticks);
@@ -101,7 +112,7 @@ class Decoder {
   void switch_track(TrackId track);
   void set_args(EventColumns& table, size_t row, std::string_view text);
 
-  int64_t nanoseconds(Ticks ticks) const;
+  int64_t nanoseconds(Ticks ticks) const { return timebase_.nanoseconds(ticks); }
   int64_t advance_to(Ticks ticks);
   int32_t label_of(NameId name);
   int32_t label_slow(NameId name);

@@ -24,8 +24,8 @@ uint64_t place_of(const ThreadLog& log) {
 
 std::string_view view(tickline_text text) { return {text.data, text.size}; }
 
-[[gnu::always_inline]] inline ThreadLog* current_log() {
-  ThreadLog* log = recorder::thread_log();
+[[gnu::always_inline]] inline ThreadLog* current_log(ThreadLog* const* own = nullptr) {
+  ThreadLog* log = recorder::thread_log(own);
   if (log && !log->task_hints.empty()) [[unlikely]] {
     g_follow_task(*log);
   }
@@ -69,8 +69,7 @@ tickline_span begin_text(const char* text, size_t length) {
   log.switch_to(track);
 }
 
-void end(tickline_span span) {
-  ThreadLog* log = recorder::thread_log();
+[[gnu::always_inline]] inline void end_in(ThreadLog* log, tickline_span span) {
   if (!log) return;
   NameId name = span & kLastName;
   if (span != token(*log, name)) [[unlikely]] {
@@ -78,6 +77,8 @@ void end(tickline_span span) {
   }
   log->put(Tag::kEnd, name);
 }
+
+void end(tickline_span span) { end_in(recorder::thread_log(), span); }
 
 tickline_async_span begin_async(tickline_name* name) {
   ThreadLog* log = current_log();
@@ -116,20 +117,38 @@ void counter(tickline_name* name, double value) {
   return id != kNoName ? id : log.cache_name_slow(kept->site, kind, view(kept->text));
 }
 
-tickline_span begin_operator(tickline_kept* name, tickline_kept* args, int recur,
-                             int64_t sequence) {
-  ThreadLog* log = current_log();
+[[gnu::always_inline]] inline ThreadLog* const* slot_of(tickline_thread thread) {
+  if (!thread) __builtin_unreachable();
+  return static_cast<ThreadLog* const*>(thread);
+}
+
+tickline_span begin_operator(tickline_thread thread, tickline_kept* name, int64_t sequence) {
+  ThreadLog* log = current_log(slot_of(thread));
   if (!log) return 0;
   NameId id = id_of(*log, name, Kind::kOperator);
-  NameId arguments = args && recur ? id_of(*log, args, Kind::kArguments) : kNoName;
-  if (args && arguments < kFirstName) {
+  if (sequence < 0) return begin_named(*log, id);
+  tickline_span span = token(*log, id);
+  log->begin_operator(id, kNoName, sequence);
+  return span;
+}
+
+tickline_span begin_operator_with(tickline_thread thread, tickline_kept* name, int64_t sequence,
+                                  tickline_kept* args, int recur) {
+  if (args->text.size == 0) return begin_operator(thread, name, sequence);
+  ThreadLog* log = current_log(slot_of(thread));
+  if (!log) return 0;
+  NameId id = id_of(*log, name, Kind::kOperator);
+  NameId arguments = recur ? id_of(*log, args, Kind::kArguments) : kNoName;
+  if (arguments < kFirstName) {
     log->put(Op::kBegin, id, {sequence}, view(args->text));
-  } else if (args || sequence >= 0) {
-    log->begin_operator(id, arguments, sequence);
   } else {
-    log->put(Tag::kBegin, id);
+    log->begin_operator(id, arguments, sequence);
   }
   return token(*log, id);
+}
+
+void end_operator(tickline_thread thread, tickline_span span) {
+  end_in(recorder::thread_log(slot_of(thread)), span);
 }
 
 tickline_async_span begin_scope(tickline_text name, tickline_text args, int64_t sequence,
@@ -187,7 +206,10 @@ const tickline_api kTable = {
 
 const tickline_bridge_api kBridgeTable = {
     .base = &kTable,
+    .this_thread = []() -> tickline_thread { return &recorder::t_log; },
     .begin_operator = begin_operator,
+    .begin_operator_with = begin_operator_with,
+    .end_operator = end_operator,
     .begin_scope = begin_scope,
     .end_detached = [](tickline_async_span span) { end_by_id(span, true); },
     .allocation = allocation,

@@ -28,6 +28,13 @@ void* map_aligned(size_t bytes) {
   return aligned;
 }
 
+// One call faults them all in for less than a trap on each would cost.
+void* map_small_pages(size_t bytes) {
+  void* data = mmap(nullptr, bytes, kReadWrite, kPrivate, -1, 0);
+  if (data != MAP_FAILED) platform::fault_in(data, bytes);
+  return data;
+}
+
 }  // namespace
 
 size_t page_bytes() {
@@ -42,8 +49,7 @@ std::unique_ptr<Pages> Pages::anonymous(size_t bytes) {
     if (!data) return nullptr;
     return std::unique_ptr<Pages>(new Pages(std::memset(data, 0, bytes), bytes, false));
   }
-  data = bytes % kHugePageBytes == 0 ? map_aligned(bytes)
-                                     : mmap(nullptr, bytes, kReadWrite, kPrivate, -1, 0);
+  data = bytes % kHugePageBytes == 0 ? map_aligned(bytes) : map_small_pages(bytes);
   return std::unique_ptr<Pages>(data == MAP_FAILED ? nullptr : new Pages(data, bytes, true));
 }
 

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cinttypes>
 #include <cstdio>
 #include <system_error>
@@ -21,6 +22,7 @@ struct State {
   std::optional<Offer> followed;  // set if `recording` is an ancestor's
   uint64_t refused_run = 0;       // an offer whose folder could not be written
   bool just_forked = false;
+  bool following_changed = false;
   std::shared_ptr<Recording> inherited;
   pthread_key_t log_owner;  // holds each thread's std::shared_ptr<ThreadLog>*
   void (*on_following_changed)() = nullptr;
@@ -52,15 +54,21 @@ void on_thread_exit(void* holder) {
   release_log(holder);
 }
 
-void notify_following_changed() {
-  if (g_state->on_following_changed) g_state->on_following_changed();
-}
+// Holds the mutex. The news waits until it is free, since telling Python can wait for its locks.
+struct Lock {
+  Lock() { recorder_mutex().lock(); }
+  ~Lock() {
+    bool changed = std::exchange(g_state->following_changed, false);
+    recorder_mutex().unlock();
+    if (changed && g_state->on_following_changed) g_state->on_following_changed();
+  }
+};
 
 void stop_following() {
   if (!g_state->followed) return;
   std::exchange(g_state->recording, nullptr)->close();
   g_state->followed.reset();
-  notify_following_changed();
+  g_state->following_changed = true;
 }
 
 void follow(const Offer& offer) {
@@ -71,7 +79,7 @@ void follow(const Offer& offer) {
   try {
     state.recording = std::make_shared<Recording>(offer.options, offer.run, path, true);
     state.followed = offer;
-    notify_following_changed();
+    state.following_changed = true;
   } catch (const std::system_error&) {
     state.refused_run = offer.run.id;
   }
@@ -119,7 +127,7 @@ void set_up(void (*on_following_changed)()) {
 
 ThreadLog* attach_slow() noexcept try {
   State& state = *g_state;
-  std::lock_guard lock(recorder_mutex());
+  Lock lock;
   uint64_t epoch = state.family.epoch();
   look_to_ancestors();
   if (t_log && &t_log->recording() != state.recording.get()) {
@@ -139,12 +147,14 @@ ThreadLog* attach_slow() noexcept try {
   t_log->leave_fast_path();
   return t_log;
 } catch (const std::bad_alloc&) {
+  Lock lock;
+  if (g_state->recording) g_state->recording->note_failure(ENOMEM);
   return nullptr;
 }
 
 std::shared_ptr<Recording> start(const Request& request) {
   State& state = *g_state;
-  std::lock_guard lock(recorder_mutex());
+  Lock lock;
   if (state.recording && !state.followed) throw AlreadyRecording();
   Offer offer{};
   copy_text(offer.folder, request.children_folder);
@@ -163,7 +173,7 @@ std::shared_ptr<Recording> start(const Request& request) {
 
 std::optional<Contents> stop(Recording& recording) {
   State& state = *g_state;
-  std::lock_guard lock(recorder_mutex());
+  Lock lock;
   if (!is_ours(recording)) return std::nullopt;
   state.family.withdraw_offer();
   state.family.announce_change();
@@ -171,36 +181,36 @@ std::optional<Contents> stop(Recording& recording) {
 }
 
 std::optional<Contents> snapshot(Recording& recording) {
-  std::lock_guard lock(recorder_mutex());
+  Lock lock;
   return is_ours(recording) ? std::optional(recording.snapshot()) : std::nullopt;
 }
 
 void set_paused(Recording& recording, bool paused) {
-  std::lock_guard lock(recorder_mutex());
+  Lock lock;
   recording.set_paused(paused);
   g_state->family.announce_change();
 }
 
 std::shared_ptr<Recording> active() {
-  std::lock_guard lock(recorder_mutex());
+  Lock lock;
   look_to_ancestors();
   return g_state->recording;
 }
 
 std::optional<std::string> followed_settings() {
-  std::lock_guard lock(recorder_mutex());
+  Lock lock;
   look_to_ancestors();
   return g_state->followed ? std::optional<std::string>(g_state->followed->settings) : std::nullopt;
 }
 
 std::string family_address() {
-  std::lock_guard lock(recorder_mutex());
+  Lock lock;
   return g_state->family.address();
 }
 
 bool join_family(const std::string& address) {
   State& state = *g_state;
-  std::lock_guard lock(recorder_mutex());
+  Lock lock;
   if (state.recording && !state.followed) return false;
   if (!state.family.join(address)) return false;
   g_gate.epoch = &state.family.epoch();
@@ -210,7 +220,7 @@ bool join_family(const std::string& address) {
 
 void resume_after_fork() {
   State& state = *g_state;
-  std::lock_guard lock(recorder_mutex());
+  Lock lock;
   if (!std::exchange(state.just_forked, false)) return;
   if (state.inherited) std::exchange(state.inherited, nullptr)->abandon();
   state.family.become_forked_child();

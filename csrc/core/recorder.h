@@ -26,10 +26,11 @@ inline constinit thread_local ThreadLog* t_log = nullptr;
 [[gnu::noinline]] ThreadLog* attach_slow() noexcept;
 
 // This thread's log, or null if nothing records. It stays valid until this thread asks again.
-[[gnu::always_inline]] inline ThreadLog* thread_log() noexcept {
+// A caller that has kept the address of its t_log saves the search for thread-local storage.
+[[gnu::always_inline]] inline ThreadLog* thread_log(ThreadLog* const* own = nullptr) noexcept {
   uint64_t epoch = g_gate.epoch.load(std::memory_order_acquire)->load(std::memory_order_relaxed);
   if (epoch == g_gate.idle_epoch.load(std::memory_order_relaxed)) return nullptr;
-  ThreadLog* log = t_log;
+  ThreadLog* log = own ? *own : t_log;
   return log && log->epoch == epoch ? log : attach_slow();
 }
 
@@ -44,7 +45,7 @@ struct Request {
   std::string settings;         // handed to the children
 };
 
-// Call once, before anything else. `on_following_changed` runs, on any thread and under the mutex,
+// Call once, before anything else. `on_following_changed` runs, on any thread,
 // when this process starts or stops recording for an ancestor.
 void set_up(void (*on_following_changed)() = nullptr);
 

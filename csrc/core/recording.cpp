@@ -93,6 +93,8 @@ void Recording::count_refused(Role role) {
 
 void Recording::note_end_elsewhere() { field(store_.header().has_ends_elsewhere) = 1; }
 
+void Recording::note_failure(int cause) { field(store_.header().failure) = cause; }
+
 Ticks Recording::calibrate(Ticks now) {
   // No event comes later than twice the time that was measured. Even if the process is killed, a
   // time is therefore off by no more than an anchor is, some tens of nanoseconds.

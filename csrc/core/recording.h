@@ -63,6 +63,7 @@ class Recording : public std::enable_shared_from_this<Recording> {
   // These need no lock.
   void count_refused(Role role);
   void note_end_elsewhere();
+  void note_failure(int cause);
   // Measures the clock's rate, and returns for how many ticks that measurement will do.
   Ticks calibrate(Ticks now);
 

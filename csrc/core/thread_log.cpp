@@ -129,7 +129,7 @@ void ThreadLog::rebase(Ticks now) {
 
 NameId ThreadLog::cache_name_slow(NameSite& site, Kind kind, std::string_view text) noexcept {
   NameId id = recording_->intern(kind, text);
-  __atomic_store_n(&site, uint64_t{recording_id_} << 32 | id, __ATOMIC_RELEASE);
+  cache_name(site, id);
   return id;
 }
 

@@ -70,6 +70,10 @@ class ThreadLog {
     return cached >> 32 == recording_id_ ? static_cast<NameId>(cached) : kNoName;
   }
 
+  void cache_name(NameSite& site, NameId id) const {
+    __atomic_store_n(&site, uint64_t{recording_id_} << 32 | id, __ATOMIC_RELEASE);
+  }
+
   NameId cache_name_slow(NameSite& site, Kind kind, std::string_view text) noexcept;
 
   // For a name with no fixed place of use. It is found by content, as addresses get reused.

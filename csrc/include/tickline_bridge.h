@@ -16,6 +16,9 @@ typedef struct tickline_kept {
   uint64_t site;
 } tickline_kept;
 
+/* Good on one thread, for as long as it lives. */
+typedef const void* tickline_thread;
+
 typedef struct tickline_allocation {
   int64_t bytes, address, total_allocated, total_reserved;
   uint8_t device_type; /* 0 for the host */
@@ -25,9 +28,12 @@ typedef struct tickline_allocation {
 /* `args` is the inside of a JSON object, and `sequence` is autograd's number or -1. */
 typedef struct tickline_bridge_api {
   const tickline_api* base;
-  /* `args` may be null. If they `recur`, they are stored once for the whole recording. */
-  tickline_span (*begin_operator)(tickline_kept* name, tickline_kept* args, int recur,
-                                  int64_t sequence);
+  tickline_thread (*this_thread)(void);
+  tickline_span (*begin_operator)(tickline_thread thread, tickline_kept* name, int64_t sequence);
+  /* If `args` `recur`, they are stored once for the whole recording. */
+  tickline_span (*begin_operator_with)(tickline_thread thread, tickline_kept* name,
+                                       int64_t sequence, tickline_kept* args, int recur);
+  void (*end_operator)(tickline_thread thread, tickline_span span);
   tickline_async_span (*begin_scope)(tickline_text name, tickline_text args, int64_t sequence,
                                      int is_user_scope);
   /* As end_async, for work that went on after its caller returned, whichever thread ends it. */

@@ -53,6 +53,10 @@ class Column {
     ask_for_huge_pages();
   }
 
+  // For a writer that fills the room past the end itself, and then says how much it used.
+  size_t room() const { return capacity_ - size_; }
+  void extend_unsafe(size_t count) { size_ += count; }
+
   void truncate(size_t size) { size_ = std::min(size, size_); }
 
   // Hands the array over, to be given to std::free.

@@ -44,6 +44,16 @@ struct EventColumns {
     track.reserve(rows);
   }
 
+  // The four columns always grow together.
+  size_t room() const { return start.room(); }
+
+  void extend_unsafe(size_t rows) {
+    start.extend_unsafe(rows);
+    duration.extend_unsafe(rows);
+    label.extend_unsafe(rows);
+    track.extend_unsafe(rows);
+  }
+
   // Returns the new row.
   size_t add(int64_t event_start, int64_t event_duration, int32_t event_label,
              int32_t event_track) {

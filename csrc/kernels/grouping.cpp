@@ -38,13 +38,23 @@ void earliest_by(std::span<const int32_t> group, std::span<const int64_t> start,
   for (size_t row = 0; row < group.size(); ++row) {
     if (!within(group[row], earliest.size())) continue;
     int64_t& best = earliest[group[row]];
-    if (best < 0 || start[row] < start[best]) best = static_cast<int64_t>(row);
+    if (best < 0 || start[row] < start[best]) [[unlikely]] {
+      best = static_cast<int64_t>(row);
+    }
   }
 }
 
 void sum_up(std::span<const int32_t> parent, std::span<int64_t> values) {
   for (size_t row = parent.size(); row-- > 0;) {
     if (within(parent[row], row)) add(values[parent[row]], values[row]);
+  }
+}
+
+void nearest_member(std::span<const int32_t> parent, std::span<const bool> is_member,
+                    std::span<int32_t> nearest) {
+  for (size_t row = 0; row < parent.size(); ++row) {
+    int32_t above = within(parent[row], row) ? nearest[parent[row]] : -1;
+    nearest[row] = is_member[row] ? static_cast<int32_t>(row) : above;
   }
 }
 

@@ -27,4 +27,8 @@ void sum_up(std::span<const int32_t> parent, std::span<int64_t> values);
 void only_children(std::span<const int32_t> parent, std::span<const int32_t> name,
                    Column<int64_t>& children, Column<int64_t>& tops);
 
+// For each span, itself if it is a member, or else its nearest ancestor that is, or -1.
+void nearest_member(std::span<const int32_t> parent, std::span<const bool> is_member,
+                    std::span<int32_t> nearest);
+
 }  // namespace tickline

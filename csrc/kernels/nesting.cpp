@@ -45,7 +45,7 @@ void sweep(const Intervals& spans, Enter enter, Own own) {
     }
     advance(spans.start[row]);
     enter(row, open.empty() ? -1 : open.back().row);
-    open.push_back({spans.end(row), static_cast<int32_t>(row)});
+    open.emplace_back() = {spans.end(row), static_cast<int32_t>(row)};
   }
   advance(kForever);
 }

@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <memory>
+#include <mutex>
 
 #include "execution_graph.h"
 #include "inputs.h"
@@ -30,6 +31,7 @@ constexpr unsigned kNeedInputs = kShapes | kFlops | kGraph;
 
 std::atomic<unsigned> g_options{0};
 std::atomic<bool> g_slot_is_lent{false};
+std::mutex g_control;  // for what the exported functions change
 at::CallbackHandle g_callback = at::INVALID_CALLBACK_HANDLE;
 ExecutionGraph& g_graph = *new ExecutionGraph;  // never destroyed, since threads outlive main()
 
@@ -39,6 +41,10 @@ struct Context final : at::ObserverContext {
   tickline_async_span scope{};
   std::string graph_line;
 };
+
+bool is_scope(const at::RecordFunction& function) {
+  return function.scope() == at::RecordScope::USER_SCOPE || function.isAsync();
+}
 
 void write_flops(JsonBuffer& out, const at::RecordFunction& function) {
   auto sizes = torch::profiler::impl::saveExtraArgs(function);
@@ -70,22 +76,21 @@ void write_flops(JsonBuffer& out, const at::RecordFunction& function) {
   auto context = std::make_unique<Context>();
   std::string args = describe(function, options, context.get());
   bool is_user_scope = function.scope() == at::RecordScope::USER_SCOPE;
-  context->is_scope = is_user_scope || function.isAsync();
+  context->is_scope = is_scope(function);
   if (context->is_scope) {
     context->scope = g_api->begin_scope(text_of(function.name()), text_of(args), function.seqNr(),
                                         is_user_scope);
   } else if (ThreadState* thread = ThreadState::get()) {
     tickline_kept kept{text_of(args)};
-    thread->push(function,
-                 g_api->begin_operator(thread->name_of(function), &kept, false, function.seqNr()));
+    thread->begin(function, &kept, false);
   }
   return context;
 }
 
 // Writing out an operator's inputs costs more than running it, so each distinct set is written
 // once.
-[[gnu::noinline]] tickline_span begin_described(const at::RecordFunction& function,
-                                                unsigned options, ThreadState& thread) {
+[[gnu::noinline]] void begin_described(const at::RecordFunction& function, unsigned options,
+                                       ThreadState& thread) {
   Signature signature;
   signature.add(options);
   signature.add(function.forwardThreadId());
@@ -98,39 +103,44 @@ void write_flops(JsonBuffer& out, const at::RecordFunction& function) {
   bool recur = args;
   // Asking a tensor subclass for its sizes can run more operators, so look nothing up before this.
   if (!recur) args = thread.remember_arguments(signature, describe(function, options, nullptr));
-  return g_api->begin_operator(thread.name_of(function), args->text.size ? args : nullptr, recur,
-                               function.seqNr());
+  thread.begin(function, args, recur);
 }
 
-std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction& function) {
-  unsigned options = g_options.load(std::memory_order_relaxed);
+[[gnu::noinline]] std::unique_ptr<at::ObserverContext> begin_with_options(
+    const at::RecordFunction& function, unsigned options) {
   // This operator began as the options were changing.
   if (options & kNeedInputs && !function.needsInputs()) options &= ~kNeedInputs;
   if (options & kMemory && !g_slot_is_lent) ProfilerSlot::occupy_if_vacant();
-  bool is_scope = function.scope() == at::RecordScope::USER_SCOPE || function.isAsync();
-  if (is_scope || options & kGraph) [[unlikely]] {
-    return begin_with_context(function, options);
-  }
-  if (ThreadState* thread = ThreadState::get()) [[likely]] {
+  if (is_scope(function) || options & kGraph) return begin_with_context(function, options);
+  if (ThreadState* thread = ThreadState::get()) {
     bool has_more = options & ~(kOn | kMemory) || function.forwardThreadId();
-    thread->push(function, has_more ? begin_described(function, options, *thread)
-                                    : g_api->begin_operator(thread->name_of(function), nullptr,
-                                                            false, function.seqNr()));
+    has_more ? begin_described(function, options, *thread) : thread->begin(function);
   }
   return nullptr;
 }
 
-// Still called for operators in progress after the callbacks have been removed.
-void on_end(const at::RecordFunction& function, at::ObserverContext* given) {
-  auto* context = static_cast<Context*>(given);
-  if (context && context->is_scope) {
-    (function.isAsync() ? g_api->end_detached : g_api->base->end_async)(context->scope);
+std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction& function) {
+  unsigned options = g_options.load(std::memory_order_relaxed);
+  if (options != kOn || is_scope(function) || function.forwardThreadId()) {
+    return begin_with_options(function, options);
+  }
+  if (ThreadState* thread = ThreadState::get()) thread->begin(function);
+  return nullptr;
+}
+
+[[gnu::noinline]] void end_with_context(const at::RecordFunction& function, Context& context) {
+  if (context.is_scope) {
+    (function.isAsync() ? g_api->end_detached : g_api->base->end_async)(context.scope);
   } else if (ThreadState* thread = ThreadState::get()) {
-    if (std::optional<tickline_span> span = thread->pop(function)) g_api->base->end(*span);
+    thread->end(function);
   }
-  if (context && !context->graph_line.empty() && g_options & kGraph) [[unlikely]] {
-    g_graph.end(function, context->graph_line);
-  }
+  if (!context.graph_line.empty() && g_options & kGraph) g_graph.end(function, context.graph_line);
+}
+
+// Still called for operators in progress after the callbacks have been removed.
+void on_end(const at::RecordFunction& function, at::ObserverContext* context) {
+  if (context) return end_with_context(function, *static_cast<Context*>(context));
+  if (ThreadState* thread = ThreadState::get()) thread->end(function);
 }
 
 void update_slot() {
@@ -146,9 +156,10 @@ using namespace tickline::bridge;
 
 #define EXPORTED extern "C" __attribute__((visibility("default")))
 
-// Only one thread at a time may call these. With no options, nothing is left attached.
+// With no options, nothing is left attached.
 EXPORTED void tickline_bridge_set(const tickline_bridge_api* api, unsigned options) {
-  g_api = api;
+  std::lock_guard lock(g_control);
+  if (!g_api) g_api = api;  // other threads may still be ending operators
   if (g_callback) at::removeCallback(std::exchange(g_callback, at::INVALID_CALLBACK_HANDLE));
   g_options = options;
   update_slot();
@@ -160,6 +171,7 @@ EXPORTED void tickline_bridge_set(const tickline_bridge_api* api, unsigned optio
 
 // torch.profiler refuses to start on a thread whose slot is taken.
 EXPORTED void tickline_bridge_lend_slot(int lent) {
+  std::lock_guard lock(g_control);
   g_slot_is_lent = lent;
   update_slot();
 }

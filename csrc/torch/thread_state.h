@@ -5,7 +5,6 @@
 
 #include <cstring>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,29 +17,26 @@ class ThreadState {
   // Null while the thread is exiting.
   static ThreadState* get() { return t_state ? t_state : create_slow(); }
 
-  void push(const at::RecordFunction& function, tickline_span span) {
-    open_.push_back({&function, span});
+  [[gnu::always_inline]] void begin(const at::RecordFunction& function) {
+    tickline_kept* name = name_of(function);
+    // Its place is made first, so that the span holds none of this.
+    Open& open = open_.emplace_back(&function);
+    open.span = g_api->begin_operator(thread_, name, function.seqNr());
   }
 
-  // Nothing for an operator that began on another thread.
-  std::optional<tickline_span> pop(const at::RecordFunction& function) {
-    for (size_t at = open_.size(); at-- > 0;) {
-      if (open_[at].function != &function) continue;
-      tickline_span span = open_[at].span;
-      at + 1 == open_.size() ? open_.pop_back() : void(open_.erase(open_.begin() + at));
-      return span;
-    }
-    return std::nullopt;
+  void begin(const at::RecordFunction& function, tickline_kept* args, bool recur) {
+    tickline_kept* name = name_of(function);
+    Open& open = open_.emplace_back(&function);
+    open.span = g_api->begin_operator_with(thread_, name, function.seqNr(), args, recur);
   }
 
-  // The address only picks the slot, since one address carries different names over time.
-  tickline_kept* name_of(const at::RecordFunction& function) {
-    const char* name = function.name();
-    std::unique_ptr<Kept>& slot = names_[reinterpret_cast<uintptr_t>(name) * kScatter >> 52];
-    if (!slot || std::strcmp(slot->text.c_str(), name) != 0) [[unlikely]] {
-      slot = std::make_unique<Kept>(name);
+  [[gnu::always_inline]] void end(const at::RecordFunction& function) {
+    if (open_.empty() || open_.back().function != &function) [[unlikely]] {
+      return end_slow(function);
     }
-    return &slot->kept;
+    tickline_span span = open_.back().span;
+    open_.pop_back();
+    g_api->end_operator(thread_, span);
   }
 
   tickline_kept* known_arguments(const Signature& signature) {
@@ -70,9 +66,34 @@ class ThreadState {
   };
 
   struct Open {
+    explicit Open(const at::RecordFunction* given) : function(given) {}
     const at::RecordFunction* function;
-    tickline_span span;
+    tickline_span span = 0;
   };
+
+  // The address only picks the slot, since one address carries different names over time.
+  [[gnu::always_inline]] tickline_kept* name_of(const at::RecordFunction& function) {
+    const char* name = function.name();
+    std::unique_ptr<Kept>& slot = names_[reinterpret_cast<uintptr_t>(name) * kScatter >> 52];
+    if (!slot || std::strcmp(slot->text.c_str(), name) != 0) [[unlikely]] {
+      keep_slow(slot, name);
+    }
+    return &slot->kept;
+  }
+
+  [[gnu::noinline]] static void keep_slow(std::unique_ptr<Kept>& slot, const char* name) {
+    slot = std::make_unique<Kept>(name);
+  }
+
+  // Does nothing for an operator that began on another thread.
+  [[gnu::noinline]] void end_slow(const at::RecordFunction& function) {
+    for (size_t at = open_.size(); at-- > 0;) {
+      if (open_[at].function != &function) continue;
+      g_api->end_operator(thread_, open_[at].span);
+      open_.erase(open_.begin() + at);
+      return;
+    }
+  }
 
   [[gnu::noinline]] static ThreadState* create_slow() {
     struct Owner {
@@ -90,6 +111,7 @@ class ThreadState {
   static inline constinit thread_local ThreadState* t_state = nullptr;
   static inline constinit thread_local bool t_exiting = false;
 
+  const tickline_thread thread_ = g_api->this_thread();
   std::vector<Open> open_;
   std::unique_ptr<Kept> names_[kSlots];
   std::unique_ptr<Kept> arguments_[kSlots];

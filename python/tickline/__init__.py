@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     )
 del TYPE_CHECKING
 
+__version__ = "0.1.0"
+
 # Loaded on first use, so that marking spans costs neither NumPy's import nor torch's.
 _LAZY = {
     "DeviceType": "profiler",

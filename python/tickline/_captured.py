@@ -9,10 +9,11 @@ from collections.abc import Iterator, Sequence
 from tickline._analysis.sliced_summary import summarize_slices
 from tickline._analysis.summary import Summary, summarize
 from tickline._capture.decoding import Decoding, decode
-from tickline._capture.folder import Profile, StrPath, read_folder, read_profile_of
+from tickline._capture.folder import Profile, read_folder, read_profile_of
 from tickline._model.columns import Texts
 from tickline._model.kinds import DEVICE_KINDS, Kind
 from tickline._model.notes import Note
+from tickline._model.paths import StrPath
 from tickline._model.trace import Timeline, Trace
 
 # About two million spans, which take some 200 MB to summarise (benchmarks/programs.py).

@@ -12,11 +12,12 @@ from tickline._analysis.merge import merge
 from tickline._analysis.tasks import find_queues
 from tickline._formats.chrome_header import rank_in
 from tickline._formats.chrome_writer import write_chrome_trace
-from tickline._formats.output import StrPath, check_writable, write_whole
+from tickline._formats.output import check_writable, write_whole
 from tickline._formats.perfetto_writer import without_foreign, write_perfetto_trace
 from tickline._formats.rank_folder import assign_ranks
 from tickline._formats.series import Series
 from tickline._model.errors import ArgumentError, TicklineWarning
+from tickline._model.paths import StrPath
 from tickline._model.trace import Timeline, Trace, timeline_of
 from tickline._report.extra import check_extra
 from tickline._text.units import parse_time

@@ -9,10 +9,10 @@ from tickline._analysis.merge import merge
 from tickline._capture.folder import is_capture, read_folder
 from tickline._formats.chrome_header import rank_in
 from tickline._formats.chrome_reader import read_chrome_trace
-from tickline._formats.output import StrPath
 from tickline._formats.rank_folder import assign_ranks, rank_files, unreadable_note
 from tickline._model.errors import NotATraceError, ReadError
 from tickline._model.notes import Note
+from tickline._model.paths import StrPath
 from tickline._model.trace import Timeline, Trace, timeline_of
 
 # Told how many bytes of the input have been read.

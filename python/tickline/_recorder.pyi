@@ -156,6 +156,7 @@ class Decoder:
     done: bool
     unmatched_ends: int
     damaged: int
+    vanished: int
     def __init__(
         self, captures: Sequence[Capture], origin: int, ns_per_tick: float, keep_args: bool, /
     ) -> None: ...

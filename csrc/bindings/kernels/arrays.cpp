@@ -10,7 +10,7 @@ namespace {
 void sort_by_row(SparseColumn& column) {
   size_t size = column.rows.size();
   if (std::is_sorted(column.rows.data(), column.rows.data() + size)) return;
-  py::gil_scoped_release unlocked;
+  WithoutGil unlocked;
   std::vector<std::pair<int64_t, int64_t>> pairs(size);
   for (size_t i = 0; i < size; ++i) pairs[i] = {column.rows[i], column.values[i]};
   std::sort(pairs.begin(), pairs.end());

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <span>
 
+#include "bindings/gil.h"
 #include "kernels/columns.h"
 #include "kernels/text_table.h"
 
@@ -25,12 +26,6 @@ std::span<const T> view(const Array<T>& array) {
 template <class T>
 std::span<T> fill(Array<T>& array) {
   return {array.mutable_data(), static_cast<size_t>(array.size())};
-}
-
-template <class Work>
-auto without_gil(Work work) {
-  py::gil_scoped_release unlocked;
-  return work();
 }
 
 template <class... Others>

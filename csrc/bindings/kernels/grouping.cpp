@@ -31,6 +31,13 @@ void bind_grouping(py::module_& module) {
     return total;
   });
 
+  module.def("nearest_member", [](Ids parent, Array<bool> is_member) {
+    require_same_length(parent, is_member);
+    Ids nearest(parent.size());
+    without_gil([&] { nearest_member(view(parent), view(is_member), fill(nearest)); });
+    return nearest;
+  });
+
   module.def("only_children", [](Ids parent, Ids name) {
     require_same_length(parent, name);
     Column<int64_t> children, tops;

@@ -9,12 +9,14 @@
 
 #include "bindings/recorder/arguments.h"
 #include "bindings/recorder/python_thread.h"
-#include "bindings/recorder/span.h"
+#include "bindings/recorder/span_cache.h"
 
 namespace tickline::bindings {
 namespace {
 
 namespace py = pybind11;
+
+PyObject* g_scope_keys;  // ("args",)
 
 PyObject* as_object(Span* span) { return reinterpret_cast<PyObject*>(span); }
 
@@ -30,22 +32,33 @@ bool has_name(const char* function, PyObject* const* arguments, Py_ssize_t count
   return count == wanted && PyUnicode_Check(arguments[0]);
 }
 
+// Shares what the plain span of that name has ready: its name's id, and its end.
+Span* new_span_like_plain(Kind kind, PyObject* name, Py_ssize_t room_for_values) {
+  Span* plain = cached_span(kind, name);
+  if (!plain) return nullptr;
+  Span* span = new_span(kind, plain->name, room_for_values);
+  if (span) {
+    span->is_plain = false;
+    span->site = __atomic_load_n(&plain->site, __ATOMIC_ACQUIRE);
+    span->exit = Py_XNewRef(plain->exit);
+    span->cache = plain->cache;
+  }
+  Py_DECREF(plain);
+  return span;
+}
+
 // Plain values wait until something records. Others are encoded now, so that none is kept alive.
 PyObject* span_with_arguments(Kind kind, PyObject* name, PyObject* keys, PyObject* const* values) {
-  Span* span = new_span(kind, name);
-  if (!span) return nullptr;
-  span->is_plain = false;
   Py_ssize_t count = PyTuple_GET_SIZE(keys);
+  Span* span = new_span_like_plain(kind, name, count);
+  if (!span) return nullptr;
   if (std::all_of(values, values + count, is_plain)) {
     span->keys = Py_NewRef(keys);
-    span->values = PyTuple_New(count);
-    for (Py_ssize_t at = 0; span->values && at < count; ++at) {
-      PyTuple_SET_ITEM(span->values, at, Py_NewRef(values[at]));
-    }
+    for (Py_ssize_t at = 0; at < count; ++at) span->values()[at] = Py_NewRef(values[at]);
   } else if (std::string json; encode_arguments(keys, values, json)) {
     span->json = PyBytes_FromStringAndSize(json.data(), static_cast<Py_ssize_t>(json.size()));
   }
-  if (span->values || span->json) return as_object(span);
+  if (span->keys || span->json) return as_object(span);
   Py_DECREF(span);
   return nullptr;
 }
@@ -59,7 +72,7 @@ PyObject* span_with_arguments(Kind kind, PyObject* name, PyObject* keys, PyObjec
 
 PyObject* span(PyObject*, PyObject* const* arguments, Py_ssize_t count, PyObject* keys) {
   if (count == 1 && !keys && PyUnicode_Check(arguments[0])) [[likely]] {
-    return cached_span(Kind::kSpan, arguments[0]);
+    return as_object(cached_span(Kind::kSpan, arguments[0]));
   }
   return span_slow(arguments, count, keys);
 }
@@ -83,9 +96,8 @@ bool bind(const char* function, PyObject* const* arguments, Py_ssize_t count, Py
 PyObject* record_function(PyObject*, PyObject* const* arguments, Py_ssize_t count, PyObject* keys) {
   PyObject* bound[2] = {};
   if (!bind("record_function", arguments, count, keys, {"name", "args"}, bound)) return nullptr;
-  if (!bound[1] || bound[1] == Py_None) return cached_span(Kind::kScope, bound[0]);
-  static PyObject* only_key = Py_BuildValue("(s)", "args");
-  return span_with_arguments(Kind::kScope, bound[0], only_key, &bound[1]);
+  if (!bound[1] || bound[1] == Py_None) return as_object(cached_span(Kind::kScope, bound[0]));
+  return span_with_arguments(Kind::kScope, bound[0], g_scope_keys, &bound[1]);
 }
 
 PyObject* instant(PyObject*, PyObject* const* arguments, Py_ssize_t count, PyObject* keys) {
@@ -155,6 +167,7 @@ void bind_annotations(py::module_& module) {
       fast_function<counter>("counter",
                              "counter(name, value)\n--\n\nPlot a number over the timeline."),
       {}};
+  g_scope_keys = py::make_tuple("args").release().ptr();
   if (!ready_span_types() || PyModule_AddFunctions(module.ptr(), functions) != 0) {
     throw py::error_already_set();
   }

@@ -2,6 +2,8 @@
 
 #include <pybind11/pybind11.h>
 
+#include "bindings/gil.h"
+#include "bindings/recorder/compat.h"
 #include "bindings/recorder/text.h"
 #include "core/json_text.h"
 
@@ -13,6 +15,19 @@ namespace py = pybind11;
 // Limits on one event's arguments, so that a cycle ends and a dataset is not copied by accident.
 constexpr int kMaxDepth = 8;
 constexpr int kMaxItems = 1024;
+
+py::object owned(PyObject* object) { return py::reinterpret_steal<py::object>(object); }
+
+py::object describe(PyObject* value) {
+  PyObject* described = call_python([&] {
+    PyObject* module = PyImport_ImportModule("tickline._capture.arguments");
+    PyObject* result = module ? PyObject_CallMethod(module, "describe", "(O)", value) : nullptr;
+    Py_XDECREF(module);
+    return result;
+  });
+  if (!described) throw py::error_already_set();
+  return owned(described);
+}
 
 class Encoder {
  public:
@@ -42,7 +57,7 @@ class Encoder {
     } else if (PyUnicode_Check(object)) {
       json::append_string(out_, Utf8(object));
     } else if (!PyList_Check(object) && !PyTuple_Check(object) && !PyDict_Check(object)) {
-      value(py::module_::import("tickline._capture.arguments").attr("describe")(item), depth);
+      value(describe(object), depth);
     } else if (depth >= kMaxDepth) {
       out_ += "\"...\"";
     } else {
@@ -54,7 +69,7 @@ class Encoder {
     int overflow = 0;
     long long small = PyLong_AsLongLongAndOverflow(number, &overflow);
     if (!overflow) return json::append_integer(out_, small);
-    auto digits = py::reinterpret_steal<py::object>(PyLong_Type.tp_repr(number));
+    py::object digits = owned(PyLong_Type.tp_repr(number));
     PyErr_Clear();
     out_ += digits ? std::string_view(Utf8(digits.ptr())) : "\"<int>\"";
   }
@@ -62,10 +77,10 @@ class Encoder {
   // Describing an item can run code that changes its container, so both look again at each step.
   void sequence(PyObject* items, int depth) {
     out_ += '[';
-    for (Py_ssize_t at = 0; at < PySequence_Fast_GET_SIZE(items); ++at) {
+    for (Py_ssize_t at = 0; py::object item = owned(compat::item_at(items, at)); ++at) {
       if (at > 0) out_ += ',';
       if (--items_left_ < 0) return void(out_ += "\"...\"]");
-      value(py::reinterpret_borrow<py::object>(PySequence_Fast_GET_ITEM(items, at)), depth);
+      value(item, depth);
     }
     out_ += ']';
   }
@@ -73,11 +88,11 @@ class Encoder {
   void mapping(PyObject* items, int depth) {
     out_ += '{';
     PyObject *key, *item;
-    for (Py_ssize_t at = 0; PyDict_Next(items, &at, &key, &item);) {
+    for (Py_ssize_t at = 0; compat::next_member(items, at, key, item);) {
+      py::object owned_key = owned(key), owned_item = owned(item);
       if (out_.back() != '{') out_ += ',';
       if (--items_left_ < 0) return void(out_ += "\"...\":\"...\"}");
-      member(py::reinterpret_borrow<py::object>(key), py::reinterpret_borrow<py::object>(item),
-             depth);
+      member(owned_key, owned_item, depth);
     }
     out_ += '}';
   }

@@ -3,11 +3,14 @@
 #include <pybind11/stl.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <map>
+#include <mutex>
 #include <string>
 
 #include "bindings/recorder/code_info.h"
+#include "bindings/recorder/lookup.h"
 #include "bindings/recorder/python_thread.h"
 
 namespace tickline::bindings {
@@ -17,26 +20,24 @@ namespace py = pybind11;
 
 constexpr unsigned bit(Origin origin) { return 1u << static_cast<unsigned>(origin); }
 
-unsigned g_wanted = 0;  // a bit for each origin that is recorded
+std::atomic<unsigned> g_wanted{0};  // a bit for each origin that is recorded
 
 // Each instance of a class gets a number, in the order of first call, as in torch.profiler.
+// The recorder's mutex guards it.
 std::map<std::string, std::map<const void*, size_t>> g_module_numbers;
 
 std::string module_name() {
   PyFrameObject* frame = PyEval_GetFrame();
-  PyObject* self = frame ? compat::local_variable(frame, "self") : nullptr;
-  if (!self) {
-    PyErr_Clear();
-    return "nn.Module";
-  }
-  std::string type = Py_TYPE(self)->tp_name;
+  py::object self = lookup::checked(frame ? compat::local_variable(frame, "self") : nullptr);
+  if (!self) return "nn.Module";
+  std::string type = Py_TYPE(self.ptr())->tp_name;
+  std::lock_guard lock(recorder_mutex());
   auto& numbers = g_module_numbers[type];
-  size_t number = numbers.try_emplace(self, numbers.size()).first->second;
-  Py_DECREF(self);
+  size_t number = numbers.try_emplace(self.ptr(), numbers.size()).first->second;
   return "nn.Module: " + type + "_" + std::to_string(number);
 }
 
-[[gnu::noinline]] void record_call_slow(Tag tag, PyCodeObject* code, CodeInfo& info) noexcept try {
+[[gnu::noinline]] void record_call_slow(Tag tag, PyCodeObject* code, CodeInfo& info) try {
   ThreadLog* log = python_log();
   if (!log) return;
   bool is_compiler = info.origin == Origin::kTorchCompiler;
@@ -57,7 +58,7 @@ std::string module_name() {
 // Returns whether calls of this code are wanted at all.
 [[gnu::always_inline]] inline bool record_call(Tag tag, PyCodeObject* code) {
   CodeInfo* info = info_of(code);
-  if (!(g_wanted & bit(info->origin))) return false;
+  if (!(g_wanted.load(std::memory_order_relaxed) & bit(info->origin))) return false;
   if (ThreadLog* log = python_log()) {
     NameId name = log->cached_name(info->site);
     if (name != kNoName && info->origin <= Origin::kLibrary && log->muted_calls == 0) [[likely]] {
@@ -211,6 +212,7 @@ void bind_calls(py::module_& module) {
     set_code_roots(std::move(ours), std::move(libraries));
     g_wanted = program * bit(Origin::kProgram) | (modules || library) * bit(Origin::kTorchModule) |
                library * (bit(Origin::kLibrary) | bit(Origin::kTorchCompiler));
+    std::lock_guard lock(recorder_mutex());
     g_module_numbers.clear();
     return g_code_info_slot >= 0;
   });

@@ -4,13 +4,16 @@
 
 #include <algorithm>
 #include <climits>
+#include <memory>
 #include <new>
 #include <string_view>
 
-#include "bindings/recorder/text.h"
+#include "bindings/recorder/lookup.h"
 
 namespace tickline::bindings {
 namespace {
+
+using namespace lookup;
 
 struct Roots {
   std::string tickline;
@@ -18,6 +21,7 @@ struct Roots {
 };
 
 Roots* g_roots;
+CodeInfo g_unrecorded{0, Origin::kTickline};
 
 bool contains(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
 
@@ -33,12 +37,9 @@ Origin origin_of_file(std::string_view file) {
 // Generated code, such as a dataclass's __init__, belongs to the module that it was made for.
 Origin origin_of_generated() {
   PyObject* globals = PyEval_GetGlobals();
-  auto global = [&](const char* key) {
-    PyObject* value = globals ? PyDict_GetItemString(globals, key) : nullptr;
-    return value && PyUnicode_Check(value) ? std::string(Utf8(value)) : std::string();
-  };
-  if (global("__name__").starts_with("namedtuple_")) return Origin::kLibrary;
-  return origin_of_file(global("__file__"));
+  auto text = [&](PyObject* key) { return text_of(item(globals, key)).value_or(""); };
+  if (text(interned<"__name__">()).starts_with("namedtuple_")) return Origin::kLibrary;
+  return origin_of_file(text(interned<"__file__">()));
 }
 
 Origin origin_of(PyCodeObject* code) {
@@ -61,15 +62,28 @@ std::string_view shortened(std::string_view file) {
         file.size() > folder.size() && file.starts_with(folder) && file[folder.size()] == '/';
     if (inside && !folder.empty()) longest = std::max(longest, folder.size() + 1);
   };
-  PyObject* path = PySys_GetObject("path");
-  for (Py_ssize_t at = 0; path && PyList_Check(path) && at < PyList_GET_SIZE(path); ++at) {
-    PyObject* entry = PyList_GET_ITEM(path, at);
-    if (!PyUnicode_Check(entry)) continue;
+  pybind11::object path = global<"sys", "path">();
+  if (!path || !PyList_Check(path.ptr())) return file;
+  for (Py_ssize_t at = 0; auto entry = checked(compat::item_at(path.ptr(), at)); ++at) {
+    std::optional<std::string> folder = text_of(entry);
     char here[PATH_MAX];
-    PyUnicode_GET_LENGTH(entry) ? consider(Utf8(entry))
-                                : consider(getcwd(here, sizeof here) ? here : "");
+    if (folder) consider(folder->empty() && getcwd(here, sizeof here) ? here : *folder);
   }
   return file.substr(longest);
+}
+
+// What the code has, which is `offered` if it had nothing. Of threads that race, the first wins.
+CodeInfo* stored_info(PyCodeObject* code, std::unique_ptr<CodeInfo> offered) {
+  auto* object = reinterpret_cast<PyObject*>(code);
+  CodeInfo* info;
+  Py_BEGIN_CRITICAL_SECTION(object);
+  info = static_cast<CodeInfo*>(compat::code_extra(code, g_code_info_slot));
+  if (!info && offered && compat::set_code_extra(object, g_code_info_slot, offered.get()) == 0) {
+    info = offered.release();
+  }
+  Py_END_CRITICAL_SECTION();
+  if (!info && offered) PyErr_Clear();
+  return info;
 }
 
 }  // namespace
@@ -77,23 +91,18 @@ std::string_view shortened(std::string_view file) {
 void set_code_roots(std::string tickline_root, std::vector<std::string> library_roots) {
   if (g_roots) return;
   g_roots = new Roots{std::move(tickline_root), std::move(library_roots)};
-  g_code_info_slot =
-      compat::request_code_slot([](void* info) { delete static_cast<CodeInfo*>(info); });
+  g_code_info_slot = compat::request_code_slot([](void* info) {
+    if (info) g_code_infos_freed.fetch_add(1, std::memory_order_relaxed);
+    delete static_cast<CodeInfo*>(info);
+  });
 }
 
-CodeInfo* classify_slow(PyCodeObject* code) {
-  static CodeInfo unrecorded{0, Origin::kTickline};
-  try {
-    auto* info = new CodeInfo{0, origin_of(code)};
-    if (compat::set_code_extra(reinterpret_cast<PyObject*>(code), g_code_info_slot, info) == 0) {
-      return info;
-    }
-    PyErr_Clear();
-    delete info;
-  } catch (const std::bad_alloc&) {
-    // Then this call goes unrecorded.
-  }
-  return &unrecorded;
+CodeInfo* info_slow(PyCodeObject* code) try {
+  CodeInfo* info = stored_info(code, nullptr);
+  if (!info) info = stored_info(code, std::make_unique<CodeInfo>(CodeInfo{0, origin_of(code)}));
+  return info ? info : &g_unrecorded;
+} catch (const std::bad_alloc&) {
+  return &g_unrecorded;
 }
 
 std::string function_name(PyCodeObject* code) {

@@ -5,6 +5,11 @@
 
 #define TICKLINE_HAS_MONITORING (PY_VERSION_HEX >= 0x030C0000)
 
+#ifndef Py_BEGIN_CRITICAL_SECTION
+#define Py_BEGIN_CRITICAL_SECTION(object) {
+#define Py_END_CRITICAL_SECTION() }
+#endif
+
 namespace tickline::compat {
 
 #if PY_VERSION_HEX >= 0x030C0000
@@ -21,6 +26,40 @@ inline void* code_extra(PyCodeObject* code, Py_ssize_t slot) {
   void* extra = nullptr;
   get_code_extra(reinterpret_cast<PyObject*>(code), slot, &extra);
   return extra;
+}
+
+// Without the GIL another thread can empty a container at any moment, so these three give new
+// references. Each gives null or false, with no error set, where there is no such item.
+inline PyObject* dict_item(PyObject* dict, PyObject* key) {
+  PyObject* item = nullptr;
+#if PY_VERSION_HEX >= 0x030D0000
+  PyDict_GetItemRef(dict, key, &item);
+#else
+  item = Py_XNewRef(PyDict_GetItemWithError(dict, key));
+#endif
+  if (!item) PyErr_Clear();
+  return item;
+}
+
+inline PyObject* item_at(PyObject* list_or_tuple, Py_ssize_t at) {
+  PyObject* item = nullptr;
+  Py_BEGIN_CRITICAL_SECTION(list_or_tuple);
+  if (at < PySequence_Fast_GET_SIZE(list_or_tuple)) {
+    item = Py_NewRef(PySequence_Fast_GET_ITEM(list_or_tuple, at));
+  }
+  Py_END_CRITICAL_SECTION();
+  return item;
+}
+
+inline bool next_member(PyObject* dict, Py_ssize_t& at, PyObject*& key, PyObject*& item) {
+  bool found;
+  Py_BEGIN_CRITICAL_SECTION(dict);
+  if ((found = PyDict_Next(dict, &at, &key, &item))) {
+    Py_INCREF(key);
+    Py_INCREF(item);
+  }
+  Py_END_CRITICAL_SECTION();
+  return found;
 }
 
 // A new reference, or null with the error set.

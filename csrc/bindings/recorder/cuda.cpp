@@ -5,6 +5,7 @@
 #include <chrono>
 #include <thread>
 
+#include "bindings/gil.h"
 #include "cuda/cupti.h"
 #include "cuda/driver.h"
 #include "cuda/source.h"
@@ -33,11 +34,11 @@ class Watch {
 }  // namespace
 
 void bind_cuda(py::module_& module) {
-  py::call_guard<py::gil_scoped_release> without_gil;
+  py::call_guard<WithoutGil> unlocked;
   py::register_exception<cuda::Unavailable>(module, "CudaUnavailable");
   py::class_<Watch>(module, "CudaWatch")
       .def(py::init<>())
-      .def("wait", &Watch::wait, without_gil)
+      .def("wait", &Watch::wait, unlocked)
       .def("cancel", &Watch::cancel);
   module.def("loaded_library",
              [](std::string_view prefix) { return py::bytes(cuda::loaded_library(prefix)); });
@@ -45,10 +46,10 @@ void bind_cuda(py::module_& module) {
   module.def("cuda_driver_is_loaded", cuda::driver::is_loaded);
   module.def("cuda_is_initialised", cuda::driver::is_initialised);
   module.def("cuda_has_context", cuda::driver::has_context);
-  module.def("start_cuda", cuda::source::start, without_gil);
-  module.def("enable_cuda", cuda::source::set_enabled, without_gil);
-  module.def("flush_cuda", cuda::source::flush, without_gil);
-  module.def("stop_cuda", cuda::source::stop, without_gil);
+  module.def("start_cuda", cuda::source::start, unlocked);
+  module.def("enable_cuda", cuda::source::set_enabled, unlocked);
+  module.def("flush_cuda", cuda::source::flush, unlocked);
+  module.def("stop_cuda", cuda::source::stop, unlocked);
 }
 
 }  // namespace tickline::bindings

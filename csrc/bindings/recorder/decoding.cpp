@@ -70,7 +70,7 @@ void bind_decoding(py::module_& module) {
 
   using Header = CaptureHeader;
   py::class_<Capture, std::shared_ptr<Capture>>(module, "Capture")
-      .def(py::init<const std::string&>(), py::call_guard<py::gil_scoped_release>())
+      .def(py::init<const std::string&>(), py::call_guard<WithoutGil>())
       .def_property_readonly("run", header_field<&Header::run>)
       .def_property_readonly("boot", header_field<&Header::boot>)
       .def_property_readonly("pid", header_field<&Header::pid>)
@@ -107,6 +107,7 @@ void bind_decoding(py::module_& module) {
       .def_property_readonly("done", &Decoder::done)
       .def_property_readonly("unmatched_ends", [](Decoder& d) { return d.counts().unmatched_ends; })
       .def_property_readonly("damaged", [](Decoder& d) { return d.counts().damaged_records; })
+      .def_property_readonly("vanished", [](Decoder& d) { return d.counts().vanished_blocks; })
       .def("next", next_slice)
       .def("labels_from", labels_from)
       .def("tracks_from", tracks_from);

@@ -34,7 +34,7 @@ void on_following_changed() {
 
 }  // namespace
 
-PYBIND11_MODULE(_recorder, module) {
+PYBIND11_MODULE(_recorder, module, pybind11::mod_gil_not_used()) {
   recorder::set_up(on_following_changed);
   c_api::g_follow_task = follow_task_without_gil;
   module.attr("c_api") = pybind11::capsule(&c_api::kTable, "tickline._recorder.c_api");

@@ -2,58 +2,25 @@
 
 #include <pybind11/pybind11.h>
 
-#include <algorithm>
 #include <atomic>
 #include <optional>
 #include <string>
+
+#include "bindings/gil.h"
+#include "bindings/recorder/lookup.h"
 
 namespace tickline::bindings {
 namespace {
 
 namespace py = pybind11;
+using namespace lookup;
 
 // A new thread makes a few calls before `threading` knows it, and a foreign one is never known.
 constexpr uint32_t kNamingAttempts = 64;
 constexpr size_t kTaskHints = 1024;
 
-// Nothing here imports a module, since it may be called from inside any call or import.
-// Each helper returns a null object on failure, with no error set.
-py::object checked(PyObject* result) {
-  if (!result) PyErr_Clear();
-  return py::reinterpret_steal<py::object>(result);
-}
-
-template <size_t kSize>
-struct Literal {
-  constexpr Literal(const char (&from)[kSize]) { std::copy_n(from, kSize, text); }
-  char text[kSize];
-};
-
-template <Literal kText>
-PyObject* interned() {
-  static PyObject* text = PyUnicode_InternFromString(kText.text);
-  return text;
-}
-
-py::object item(py::handle dict, py::handle key) {
-  if (!dict || !key || !PyDict_Check(dict.ptr())) return {};
-  return checked(Py_XNewRef(PyDict_GetItemWithError(dict.ptr(), key.ptr())));
-}
-
-template <Literal kModule, Literal kName>
-py::object global() {
-  py::object module = item(PyImport_GetModuleDict(), interned<kModule>());
-  if (!module || !PyModule_Check(module.ptr())) return {};
-  return item(PyModule_GetDict(module.ptr()), interned<kName>());
-}
-
 py::object dict_of(py::handle object) {
   return object ? checked(PyObject_GenericGetDict(object.ptr(), nullptr)) : py::object();
-}
-
-std::optional<std::string> text_of(py::handle text) {
-  if (!text || !PyUnicode_Check(text.ptr())) return std::nullopt;
-  return std::string(Utf8(text.ptr()));
 }
 
 std::optional<std::string> thread_name() {
@@ -85,7 +52,8 @@ TaskTrack track_of(py::handle task, uint64_t place) {
   static std::atomic<TrackId> tracks_made{0};
   py::object attributes = dict_of(task);
   if (!attributes) return {};
-  py::object name = checked(PyObject_CallMethodNoArgs(task.ptr(), interned<"get_name">()));
+  py::object name = checked(
+      call_python([&] { return PyObject_CallMethodNoArgs(task.ptr(), interned<"get_name">()); }));
   py::object noted = item(attributes, interned<"_tickline_track">());
   TrackId id;
   if (noted && PyTuple_CheckExact(noted.ptr()) && PyTuple_GET_SIZE(noted.ptr()) == 3) {

@@ -1,11 +1,12 @@
 #include "bindings/recorder/span.h"
 
 #include <cstddef>
+#include <new>
 #include <string>
-#include <utility>
 
 #include "bindings/recorder/arguments.h"
 #include "bindings/recorder/python_thread.h"
+#include "bindings/recorder/span_cache.h"
 
 namespace tickline::bindings {
 
@@ -30,13 +31,12 @@ struct EdgeDescriptor {
 PyTypeObject EdgeType = {PyVarObject_HEAD_INIT(nullptr, 0)};
 PyTypeObject EdgeDescriptorType = {PyVarObject_HEAD_INIT(nullptr, 0)};
 
-Span* as_span(PyObject* object) { return reinterpret_cast<Span*>(object); }
 Span* span_of(PyObject* edge) { return reinterpret_cast<Edge*>(edge)->span; }
 
 // Plain values run no Python code as they are encoded.
-std::string_view arguments_of(const Span* span, std::string& scratch) {
+std::string_view arguments_of(Span* span, std::string& scratch) {
   if (span->json) return {PyBytes_AS_STRING(span->json), static_cast<size_t>(Py_SIZE(span->json))};
-  if (span->keys) encode_arguments(span->keys, PySequence_Fast_ITEMS(span->values), scratch);
+  if (span->keys) encode_arguments(span->keys, span->values(), scratch);
   return scratch;
 }
 
@@ -45,7 +45,11 @@ std::string_view arguments_of(const Span* span, std::string& scratch) {
   std::string_view arguments = arguments_of(span, scratch);
   ThreadLog* log = python_log();
   if (!log) return;
-  NameId name = log->name(span->kind, Utf8(span->name));
+  NameId name = log->cached_name(span->site);
+  if (name == kNoName) {
+    name = log->name(span->kind, Utf8(span->name));
+    log->cache_name(span->site, name);
+  }
   if (span->kind == Kind::kTask) {
     log->put(Op::kBeginTask, name, {span->number, log->name(Kind::kEnqueue, Utf8(span->queue))});
   } else if (span->kind == Kind::kHostCopy) {
@@ -53,7 +57,6 @@ std::string_view arguments_of(const Span* span, std::string& scratch) {
   } else {
     log->put(Op::kBegin, name, {}, arguments);
   }
-  __atomic_store_n(&span->site, uint64_t{log->recording_id()} << 32 | name, __ATOMIC_RELEASE);
 }
 
 PyObject* enter(PyObject* edge, PyObject* const*, size_t, PyObject*) {
@@ -92,8 +95,9 @@ void free_edge(PyObject* edge) {
 PyObject* get_edge(PyObject* self, PyObject* object, PyObject*) {
   if (!object || !Py_IS_TYPE(object, &SpanType)) return Py_NewRef(self);
   auto* descriptor = reinterpret_cast<EdgeDescriptor*>(self);
-  PyObject* ready = as_span(object)->*descriptor->ready_made;
-  return ready ? Py_NewRef(ready) : new_edge(as_span(object), descriptor->edge_call);
+  Span* span = as_span(object);
+  PyObject* ready = may_use_edges(*span) ? span->*descriptor->ready_made : nullptr;
+  return ready ? Py_NewRef(ready) : new_edge(span, descriptor->edge_call);
 }
 
 // For `type(span).__enter__(span)`, as contextlib.ExitStack spells it.
@@ -114,7 +118,10 @@ bool add_descriptor(const char* name, vectorcallfunc call, PyObject* Span::* rea
 
 void free_span(PyObject* object) {
   Span* span = as_span(object);
-  for (PyObject* field : {span->name, span->keys, span->values, span->json, span->queue}) {
+  for (Py_ssize_t at = 0; span->keys && at < PyTuple_GET_SIZE(span->keys); ++at) {
+    Py_DECREF(span->values()[at]);
+  }
+  for (PyObject* field : {span->name, span->keys, span->json, span->queue, span->exit}) {
     Py_XDECREF(field);
   }
   PyObject_Free(object);
@@ -147,68 +154,25 @@ PyObject* reduce_span(PyObject* object, PyObject*) {
 
 PyObject* get_name(PyObject* span, void*) { return Py_NewRef(as_span(span)->name); }
 
-// Bounded, since programs build names in loops. Four ways keep a few hundred names from evicting
-// each other.
-class SpanCache {
- public:
-  [[gnu::always_inline]] PyObject* get(Kind kind, PyObject* name) {
-    // A str that has been hashed before, as every constant has, remembers its hash.
-    Span** set = sets_[reinterpret_cast<PyASCIIObject*>(name)->hash % kSets];
-    for (size_t way = 0; way < kWays && set[way]; ++way) {
-      if (set[way]->name == name && set[way]->kind == kind) return Py_NewRef(set[way]);
-    }
-    return get_slow(kind, name);
-  }
-
- private:
-  static constexpr size_t kSets = 1024, kWays = 4;
-  static constexpr Py_ssize_t kLongestName = 1024;
-
-  [[gnu::noinline]] PyObject* get_slow(Kind kind, PyObject* name) {
-    if (PyUnicode_GET_LENGTH(name) > kLongestName) {
-      return reinterpret_cast<PyObject*>(new_span(kind, name));
-    }
-    Span** set = sets_[PyUnicode_Type.tp_hash(name) % kSets];
-    for (size_t way = 0; way < kWays && set[way]; ++way) {
-      if (set[way]->kind == kind && PyUnicode_Compare(set[way]->name, name) == 0) {
-        return Py_NewRef(set[way]);
-      }
-    }
-    Span* span = new_span(kind, name);
-    if (!span) return nullptr;
-    span->enter = new_edge(span, enter);
-    span->exit = new_edge(span, exit);
-    PyErr_Clear();  // without ready-made edges it is only slower
-
-    Span* evicted = span;
-    for (size_t way = 0; way < kWays; ++way) std::swap(evicted, set[way]);
-    if (evicted) {
-      Py_CLEAR(evicted->enter);
-      Py_CLEAR(evicted->exit);
-      Py_DECREF(evicted);
-    }
-    return Py_NewRef(span);
-  }
-
-  Span* sets_[kSets][kWays] = {};
-};
-
-SpanCache g_cache;
-
 }  // namespace
 
-Span* new_span(Kind kind, PyObject* name) {
+Span* new_span(Kind kind, PyObject* name, Py_ssize_t room_for_values) {
   PyObject* exact_name = PyUnicode_FromObject(name);
-  Span* span = exact_name ? PyObject_New(Span, &SpanType) : nullptr;
-  if (span) {
-    *span = {.ob_base = span->ob_base, .name = exact_name, .kind = kind, .is_plain = true};
-  } else {
-    Py_XDECREF(exact_name);
+  if (!exact_name) return nullptr;
+  void* memory = PyObject_Malloc(sizeof(Span) + room_for_values * sizeof(PyObject*));
+  if (!memory) {
+    Py_DECREF(exact_name);
+    return as_span(PyErr_NoMemory());
   }
-  return span;
+  auto* span = new (memory) Span{.name = exact_name, .kind = kind, .is_plain = true};
+  return as_span(PyObject_Init(&span->ob_base, &SpanType));
 }
 
-PyObject* cached_span(Kind kind, PyObject* name) { return g_cache.get(kind, name); }
+void make_edges(Span* span) {
+  span->enter = new_edge(span, enter);
+  span->exit = new_edge(span, exit);
+  PyErr_Clear();  // without them it is only slower
+}
 
 PyObject* decorate(PyObject* span, PyObject* function) {
   PyObject* module = PyImport_ImportModule("tickline._capture.decorating");

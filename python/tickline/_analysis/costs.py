@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tickline import _kernels
 from tickline._analysis.names import FOLDABLE_KINDS, is_bookkeeping, row_name
@@ -15,6 +14,9 @@ from tickline._analysis.tree import Tree
 from tickline._model.columns import NO_ROWS, Int64s, Mask
 from tickline._model.kinds import DEVICE_KINDS, Extra, Kind
 from tickline._model.trace import Timeline
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 
 class SpanCosts:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -135,6 +134,6 @@ def _tracks(part: Timeline, rank: int, first_source: int) -> list[Track]:
         own_rank = rank if old.rank is None else old.rank
         name = (old.name or f"process {old.pid}").removeprefix(f"rank {own_rank}: ")
         process = Process(old.pid, f"rank {own_rank}: {name}", first_source + old.source, own_rank)
-        return replace(track, process=process)
+        return track._replace(process=process)
 
     return list(map(moved, part.tracks))

@@ -10,12 +10,8 @@ from typing import Any
 import numpy as np
 
 from tickline._model.columns import Int64s
-from tickline._model.kinds import Extra, Kind
+from tickline._model.kinds import BACKWARD_SCOPE, USER_SCOPE, Extra, Kind
 from tickline._model.trace import Timeline
-
-# torch's RecordScope.
-_BACKWARD_SCOPE = 1
-_USER_SCOPE = 7
 
 _decode_at = json.JSONDecoder().raw_decode
 
@@ -67,6 +63,6 @@ def concrete_inputs(arguments: Mapping[str, Any]) -> list[Any]:
 
 def scope_of(name: str, kind: Kind, arguments: Mapping[str, Any]) -> int:
     if kind in (Kind.SPAN, Kind.SCOPE):
-        return _USER_SCOPE
+        return USER_SCOPE
     is_node = arguments.get("Fwd thread id") and not name.startswith("autograd::engine::")
-    return _BACKWARD_SCOPE if is_node else 0
+    return BACKWARD_SCOPE if is_node else 0

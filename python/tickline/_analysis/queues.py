@@ -34,12 +34,15 @@ def queue_depth(trace: Trace, raw: bool = False) -> QueueReport:
     `raw` keeps the names of spans as written, as it does for `summarize`.
     """
     timeline = timeline_of(trace)
-    queues = find_queues(timeline)
+    return report_on(timeline, find_consumers(find_queues(timeline)), raw)
+
+
+def report_on(timeline: Timeline, consumers: Sequence[Consumer], raw: bool = False) -> QueueReport:
+    queues = [queue for consumer in consumers for queue in consumer.queues]
     notes = merge_notes([*timeline.notes, *queue_notes(timeline, queues)])
     if not queues:
         return QueueReport([], [], [], [], [], notes)
 
-    consumers = find_consumers(queues)
     devices = [consumer for consumer in consumers if not consumer.on_host]
     tree = Tree(timeline)
     names = [label.name if raw else row_name(label) for label in timeline.labels]

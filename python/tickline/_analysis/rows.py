@@ -9,7 +9,7 @@ from tickline._model.enums import DeviceType
 from tickline._text.units import format_time
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Costs:
     """What adds up over events, in nanoseconds and bytes."""
 
@@ -62,8 +62,6 @@ class Row(Costs):
     node_id = -1
     is_legacy = False
     is_remote = False
-    __eq__ = object.__eq__
-    __hash__ = object.__hash__
 
     @property
     def side(self) -> str:

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from tickline import _kernels
 from tickline._analysis.costs import SpanCosts
 from tickline._analysis.operator_inputs import classify
 from tickline._model.columns import Int32s, Int64s, Mask, Sparse
@@ -14,15 +12,6 @@ from tickline._model.kinds import Extra, Kind
 from tickline._model.trace import Timeline, rows_labelled
 
 _ENGINE_PREFIX = "autograd::engine::evaluate_function"
-
-
-def nearest(parent: Int32s, members: Mask) -> NDArray[Any]:
-    """For each span, itself if it is a member, or else its nearest ancestor that is, or -1."""
-    target = np.append(np.where(members, np.arange(len(parent)), parent), -1)
-    # Each round doubles the distance covered. Members, and the -1 at the end, lead to themselves.
-    while not np.array_equal(further := target[target], target):
-        target = further
-    return target[:-1]
 
 
 def autograd_engine_rows(timeline: Timeline) -> Int64s:
@@ -50,7 +39,7 @@ class Paths:
         self._names = costs.names
         self._links: list[tuple[int, int]] = []  # of each chain: the one it extends, and a label
         label = costs.timeline.spans.label
-        closest = np.append(nearest(costs.parent, members), -1)
+        closest = np.append(_kernels.nearest_member(costs.parent, members), -1)
         rows = np.flatnonzero(members)
         above = closest[costs.parent[rows]]
         by_parent = np.argsort(above, kind="stable")
@@ -98,7 +87,7 @@ class Stacks(Paths):
         sequence = sequence_numbers(timeline)
         is_backward = classify(timeline, "Fwd thread id", bool)[0] > 0
         is_backward[autograd_engine_rows(timeline)] = True
-        node = nearest(parent, is_backward)
+        node = _kernels.nearest_member(parent, is_backward)
         forward = np.flatnonzero((sequence >= 0) & (node < 0))
         # Operators that need no gradient carry the next number too; the last with it made the node.
         forward = forward[np.lexsort((-spans.start[forward], sequence[forward]))]

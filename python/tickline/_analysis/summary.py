@@ -144,7 +144,9 @@ def group_by_name(costs: SpanCosts) -> tuple[Int32s, int]:
         len(costs.names),
     )
     group_of_label[costs.hidden] = -1
-    return group_of_label[costs.timeline.spans.label], len(keys)
+    label = costs.timeline.spans.label
+    each_its_own = len(keys) == len(group_of_label) and not costs.hidden.any()
+    return label if each_its_own else group_of_label[label], len(keys)
 
 
 def sum_groups(costs: SpanCosts, group: Int32s, groups: int) -> dict[int, Row]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -41,8 +40,7 @@ _GUTTER = "  "
 _NOTHING_RECORDED = "No spans were recorded."
 
 
-@dataclass(frozen=True)
-class TableContext:
+class TableContext(NamedTuple):
     """What a table says beyond its rows."""
 
     notes: Sequence[Note] = ()

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tickline import _kernels
 from tickline._analysis.names import operator_labels
-from tickline._model.columns import Int32s, Int64s, Mask
+from tickline._model.columns import NO_ROWS, Int32s, Int64s, Mask
 from tickline._model.kinds import DEVICE_KINDS, Extra
 from tickline._model.launches import device_links, operators_by_external_id
 from tickline._model.trace import Timeline, rows_labelled
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 
 class Launched(NamedTuple):
@@ -66,13 +68,10 @@ class Tree:
 
     def nearest(self, rows: NDArray[Any], wanted: Mask) -> Int64s:
         """Of each span and its ancestors, the innermost whose label is `wanted`, or -1."""
-        label = self._timeline.spans.label
-        found = rows.astype(np.int64)
-        climbing = np.flatnonzero(found >= 0)
-        while len(climbing := climbing[~wanted[label[found[climbing]]]]):
-            found[climbing] = self.parent[found[climbing]]
-            climbing = climbing[found[climbing] >= 0]
-        return found
+        if not len(rows):
+            return NO_ROWS
+        nearest = _kernels.nearest_member(self.parent, wanted[self._timeline.spans.label])
+        return np.where(rows >= 0, nearest[rows], -1).astype(np.int64)
 
     @cached_property
     def launched(self) -> Launched:

@@ -13,6 +13,7 @@ from tickline import _recorder
 from tickline._capture.patching import wrap_method
 from tickline._capture.settings import Settings
 from tickline._model.notes import Note
+from tickline._model.paths import StrPath
 from tickline._recorder import Capture, CaptureError
 
 SUFFIX = ".tickline"
@@ -21,7 +22,7 @@ _STARTUP = os.path.join(os.path.dirname(__file__), "startup")
 _ADDRESS_VARIABLE = "TICKLINE_PARENT"  # read by startup/sitecustomize.py
 
 
-def capture_files(folder: str | os.PathLike[str], run: int | None = None) -> list[str]:
+def capture_files(folder: StrPath, run: int | None = None) -> list[str]:
     """Of one run, or of all. A folder that is not there has none."""
     prefix = "" if run is None else f"{run:016x}-"
     try:

@@ -88,7 +88,7 @@ class Decoding:
         for capture, sort, number, device, name in self._decoder.tracks_from(len(self._track_ids)):
             process = self._processes[capture]
             if sort == "stream":
-                gpu = replace(process, pid=device, name=f"GPU {device}")
+                gpu = process._replace(pid=device, name=f"GPU {device}")
                 track = Track(gpu, number, f"stream {number}", device, number)
             elif sort == "task":
                 track = Track(process, None, name or "asyncio task")
@@ -146,6 +146,11 @@ class Decoding:
                 "overwritten_spans",
                 self._abandoned,
                 "spans are left out because the blocks that held their ends are gone",
+            ),
+            Note(
+                "overwritten_blocks",
+                self._decoder.vanished,
+                "blocks of older events were overwritten as they were being read, uncounted",
             ),
             Note(
                 "damaged_records",

@@ -12,9 +12,8 @@ from tickline._capture.children import SUFFIX, capture_files, pid_of, run_of
 from tickline._capture.facts import Facts
 from tickline._model.errors import ReadError
 from tickline._model.notes import Note
+from tickline._model.paths import StrPath
 from tickline._recorder import Capture, CaptureError, EmptyCapture
-
-StrPath = str | os.PathLike[str]
 
 # Ranks of one job may each profile a moment that the others do not.
 _SAME_JOB_NS = 10 * 60 * 10**9

@@ -9,9 +9,13 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from tickline import _recorder
+from tickline._capture.memory_limit import memory_limit
 from tickline._model.errors import ArgumentError
+from tickline._model.paths import StrPath
 
 _DEFAULT_BYTES_IN_MEMORY = 1 << 30
+# Reading a recording back takes about three times its bytes again, and the program needs its own.
+_MEMORY_SHARE = 1 / 8
 UNLIMITED = 1 << 62
 
 
@@ -22,7 +26,7 @@ class Settings(NamedTuple):
     thread_time: bool = False
     max_bytes: int | None = None
     on_full: Literal["drop", "overwrite"] = "drop"
-    capture_dir: str | os.PathLike[str] | None = None
+    capture_dir: StrPath | None = None
     operators: bool = True
     record_shapes: bool = False
     profile_memory: bool = False
@@ -37,13 +41,16 @@ class Settings(NamedTuple):
     def budget(self) -> int:
         if self.max_bytes is not None:
             return min(self.max_bytes, UNLIMITED)
-        return _DEFAULT_BYTES_IN_MEMORY if self.capture_dir is None else UNLIMITED
+        if self.capture_dir is not None:
+            return UNLIMITED
+        share = max(int(memory_limit() * _MEMORY_SHARE), _recorder.SMALLEST_BUDGET)
+        return min(share, _DEFAULT_BYTES_IN_MEMORY)
 
     def checked(self) -> Settings:
         _require_one_of("calls", self.calls, ("none", "own", "all"))
         _require_one_of("children", self.children, (True, False, "all"))
         _require_one_of("on_full", self.on_full, ("drop", "overwrite"))
-        if self.on_full == "overwrite" and self.budget == UNLIMITED and self.max_bytes is None:
+        if self.on_full == "overwrite" and self.capture_dir is not None and self.max_bytes is None:
             raise ArgumentError(
                 "on_full='overwrite' with a capture_dir needs a max_bytes to keep to"
             )

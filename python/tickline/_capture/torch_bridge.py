@@ -52,7 +52,7 @@ class Bridge:
         self.slot_is_lent = False
         self._options = Option(0)
         try:
-            # Keeping the GIL, so that one thread at a time calls it.
+            # Keeping the GIL, so that no thread forks while it holds its lock.
             self._library = ctypes.PyDLL(path)
         except OSError as error:
             raise BridgeError(f"it does not load, so delete it: {error}") from error

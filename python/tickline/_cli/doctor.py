@@ -4,9 +4,8 @@ import argparse
 import importlib.util
 import os
 import sys
-from importlib.metadata import PackageNotFoundError, version
 
-from tickline import _recorder
+from tickline import __version__, _recorder
 from tickline._capture.cuda_source import describe_cuda
 from tickline._capture.torch_bridge import Bridge
 from tickline._capture.torch_build import BridgeError
@@ -32,11 +31,8 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _release() -> str:
-    try:
-        release = version("tickline")
-    except PackageNotFoundError:
-        release = "not installed"
-    return f"{release}, on Python {sys.version.split()[0]} ({os.uname().machine})"
+    build = ", free-threaded" if "t" in sys.abiflags else ""
+    return f"{__version__}, on Python {sys.version.split()[0]} ({os.uname().machine}{build})"
 
 
 def _clock() -> str:

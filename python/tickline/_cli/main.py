@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
+from tickline import __version__
 from tickline._model.errors import TicklineError
 from tickline._text.cells import printable
 
@@ -37,6 +38,7 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     parser = _Parser(prog="tickline", description="A tracing profiler for Python and PyTorch.")
+    parser.add_argument("--version", action="version", version=f"tickline {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, purpose in _COMMANDS.items():
         command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
@@ -58,6 +60,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     except KeyboardInterrupt:
         return 130
+    except MemoryError:
+        return _fail("out of memory; allow this command more, or record a shorter run")
     except Exception as error:
         # Status 1 means a regression, so a fault of ours must not end in Python's default.
         if os.environ.get("TICKLINE_DEBUG"):

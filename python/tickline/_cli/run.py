@@ -12,6 +12,7 @@ import shutil
 import tempfile
 from typing import NoReturn
 
+from tickline._capture.memory_limit import memory_limit
 from tickline._cli.run_program import Program
 from tickline._cli.run_supervisor import exit_like, supervise
 from tickline._model.errors import ArgumentError, TicklineError, WriteError
@@ -111,6 +112,5 @@ def _make_folder(folder: str) -> None:
 def _budget(folder: str, *, exporting: bool) -> int:
     budget = shutil.disk_usage(folder).free * _DISK_SHARE
     if exporting:
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        budget = min(budget, memory * _MEMORY_SHARE)
+        budget = min(budget, memory_limit() * _MEMORY_SHARE)
     return max(int(budget), _LEAST_BUDGET)

@@ -11,7 +11,7 @@ import numpy as np
 
 from tickline import _kernels
 from tickline._formats.strict_json import dumps
-from tickline._model.kinds import Extra, Kind
+from tickline._model.kinds import USER_SCOPE, Extra, Kind
 from tickline._model.notes import merge_notes
 from tickline._model.trace import Timeline
 
@@ -19,7 +19,6 @@ SCHEMA = "1.1.1-chakra.0.0.4"
 
 _ROOT_ID = 1
 _NODE_KINDS = (Kind.SPAN, Kind.SCOPE, Kind.OPERATOR, Kind.TASK, Kind.HOST_COPY)
-_USER_SCOPE = 7
 _NOTHING: dict[str, list[Any]] = {"values": [], "shapes": [], "types": [], "strides": []}
 
 
@@ -82,13 +81,13 @@ class _Graph:
             self._tids[facts.pop("tid")] = tid
             return facts
         if kind == Kind.OPERATOR or (given_id is not None and kind == Kind.SCOPE):
-            return {"scope": _USER_SCOPE * (kind == Kind.SCOPE)}
+            return {"scope": USER_SCOPE * (kind == Kind.SCOPE)}
         values = list(arguments.values())
         shapes = list(map(_shape, values))
         inputs = {"values": list(map(_value, values)), "shapes": shapes}
         inputs |= {"types": list(map(_type, values)), "strides": shapes}
         schema = f"{name}({', '.join(arguments)})" if arguments else ""
-        return {"scope": _USER_SCOPE, "inputs": inputs, "op_schema": schema}
+        return {"scope": USER_SCOPE, "inputs": inputs, "op_schema": schema}
 
     def _autograd(self, node: int, tid: int, torch_tid: int, sequence: int) -> dict[str, int]:
         if not torch_tid:
@@ -104,7 +103,7 @@ def _node(id: int, name: str, parent: int, tid: int, **facts: Any) -> dict[str, 
     attributes = [
         *((key, "uint64", facts.get(key, 0)) for key in ("rf_id", "fw_parent")),
         ("seq_id", "int64", facts.get("seq_id", -1)),
-        ("scope", "uint64", facts.get("scope", _USER_SCOPE)),
+        ("scope", "uint64", facts.get("scope", USER_SCOPE)),
         ("tid", "uint64", tid),
         ("fw_tid", "uint64", facts.get("fw_tid", 0)),
         ("op_schema", "string", facts.get("op_schema", "")),

@@ -8,8 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import IO, cast
 
 from tickline._model.errors import WriteError
-
-StrPath = str | os.PathLike[str]
+from tickline._model.paths import StrPath
 
 # On a Chrome trace, level 1 is several times faster than the default for a quarter more bytes.
 _GZIP_LEVEL = 1

@@ -3,8 +3,8 @@
 import os
 
 from tickline._analysis import diff as _analysis
-from tickline._formats.output import StrPath
 from tickline._load import load
+from tickline._model.paths import StrPath
 from tickline._model.trace import Trace
 
 

@@ -11,10 +11,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from tickline._formats.output import StrPath, write_whole
+from tickline._formats.output import write_whole
 from tickline._gate.runs import MEASURES, Run, Side, names_in, series
 from tickline._model.errors import ReadError, WriteError
 from tickline._model.notes import Note
+from tickline._model.paths import StrPath
 
 FORMAT = "tickline-baseline"
 VERSION = 1

@@ -5,23 +5,24 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tickline import _kernels
 from tickline._model.kinds import Extra
 
-Int64s = NDArray[np.int64]
-Int32s = NDArray[np.int32]
-Mask = NDArray[np.bool_]
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+Int64s = np.ndarray[Any, np.dtype[np.int64]]
+Int32s = np.ndarray[Any, np.dtype[np.int32]]
+Mask = np.ndarray[Any, np.dtype[np.bool_]]
 
 NO_ROWS: Int64s = np.empty(0, np.int64)
 
 
-@dataclass(frozen=True)
-class Sparse:
+class Sparse(NamedTuple):
     """A column that only some events have. `rows` ascends."""
 
     rows: Int64s
@@ -46,7 +47,8 @@ class Sparse:
 ABSENT = Sparse(NO_ROWS, NO_ROWS)
 
 
-@dataclass(frozen=True)
+# Not frozen, here and below: making a frozen class takes a millisecond of the first table's time.
+@dataclass(eq=False, repr=False)
 class Texts:
     """Many UTF-8 strings in one buffer; string `i` is `blob[offsets[i]:offsets[i + 1]]`."""
 
@@ -77,7 +79,7 @@ class Texts:
         return self.blob[self.offsets[index] : self.offsets[index + 1]].tobytes().decode()
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Events:
     """A table of events. Times are nanoseconds; a mark lasts 0."""
 

@@ -4,6 +4,10 @@ from enum import IntEnum
 
 CPU_DEVICE = -1
 
+# torch's RecordScope.
+BACKWARD_SCOPE = 1
+USER_SCOPE = 7
+
 
 class Kind(IntEnum):
     """Capture files store these numbers; `Kind` in csrc/core/record.h has the same ones."""

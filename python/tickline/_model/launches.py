@@ -1,6 +1,6 @@
 """Which call launched which task."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,7 @@ _NO_ID = np.iinfo(np.int64).min
 _MOST_SKEW_NS = 10**9  # far more than a host's and a device's clocks ever disagree
 
 
-@dataclass(frozen=True)
-class Links:
+class Links(NamedTuple):
     """Tasks, as rows of the spans, each beside its launch, a row of `launchers` or -1."""
 
     tasks: Int64s

@@ -9,7 +9,6 @@ from types import MappingProxyType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tickline._model.columns import Events, Int64s, Mask, Texts
 from tickline._model.errors import MissingExtraError
@@ -19,6 +18,7 @@ from tickline._model.tracks import Track
 
 if TYPE_CHECKING:
     import pandas
+    from numpy.typing import NDArray
 
 
 class Label(NamedTuple):

@@ -1,12 +1,11 @@
 """Where events happen."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tickline._model.kinds import CPU_DEVICE
 
 
-@dataclass(frozen=True)
-class Process:
+class Process(NamedTuple):
     """A process or a device, as a viewer groups tracks.
 
     `source` tells apart the recorded processes or merged files of one trace, whose pids and
@@ -19,8 +18,7 @@ class Process:
     rank: int | None = None
 
 
-@dataclass(frozen=True)
-class Track:
+class Track(NamedTuple):
     """A thread, an asyncio task or a device stream. Two tracks may have equal fields."""
 
     process: Process

@@ -12,9 +12,9 @@ from tickline._analysis.copy_totals import CopyReport
 from tickline._analysis.queue_report import IdleReport, QueueReport
 from tickline._analysis.step_split import StepReport
 from tickline._analysis.summary import Summary
-from tickline._formats.output import StrPath
 from tickline._load import is_rank_folder
 from tickline._model.errors import ArgumentError
+from tickline._model.paths import StrPath
 from tickline._model.trace import Trace
 from tickline._ranks import questions
 

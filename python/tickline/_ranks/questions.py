@@ -15,8 +15,8 @@ from tickline._analysis.step_split import steps
 from tickline._analysis.summary import Summary, summarize
 from tickline._analysis.torch_table import sorted_rows
 from tickline._capture.folder import is_capture
-from tickline._formats.output import StrPath
 from tickline._load import OnProgress, read_timeline
+from tickline._model.paths import StrPath
 from tickline._model.trace import Trace
 
 Tables = dict[str, list[Record]]

@@ -11,7 +11,7 @@ from tickline._analysis.consumers import find_consumers
 from tickline._analysis.copy_totals import copies
 from tickline._analysis.costs import SpanCosts
 from tickline._analysis.queue_report import QueueReport
-from tickline._analysis.queues import queue_depth
+from tickline._analysis.queues import report_on
 from tickline._analysis.step_split import steps
 from tickline._analysis.summary import group_by_name, sum_groups
 from tickline._analysis.tasks import find_queues
@@ -26,11 +26,11 @@ class Facts:
     def __init__(self, timeline: Timeline) -> None:
         self.timeline = timeline
         trace = Trace(timeline)
+        self.consumers = find_consumers(find_queues(timeline))
         # With many tasks this takes as long as all the rest, and it spends that outside the GIL.
         pool = ThreadPoolExecutor(1)
-        self._queues = pool.submit(queue_depth, trace)
+        self._queues = pool.submit(report_on, timeline, self.consumers)
         pool.shutdown(wait=False)
-        self.consumers = find_consumers(find_queues(timeline))
         self.steps = steps(trace)
         self.copies = copies(trace)
         self.costs = SpanCosts(timeline, raw=False)

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tickline._formats.output import StrPath, write_whole
+from tickline._formats.output import write_whole
 from tickline._model.notes import Note
+from tickline._model.paths import StrPath
 from tickline._model.trace import Timeline
 from tickline._report.budget import Budget
 from tickline._report.extra import plotly_script

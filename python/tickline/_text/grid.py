@@ -1,7 +1,7 @@
 """A plain table of text."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from tickline._model.notes import Note
 from tickline._text.cells import display_width, pad, printable, shorten_all
@@ -9,8 +9,7 @@ from tickline._text.cells import display_width, pad, printable, shorten_all
 _NAME_WIDTH = 70
 
 
-@dataclass(frozen=True)
-class Grid:
+class Grid(NamedTuple):
     """The first column names the row and lies to the left; the others lie to the right."""
 
     title: str
@@ -22,7 +21,7 @@ class Grid:
         if len(self.rows) <= count:
             return self
         title = f"{self.title} (top {count} of {len(self.rows):,})"
-        return replace(self, title=title, rows=self.rows[:count])
+        return self._replace(title=title, rows=self.rows[:count])
 
     def __str__(self) -> str:
         names = shorten_all((row[0] for row in self.rows), _NAME_WIDTH)
@@ -36,8 +35,7 @@ class Grid:
         return "\n".join([printable(self.title), *map(line, [self.headers, rule, *rows])])
 
 
-@dataclass(frozen=True)
-class Prose:
+class Prose(NamedTuple):
     """Lines that belong together."""
 
     lines: Sequence[str]

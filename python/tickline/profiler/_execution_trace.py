@@ -8,6 +8,7 @@ import time
 from typing import TYPE_CHECKING, Any, Self
 
 from tickline._capture.facts import warn
+from tickline._model.paths import StrPath
 
 if TYPE_CHECKING:
     from tickline._capture.observation import Observation, Window
@@ -43,7 +44,7 @@ class ExecutionTraceObserver:
             warn("tickline does not save the source of compiled kernels beside an execution trace")
         return self
 
-    def register_callback(self, output_file_path: str | os.PathLike[str]) -> Self:
+    def register_callback(self, output_file_path: StrPath) -> Self:
         """Name the file. A `.gz` suffix compresses it."""
         from tickline._capture.observation import Observation
         from tickline._formats.output import check_writable

@@ -13,6 +13,7 @@ from tickline._capture.facts import warn
 from tickline._capture.settings import Settings
 from tickline._model.enums import ProfilerActivity
 from tickline._model.errors import ArgumentError
+from tickline._model.paths import StrPath
 from tickline.profiler._activities import (
     activity_of,
     chosen_activities,
@@ -27,8 +28,6 @@ if TYPE_CHECKING:
     from tickline._model.trace import Trace
     from tickline.profiler._events import EventList
 
-_Path = str | os.PathLike[str]
-
 
 class profile(Cycles):
     """Records every thread between `start()` and `stop()`, or inside a `with` block.
@@ -39,7 +38,8 @@ class profile(Cycles):
     executors: treat each `concurrent.futures` executor as a queue.
     children: record forked and multiprocessing children; "all" adds other Python subprocesses.
     thread_time: also record each span's time on the CPU.
-    max_bytes: each process's budget: 1 GiB in memory, and none with a `capture_dir`.
+    max_bytes: each process's budget. In memory it is 1 GiB, or an eighth of the memory that the
+        process may use if that is less; with a `capture_dir` there is none.
     on_full: "drop" later events, or "overwrite" earlier ones. Either way they are counted.
     capture_dir: record into files here, which outlive a crash and which `tickline.load` opens.
     """
@@ -69,7 +69,7 @@ class profile(Cycles):
         thread_time: bool = False,
         max_bytes: int | None = None,
         on_full: Literal["drop", "overwrite"] = "drop",
-        capture_dir: _Path | None = None,
+        capture_dir: StrPath | None = None,
     ) -> None:
         self.activities = chosen_activities(activities, use_cuda)
         self.record_shapes = bool(record_shapes)
@@ -142,7 +142,7 @@ class profile(Cycles):
             self._events = trace, list_events(trace)
         return self._events[1]
 
-    def export_chrome_trace(self, path: _Path, use_python_export: bool = False) -> None:
+    def export_chrome_trace(self, path: StrPath, use_python_export: bool = False) -> None:
         """Write the last cycle as Chrome trace JSON, gzipped if `path` ends in `.gz`.
 
         `use_python_export` picks between torch's two writers; tickline has one.
@@ -151,13 +151,13 @@ class profile(Cycles):
 
         export_chrome_trace(self._latest_trace(), path)
 
-    def export_stacks(self, path: _Path, metric: str = "self_cpu_time_total") -> None:
+    def export_stacks(self, path: StrPath, metric: str = "self_cpu_time_total") -> None:
         """Write folded stacks, in microseconds, for a flame graph."""
         from tickline.profiler._torch_exports import export_stacks
 
         export_stacks(self.trace, path, metric)
 
-    def export_memory_timeline(self, path: _Path, device: str | None = None) -> None:
+    def export_memory_timeline(self, path: StrPath, device: str | None = None) -> None:
         """Write `[times, sizes]` as JSON. Deprecated, as in torch."""
         from tickline.profiler._torch_exports import export_memory_timeline
 

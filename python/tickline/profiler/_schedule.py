@@ -10,6 +10,7 @@ from typing import Any
 
 from tickline._model.enums import ProfilerAction
 from tickline._model.errors import ArgumentError, ScheduleError, WriteError
+from tickline._model.paths import StrPath
 
 
 def schedule(
@@ -62,7 +63,7 @@ def action_of(given: object) -> ProfilerAction:
 
 
 def tensorboard_trace_handler(
-    dir_name: str | os.PathLike[str],
+    dir_name: StrPath,
     worker_name: str | None = None,
     use_gzip: bool = False,
     use_python_export: bool = False,

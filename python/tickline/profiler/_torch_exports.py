@@ -10,10 +10,11 @@ import numpy as np
 from tickline import _kernels
 from tickline._analysis.costs import SpanCosts
 from tickline._analysis.stacks import Paths
-from tickline._formats.output import StrPath, write_whole
+from tickline._formats.output import write_whole
 from tickline._formats.strict_json import dumps
 from tickline._model.errors import ArgumentError
 from tickline._model.kinds import Extra, Kind
+from tickline._model.paths import StrPath
 from tickline._model.trace import Trace, timeline_of
 from tickline._text.cells import printable
 
