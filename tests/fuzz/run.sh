@@ -1,27 +1,45 @@
 #!/bin/sh
-# Fuzzes the trace scanner under ASan and UBSan.
-#   run.sh [seeded [RUNS]]      the same mutations every time, with $CXX
-#   run.sh libfuzzer [SECONDS]  guided by coverage, with clang; findings go to build/fuzz
+# Fuzzes the trace scanner or the reader of capture files, under ASan and UBSan.
+#   run.sh (scanner | capture) [seeded [RUNS]]      the same mutations every time, with $CXX
+#   run.sh (scanner | capture) libfuzzer [SECONDS]  guided by coverage, with clang
+# Findings go to build/fuzz.
 set -eu
 cd "$(dirname "$0")/../.."
-out=build/fuzz
-mkdir -p "$out/corpus"
-flags="-std=c++20 -O1 -g1 -Icsrc -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
-sources="tests/fuzz/scanner_fuzzer.cpp csrc/kernels/chrome_*.cpp csrc/kernels/json_*.cpp"
+usage() {
+  echo "usage: $0 (scanner | capture) [seeded [RUNS] | libfuzzer [SECONDS]]" >&2
+  exit 2
+}
 
-case "${1:-seeded}" in
+out=build/fuzz/${1:-}
+case "${1:-}" in
+scanner)
+  sources="csrc/kernels/chrome_*.cpp csrc/kernels/json_*.cpp"
+  seeds=tests/fuzz/seeds longest=4096
+  ;;
+capture)
+  sources="csrc/capture/*.cpp csrc/core/clock.cpp csrc/core/pages.cpp csrc/core/platform.cpp"
+  seeds=$out/seeds longest=262144
+  mkdir -p "$seeds"
+  for packed in tests/fixtures/capture-v*/*.gz; do
+    gzip -dc "$packed" > "$seeds/$(basename "$packed" .gz)"
+  done
+  ;;
+*) usage ;;
+esac
+mkdir -p "$out/corpus"
+sources="tests/fuzz/$1_fuzzer.cpp $sources"
+flags="-std=c++20 -O1 -g1 -Icsrc -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
+
+case "${2:-seeded}" in
 seeded)
   ${CXX:-c++} $flags -fsanitize=address,undefined $sources tests/fuzz/seeded_driver.cpp -o "$out/seeded"
-  "$out/seeded" "${2:-20000}" tests/fuzz/seeds/*
+  "$out/seeded" "${3:-20000}" "$seeds"/*
   ;;
 libfuzzer)
   # Without SSE2, so that the portable path is fuzzed here and the other in the seeded run.
   clang++ $flags -U__SSE2__ -fsanitize=fuzzer,address,undefined $sources -o "$out/libfuzzer"
-  "$out/libfuzzer" -max_total_time="${2:-60}" -max_len=4096 -timeout=5 -artifact_prefix="$out/" \
-    "$out/corpus" tests/fuzz/seeds
+  "$out/libfuzzer" -max_total_time="${3:-60}" -max_len=$longest -timeout=5 \
+    -artifact_prefix="$out/" "$out/corpus" "$seeds"
   ;;
-*)
-  echo "usage: $0 [seeded [RUNS] | libfuzzer [SECONDS]]" >&2
-  exit 2
-  ;;
+*) usage ;;
 esac

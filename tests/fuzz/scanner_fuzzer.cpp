@@ -1,11 +1,10 @@
 // A libFuzzer target for the Chrome trace scanner. Beside what the sanitizers see, it checks that
 // the result does not depend on how the text was split, and that what is kept is strict JSON.
-#include <cstdio>
-#include <cstdlib>
 #include <string>
 
 #include "core/json_text.h"
 #include "kernels/chrome_scanner.h"
+#include "require.h"
 
 namespace {
 
@@ -13,12 +12,6 @@ using namespace tickline;
 using namespace tickline::chrome;
 
 constexpr size_t kLongestValue = 2048;
-
-void require(bool holds, const char* claim) {
-  if (holds) return;
-  std::fprintf(stderr, "not so: %s\n", claim);
-  std::abort();
-}
 
 std::vector<Rule> rules() {
   uint32_t host_args = ~(bit(Arg::kDevice) | bit(Arg::kStream));
@@ -60,19 +53,7 @@ void check(const Tables& tables) {
   for (size_t id = 0; id < tables.texts.size(); ++id) require_utf8(tables.texts[id]);
   for (size_t id = 0; id < tables.args.size(); ++id) require_strict_members(tables.args[id]);
   for (const EventColumns& events : tables.events) {
-    for (size_t row = 0; row < events.size(); ++row) {
-      require(static_cast<size_t>(events.label[row]) < tables.labels.size(), "labels exist");
-      require(static_cast<size_t>(events.track[row]) < tables.tracks.size(), "tracks exist");
-      require(events.duration[row] >= -1, "no span runs backwards");
-      require(events.start[row] + events.duration[row] <= kLatestTime, "times are in range");
-    }
-    for (const SparseColumn& column : events.extras) {
-      std::vector<bool> seen(events.size());
-      for (size_t at = 0; at < column.rows.size(); ++at) {
-        require(!seen.at(column.rows[at]), "a row has one value in a column");
-        seen[column.rows[at]] = true;
-      }
-    }
+    require_sound(events, tables.labels.size(), tables.tracks.size(), kLatestTime);
   }
 }
 

@@ -10,6 +10,10 @@
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);
 
+// A target of binary input has one. Any other gets the edits for JSON.
+extern "C" [[gnu::weak]] size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size,
+                                                        unsigned seed);
+
 namespace {
 
 const std::vector<std::string> kTokens = {"\"",
@@ -55,6 +59,10 @@ class Mutator {
   const std::string& pick(const std::vector<std::string>& all) { return all[below(all.size())]; }
 
   void edit(std::string& text) {
+    if (LLVMFuzzerCustomMutator) {
+      auto* bytes = reinterpret_cast<uint8_t*>(text.data());
+      return text.resize(LLVMFuzzerCustomMutator(bytes, text.size(), text.size(), random_()));
+    }
     size_t at = below(text.size());
     size_t choice = below(8);
     if (choice == 0) {
@@ -82,6 +90,13 @@ class Mutator {
 
 }  // namespace
 
+extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t) {
+  static std::mt19937_64 random{2};
+  uint8_t& byte = data[random() % size];
+  byte ^= random() % 2 ? 1 << random() % 8 : random();
+  return size;
+}
+
 int main(int argc, char** argv) {
   std::vector<std::string> seeds;
   for (int at = 2; at < argc; ++at) {
@@ -93,5 +108,5 @@ int main(int argc, char** argv) {
     std::string text = mutator.next();
     LLVMFuzzerTestOneInput(reinterpret_cast<const uint8_t*>(text.data()), text.size());
   }
-  std::printf("%d mutated traces scanned\n", runs);
+  std::printf("%d mutated inputs read\n", runs);
 }
