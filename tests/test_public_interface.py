@@ -1,0 +1,96 @@
+"""Programs are written against these names, so a later release may add to them but change none."""
+
+import argparse
+import dataclasses
+import enum
+import importlib
+import inspect
+from pathlib import Path
+
+import tickline
+from support.recording import python
+from tickline._cli.main import _COMMANDS
+
+PINNED = Path(__file__).with_name("public_interface.txt")
+
+
+def signature_of(function):
+    """Without annotations, which may be reworded."""
+    whole = inspect.signature(function)
+    bare = [one.replace(annotation=one.empty) for one in whole.parameters.values()]
+    return str(whole.replace(parameters=bare, return_annotation=whole.empty))
+
+
+def members_of(name, thing):
+    """Of a class or an object, less those that it has from a built-in type."""
+    kind = thing if isinstance(thing, type) else type(thing)
+    given = {key for base in kind.__mro__ if base.__module__ == "builtins" for key in vars(base)}
+    if dataclasses.is_dataclass(kind):
+        given -= {field.name for field in dataclasses.fields(kind)}
+    for key in sorted(set(dir(thing)) - given):
+        if not key.startswith("_"):
+            member = getattr(kind, key, None)
+            yield f"{name}.{key}" + (signature_of(member) if inspect.isroutine(member) else "")
+
+
+def names():
+    for name in tickline.__all__:
+        thing = getattr(tickline, name)
+        if isinstance(thing, enum.EnumMeta):
+            yield from (f"{name}.{member.name} = {member.value}" for member in thing)
+        elif isinstance(thing, type) and issubclass(thing, BaseException):
+            yield f"{name}: {thing.__base__.__name__}"
+        elif inspect.ismodule(thing):
+            assert all(getattr(thing, key) is getattr(tickline, key) for key in thing.__all__)
+            yield from (f"{name}.{key}" for key in thing.__all__)
+        elif not callable(thing):
+            yield f"{name} = {thing!r}"
+        else:
+            if thing is not tickline.Trace:  # which only tickline makes
+                yield name + signature_of(thing)
+            if isinstance(thing, type):
+                yield from members_of(name, thing)
+
+
+def results():
+    with tickline.profile() as profile:
+        for _ in range(2):
+            with tickline.dequeue(tickline.enqueue("jobs")), tickline.memcpy("HtoH", 1):
+                profile.step()
+        tickline.enqueue("jobs")
+    trace = profile.trace
+    queues = tickline.queue_depth(trace)
+    for name, result in {
+        "summarize()": tickline.summarize(trace),
+        "summarize()[0]": tickline.summarize(trace)[0],
+        "events()[0]": profile.events()[0],
+        "queue_depth()": queues,
+        "queue_depth().queues[0]": queues.queues[0],
+        "queue_depth().notes[0]": queues.notes[0],
+        "copies()": tickline.copies(trace),
+        "steps()": tickline.steps(trace),
+        "diff()": tickline.diff(trace, trace),
+    }.items():
+        yield from members_of(name, result)
+    yield from (f"profile().{key}" for key in sorted(vars(profile)) if not key.startswith("_"))
+
+
+def commands():
+    for name in _COMMANDS:
+        parser = argparse.ArgumentParser(add_help=False)
+        importlib.import_module(f"tickline._cli.{name}").add_arguments(parser)
+        for action in parser._actions:
+            choices = f" {{{','.join(action.choices)}}}" if action.choices else ""
+            yield f"tickline {name} {'|'.join(action.option_strings) or action.dest}{choices}"
+
+
+def test_the_public_names_and_signatures_are_as_pinned():
+    assert [*names(), *results(), *commands()] == PINNED.read_text().splitlines()
+
+
+def test_nothing_else_at_the_top_level_looks_public():
+    assert {name for name in vars(tickline) if name[0].isalpha()} <= set(tickline.__all__)
+
+
+def test_the_version_is_printed():
+    assert python("-m", "tickline", "--version").stdout == f"tickline {tickline.__version__}\n"
