@@ -12,7 +12,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 SOURCES := pyproject.toml CMakeLists.txt $(shell find cmake csrc python -type f ! -name '*.pyc')
 CPP_FILES := $(shell find csrc tests benchmarks -name '*.cpp' -o -name '*.c' -o -name '*.h')
 
-.PHONY: demo test test-all test-cpp test-sanitizers lint bench clean
+.PHONY: demo test test-all test-cpp test-sanitizers stress lint bench clean
 
 demo: $(VENV)/installed
 	@mkdir -p build
@@ -45,6 +45,13 @@ test-sanitizers: $(VENV)/has-test
 	$(call cpp_tests,tsan,thread)
 	$(FIXED_ADDRESSES) $(BUILD)/tsan/core_tests
 
+# $(SECONDS) of stress on the plain build, and then on a build with each sanitizer.
+SECONDS ?= 1200
+stress: $(VENV)/has-peers
+	$(BIN)/python tests/stress/stress.py --torch --seconds $(SECONDS)
+	PYTHON=$(BIN)/python tests/stress/sanitized.sh address --torch --seconds $(SECONDS)
+	PYTHON=$(BIN)/python tests/stress/sanitized.sh thread --torch --seconds $(SECONDS)
+
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -52,17 +59,17 @@ lint: $(VENV)/has-lint
 	PYTHONPATH=python $(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run --Werror $(CPP_FILES)
 
+# NEWER is a Python of 3.12 or later, for the comparison with trace0. SKIP names benchmarks.
 bench: $(VENV)/has-test $(VENV)/has-peers $(READERS)/installed
-	$(BIN)/python benchmarks/overhead.py
-	$(BIN)/python benchmarks/overhead.py --calls --torch --profile-memory --record-shapes
-	$(BIN)/python benchmarks/scale.py
-	$(BIN)/python benchmarks/programs.py
-	$(BIN)/python benchmarks/reading.py --hta-python $(READERS)/bin/python
-	$(BIN)/python benchmarks/viewing.py
-	$(BIN)/python benchmarks/gate.py
+ifdef NEWER
+	$(MAKE) PYTHON=$(NEWER) VENV=$(VENV)-newer $(VENV)-newer/installed
+	$(VENV)-newer/bin/pip install --quiet trace0==0.1.16 viztracer==1.1.1
+endif
+	$(BIN)/python benchmarks/everything.py --hta-python $(READERS)/bin/python --skip $(SKIP) \
+	  $(if $(NEWER),--newer-python $(VENV)-newer/bin/python)
 
 clean:
-	rm -rf build $(VENV) $(READERS)
+	rm -rf build $(VENV) $(VENV)-newer $(READERS)
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)

@@ -15,6 +15,7 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 ROOT = HERE.parent
+_TARGET_LINE = "{:<72}{:>10}   {:<19}{}"
 
 
 @dataclass
@@ -24,10 +25,16 @@ class Target:
     bound: float
     at_least: bool
     unit: str = "x"
+    stretch: float | None = None  # a harder bound, to aim for
 
-    @property
-    def met(self):
-        return self.measured >= self.bound if self.at_least else self.measured <= self.bound
+    def line(self):
+        def against(bound):
+            met = self.measured >= bound if self.at_least else self.measured <= bound
+            wanted = f"{'>=' if self.at_least else '<='} {round(bound, 2):,g} {self.unit}"
+            return f"{wanted.rstrip()}{'' if met else ' MISSED'}"
+
+        stretch = against(self.stretch) if self.stretch else ""
+        return _TARGET_LINE.format(self.work, f"{self.measured:,.2f}", against(self.bound), stretch)
 
 
 @dataclass
@@ -39,11 +46,11 @@ class Report:
     def figure(self, work, value, unit):
         self.figures.append({"work": work, "value": value, "unit": unit})
 
-    def at_least(self, work, measured, bound, unit="x"):
-        self.targets.append(Target(work, measured, bound, True, unit))
+    def at_least(self, work, measured, bound, unit="x", stretch=None):
+        self.targets.append(Target(work, measured, bound, True, unit, stretch))
 
-    def at_most(self, work, measured, bound, unit="x"):
-        self.targets.append(Target(work, measured, bound, False, unit))
+    def at_most(self, work, measured, bound, unit="x", stretch=None):
+        self.targets.append(Target(work, measured, bound, False, unit, stretch))
 
     def has(self, package):
         """Whether a peer is installed. The report names those that are not."""
@@ -51,20 +58,22 @@ class Report:
             self.absent.append(package)
         return version(package) is not None
 
+    def figure_lines(self):
+        return [f"{one['work']:<72}{one['value']:>10,.1f} {one['unit']}" for one in self.figures]
+
     def show(self, as_json):
         if as_json:
-            targets = [{**asdict(target), "met": target.met} for target in self.targets]
-            print(json.dumps({**asdict(self), "targets": targets, "machine": machine()}, indent=1))
+            print(json.dumps({**asdict(self), "machine": machine()}))
             return
-        print("; ".join(f"{key} {value}" for key, value in machine().items()), end="\n\n")
-        for figure in self.figures:
-            print(f"{figure['work']:<66}{figure['value']:>12,.1f} {figure['unit']}")
-        print(f"\n{'Target':<66}{'Measured':>12}   Wanted")
-        for t in self.targets:
-            wanted = f"{'at least' if t.at_least else 'at most'} {t.bound:,.3g} {t.unit}"
-            print(f"{t.work:<66}{t.measured:>12,.2f}   {wanted}{'' if t.met else '   MISSED'}")
-        if self.absent:
-            print(f"\nNot installed, so not compared: {', '.join(self.absent)}")
+        heading = _TARGET_LINE.format("Work", "Measured", "Target", "Stretch")
+        for lines in (
+            ["; ".join(f"{key} {value}" for key, value in machine().items())],
+            self.figure_lines(),
+            [heading, *map(Target.line, self.targets)],
+            [f"Not measured: {what}" for what in self.absent],
+        ):
+            if lines:
+                print(*map(str.rstrip, lines), sep="\n", end="\n\n")
 
 
 def parser(description, replicates):

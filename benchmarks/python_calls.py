@@ -72,6 +72,6 @@ def measure(report, replicates):
         {"cProfile": 0.55, "trace0": 1.2} if monitoring else {"cProfile": 0.9, "viztracer": 0.7}
     )
     for peer in filter(bounds.get, peers):
-        report.at_most(
-            f"added to a Python call, against {peer}", added["tickline"] / added[peer], bounds[peer]
-        )
+        work = f"added to a call on Python 3.{sys.version_info.minor}, against {peer}"
+        stretch = 1 if peer == "trace0" else None
+        report.at_most(work, added["tickline"] / added[peer], bounds[peer], stretch=stretch)

@@ -101,8 +101,10 @@ def measure(report, replicates, threads):
     for name, nanoseconds in cost.items():
         report.figure(name, nanoseconds, "ns")
     if report.has("torch"):
-        for peer, bound in (("record_function", 60), ("_RecordFunctionFast", 6)):
+        for peer, bound, stretch in (("record_function", 60, 85), ("_RecordFunctionFast", 6, None)):
             ratio = cost[f"torch {peer}, recording"] / cost["span, recording"]
-            report.at_least(f"recording span, cheaper than torch's {peer}", ratio, bound)
+            report.at_least(
+                f"recording span, cheaper than torch's {peer}", ratio, bound, stretch=stretch
+            )
     ratio = cost["span, not recording"] / cost["contextlib.nullcontext"]
     report.at_most("span when not recording, against nullcontext", ratio, 0.25)

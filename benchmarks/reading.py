@@ -82,7 +82,9 @@ def against_hta(report, options):
         "HTA's load and queue summary": [options.hta_python, "-c", HTA_QUEUE, folder],
     }
     ours, theirs = compare(report, options.replicates, commands)
-    report.at_least("queue, times faster than HTA", theirs["seconds"] / ours["seconds"], 6)
+    report.at_least(
+        "queue, times faster than HTA", theirs["seconds"] / ours["seconds"], 6, stretch=12
+    )
     report.at_most("queue, memory over HTA's", ours["bytes"] / theirs["bytes"], 0.5)
 
 

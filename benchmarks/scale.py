@@ -71,12 +71,13 @@ def against_torch(report, replicates):
         )
         report.figure(f"{name}: size of that file", export[name]["size"] / MEGABYTE, "MB")
     if "torch" in names:
-        for work, results, key, bound in (
-            ("stop plus table, faster than torch.profiler", table, "table", 300),
-            ("stop plus table, less memory than torch.profiler", table, "peak", 20),
-            ("Chrome export, faster than torch.profiler", export, "export", 5),
+        for work, results, key, bound, stretch in (
+            ("stop plus table, faster than torch.profiler", table, "table", 300, 1000),
+            ("stop plus table, less memory than torch.profiler", table, "peak", 20, None),
+            ("Chrome export, faster than torch.profiler", export, "export", 5, 10),
         ):
-            report.at_least(work, results["torch"][key] / results["tickline"][key], bound)
+            ratio = results["torch"][key] / results["tickline"][key]
+            report.at_least(work, ratio, bound, stretch=stretch)
 
 
 def growth(report, replicates):

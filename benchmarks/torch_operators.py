@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import statistics
 import tempfile
 import time
 from functools import cache, partial
@@ -25,6 +26,12 @@ def per_operator(profiler, operator):
         for _ in range(OPERATORS):
             operator(x, y)
         return (time.perf_counter_ns() - began) / OPERATORS
+
+
+def slowdown(profiler, operator):
+    """Against a plain run just before, as the machine's speed drifts by more than the cost."""
+    plain = per_operator(contextlib.nullcontext, operator)
+    return {"plain": plain, "share": per_operator(profiler, operator) / plain - 1}
 
 
 @cache
@@ -57,16 +64,16 @@ def measure_added(report, replicates, option):
             for side, module in PROFILERS.items()
         }
         profilers["empty callbacks"] = partial(empty_callbacks, option == "record_shapes")
-        profilers["none"] = contextlib.nullcontext
-        cost = interleave(
-            {s: partial(per_operator, p, operator) for s, p in profilers.items()}, replicates
-        )
+        runs = {side: partial(slowdown, profiler, operator) for side, profiler in profilers.items()}
+        result = interleave(runs, 3 * replicates)
+        plain = statistics.median(each["plain"] for each in result.values())
         work = f"added to {name}" + (f", {option}" if option else "")
-        for side in (*PROFILERS, "empty callbacks"):
-            report.figure(f"{side}: {work}", cost[side] - cost["none"], "ns")
-        ratio = (cost["tickline"] - cost["none"]) / (cost["torch"] - cost["none"])
+        for side, each in result.items():
+            report.figure(f"{side}: {work}", each["share"] * plain, "ns")
+        ratio = result["tickline"]["share"] / result["torch"]["share"]
         if operator is torch.Tensor.add_:
-            report.at_most(f"{work}, against torch.profiler", ratio, 1 / 2 if option else 1 / 3)
+            bound, stretch = (1 / 2, None) if option else (1 / 3, 1 / 4)
+            report.at_most(f"{work}, against torch.profiler", ratio, bound, stretch=stretch)
 
 
 def stop_and_table(side, options):
@@ -103,4 +110,6 @@ def measure_tables(report, replicates):
             events = f"{figures['operators']:,.0f} operators{work}"
             report.figure(f"{side}: stop plus table, {events}", figures["seconds"] * 1e3, "ms")
         ratio = result["torch"]["seconds"] / result["tickline"]["seconds"]
-        report.at_least(f"stop plus table, faster than torch.profiler{work}", ratio, bound)
+        report.at_least(
+            f"operators: stop plus table, faster than torch.profiler{work}", ratio, bound
+        )
