@@ -1,6 +1,7 @@
 import importlib.util
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -41,6 +42,12 @@ def bridge_cache(tmp_path_factory):
     """The PyTorch bridge is compiled afresh for each run of the tests, away from the user's own."""
     if "TICKLINE_CACHE" not in os.environ:
         os.environ["TICKLINE_CACHE"] = str(tmp_path_factory.mktemp("bridge"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def gil_stays_off():
+    yield
+    assert "t" not in sys.abiflags or not sys._is_gil_enabled()
 
 
 @pytest.fixture(scope="session")

@@ -45,6 +45,12 @@ bool is_sound(const BlockHeader& block) {
          block.bytes % kBlockAlignment == 0;
 }
 
+void add_overwrites(CaptureHeader& header, const CaptureHeader& later) {
+  header.overwritten_spans = std::max(header.overwritten_spans, later.overwritten_spans);
+  header.overwritten_marks = std::max(header.overwritten_marks, later.overwritten_marks);
+  header.last_id_overwritten = std::max(header.last_id_overwritten, later.last_id_overwritten);
+}
+
 bool has_writer(int file) {
   if (flock(file, LOCK_SH | LOCK_NB) != 0) return errno == EWOULDBLOCK;
   flock(file, LOCK_UN);
@@ -60,8 +66,7 @@ Capture::File::~File() {
 Capture::Capture(Contents contents) {
   if (!contents.path.empty()) open_file(contents.path);
   CaptureHeader stored = std::exchange(header_, contents.header);
-  header_.overwritten_spans = std::max(header_.overwritten_spans, stored.overwritten_spans);
-  header_.overwritten_marks = std::max(header_.overwritten_marks, stored.overwritten_marks);
+  add_overwrites(header_, stored);
   cutoff_ = contents.cutoff;
   is_cut_short_ = false;
   for (auto& block : contents.blocks) blocks_.push_back({block->header, block, 0});
@@ -97,8 +102,7 @@ void Capture::open_file(const std::string& path) {
   list_blocks();
   // Blocks that were overwritten before we came to list them must be in these counts.
   if (CaptureHeader later; is_live_ && read_exactly(&later, sizeof later, 0)) {
-    header_.overwritten_spans = later.overwritten_spans;
-    header_.overwritten_marks = later.overwritten_marks;
+    add_overwrites(header_, later);
   }
   if (bytes() <= kSmallFile) load_blocks();
 }

@@ -360,6 +360,11 @@ void Decoder::set_args(EventColumns& table, size_t row, std::string_view text) {
 void Decoder::end_thread() {
   for (auto& [id, track] : open_) {
     for (const OpenSpan& span : track.spans) {
+      // It may have ended on a thread whose records are gone, so its length is unknown.
+      if (span.id != kNone && span.id <= capture().header().last_id_overwritten) {
+        abandon(span);
+        continue;
+      }
       finish(span, std::max(end_time_, now_), track.latest_thread_time);
       slice_.spans.set(Extra::kClipped, span.row, kClippedByEnd);
     }
@@ -369,10 +374,14 @@ void Decoder::end_thread() {
   thread_time_ = kNone;
 }
 
+void Decoder::abandon(const OpenSpan& span) {
+  slice_.spans.duration[span.row] = -1;
+  ++slice_.abandoned;
+}
+
 void Decoder::abandon_open_spans() {
   for (auto& [id, track] : open_) {
-    for (const OpenSpan& span : track.spans) slice_.spans.duration[span.row] = -1;
-    slice_.abandoned += track.spans.size();
+    for (const OpenSpan& span : track.spans) abandon(span);
     track.spans.clear();
   }
 }

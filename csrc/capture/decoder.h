@@ -94,6 +94,7 @@ class Decoder {
   void survey();
   void decode_block();
   void end_thread();
+  void abandon(const OpenSpan& span);
   void abandon_open_spans();
   void suspend_open_spans();
   void resume_open_spans();

@@ -13,6 +13,7 @@ namespace tickline {
 
 struct EventCounts {
   uint64_t spans = 0, marks = 0;
+  int64_t last_id_ended = 0;  // of spans that began elsewhere
 };
 
 struct Block {

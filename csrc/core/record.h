@@ -207,9 +207,10 @@ struct CaptureHeader {
   uint64_t lost_ends;
   uint64_t end_of_blocks;  // as an offset, by which a reader knows that the file was cut off
   uint32_t has_ends_elsewhere;
-  int32_t failure;  // the errno that ended the recording early
+  int32_t failure;              // the errno that ended the recording early
+  int64_t last_id_overwritten;  // the highest in an overwritten kEndElsewhere
 };
 
-static_assert(sizeof(Word) == 8 && sizeof(BlockHeader) == 24 && sizeof(CaptureHeader) == 160);
+static_assert(sizeof(Word) == 8 && sizeof(BlockHeader) == 24 && sizeof(CaptureHeader) == 168);
 
 }  // namespace tickline

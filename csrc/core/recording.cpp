@@ -17,6 +17,9 @@ constexpr size_t kBytesPerName = 96;
 // The log, its queue's index and its node in `logs_`.
 constexpr size_t kBytesPerLog = sizeof(ThreadLog) + 704;
 
+// Under a tiny budget, each of many threads may still need a whole block for its ends.
+constexpr uint64_t kLeastRoomForEnds = 1 << 20;
+
 template <class T>
 std::atomic_ref<T> field(T& value) {
   return std::atomic_ref<T>(value);
@@ -48,10 +51,13 @@ CaptureHeader first_header(const RecordingOptions& options, const Run& run, bool
 
 EventCounts count_events(const Block& block) {
   EventCounts counts;
-  for_each_record(block.words(), [&](const Word*, Word head) {
+  for_each_record(block.words(), [&](const Word* slot, Word head) {
     Role role = role_of(tag_of(head), op_of(head));
     counts.spans += starts_span(role);
     counts.marks += role == Role::kMark;
+    if (role == Role::kClosesById && op_of(head) == Op::kEndElsewhere) {
+      counts.last_id_ended = std::max(counts.last_id_ended, LongRecord::read(slot, head).values[0]);
+    }
   });
   return counts;
 }
@@ -224,7 +230,8 @@ std::shared_ptr<Block> Recording::grant(BlockHeader header, size_t min_bytes, si
   size_t bytes = std::max(smallest, std::min(std::bit_floor(wanted), largest));
   while (!fits(bytes) && bytes > smallest) bytes = std::max(smallest, bytes / 2);
   // Ends may go past the budget, though never far: each has a begin within it.
-  if (!fits(bytes) && (purpose == Purpose::kOrdinary || used_ / 2 > budget_)) return nullptr;
+  bool far_past = used_ / 2 > std::max(budget_, kLeastRoomForEnds);
+  if (!fits(bytes) && (purpose == Purpose::kOrdinary || far_past)) return nullptr;
 
   header.bytes = static_cast<uint32_t>(bytes);
   auto failure = field(store_.header().failure);
@@ -267,6 +274,8 @@ void Recording::overwrite_oldest() {
   std::shared_ptr<Block> block = queue.take_oldest_block_unsafe();
   field(store_.header().overwritten_spans) += block->events.spans;
   field(store_.header().overwritten_marks) += block->events.marks;
+  auto last_id = field(store_.header().last_id_overwritten);
+  last_id = std::max(last_id.load(), block->events.last_id_ended);
   store_.recycle(*block);
   used_ -= block->header.bytes;
   if (queue.block_count() == 0) {
@@ -286,6 +295,7 @@ Contents Recording::snapshot() {
   header.dropped_marks = field(live.dropped_marks);
   header.overwritten_spans = field(live.overwritten_spans);
   header.overwritten_marks = field(live.overwritten_marks);
+  header.last_id_overwritten = field(live.last_id_overwritten);
   header.lost_ends = field(live.lost_ends);
   header.has_ends_elsewhere = field(live.has_ends_elsewhere);
   header.failure = field(live.failure);

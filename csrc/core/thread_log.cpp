@@ -86,6 +86,8 @@ bool ThreadLog::prepare(Role role, NameId name, size_t words, Ticks& now) noexce
 bool ThreadLog::admit(Role role, NameId name, size_t words) {
   if (closes(role)) {
     if (role == Role::kCloses && !began_in_log(name)) return false;
+    // With nothing stored, its span began before the recording, and has no claim on the kept room.
+    if (role == Role::kCloses && !pinned_) return make_room(words, Purpose::kOrdinary);
     if (make_room(words, Purpose::kClosing)) return true;
     recording_->count_refused(role);
     return false;

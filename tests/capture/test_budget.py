@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -102,3 +104,26 @@ def test_overwriting_keeps_the_newest_events(tmp_path, on_disk):
     assert numbers == list(range(30_000 - len(numbers), 30_000))
     assert note_counts(trace) == {"overwritten_spans": 30_000 - len(numbers)}
     assert sum(file.stat().st_size for file in tmp_path.iterdir()) < 8 * SMALL
+
+
+def test_ends_from_before_the_profile_do_not_take_the_room_kept_for_its_own(tmp_path):
+    entered, leave = threading.Barrier(601), threading.Event()
+
+    def wait_in_a_span():
+        with span("from before"):
+            entered.wait()
+            leave.wait()
+
+    def work():
+        with span("outer"):
+            mark("filler", 10_000)
+            leave.set()
+            for thread in threads:
+                thread.join()
+
+    threads = [threading.Thread(target=wait_in_a_span) for _ in range(600)]
+    for thread in threads:
+        thread.start()
+    entered.wait()
+    trace = record(work, max_bytes=SMALL, capture_dir=tmp_path)
+    assert note_counts(trace) == {"dropped_spans": 10_001 - len(trace)}

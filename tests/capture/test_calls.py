@@ -254,3 +254,20 @@ def test_a_coroutines_calls_are_on_its_tasks_track():
         trace = record(lambda: asyncio.run(main()), calls=calls)
         tracks = [span["track"] for span in spans(trace) if ".job (" in span["name"]]
         assert (tracks, trace.notes) == (["a", "b", "a", "b"], [])
+
+
+def test_code_that_exec_makes_for_no_module_belongs_to_whoever_ran_it(tmp_path):
+    making = "def make(name): exec(f'def {name}(): (lambda: 1)()', g := {}); return g[name]"
+    write_script(tmp_path, making, "site-packages/library.py")
+    source = f"""
+        import sys, tickline
+        sys.path.append(sys.argv[1])
+        import library
+        {making}
+        with tickline.profile(calls="own") as profile:
+            library.make("theirs")(), make("ours")()
+        made = [row.key for row in profile.key_averages() if "<string>" in row.key]
+        print(*sorted(name.split()[0] for name in made))
+    """
+    printed = run_script(tmp_path, source, tmp_path / "site-packages").stdout
+    assert printed == "<module> ours ours.<locals>.<lambda>\n"

@@ -166,3 +166,24 @@ def test_the_example_shows_its_time_its_queue_and_its_copies(run):
     assert result.returncode == 0, result.stderr
     for heading in ("compress", "Self CPU time total", "archiver", "Peak depth", "FileToHost"):
         assert heading in result.stderr
+
+
+def test_an_installed_command_runs_by_name_and_the_report_says_how_to_see_inside_it(tmp_path):
+    write_script(
+        tmp_path,
+        "#!/usr/bin/python3\nimport sys, time; time.sleep(0.2); print(sys.argv[1:])",
+        "bin/tool",
+    ).chmod(0o755)
+    write_script(tmp_path, "#!/bin/sh\necho shell", "bin/other").chmod(0o755)
+    options = {"cwd": tmp_path, "env": {"PATH": tmp_path / "bin"}, "check": False}
+    tool = python("-m", "tickline", "run", "tool", "-x", **options)
+    assert (tool.returncode, tool.stdout) == (0, "['-x']\n")
+    assert "includes the libraries that were called; --calls all" in tool.stderr
+    other = python("-m", "tickline", "run", "other", **options)
+    assert (other.returncode, "is not a Python script" in other.stderr) == (2, True)
+
+
+def test_a_program_that_is_all_library_code_is_not_passed_off_as_its_garbage_collections():
+    assert "--calls all" in python("-m", "tickline", "run", "-m", "pydoc", "json").stderr
+    traced = python("-m", "tickline", "run", "--calls", "all", "-m", "pydoc", "json").stderr
+    assert ("pydoc.py" in traced, "--calls all" in traced) == (True, False)

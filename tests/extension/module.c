@@ -27,5 +27,9 @@ static PyModuleDef definition = {
     PyModuleDef_HEAD_INIT, "native_spans", NULL, -1, methods, NULL, NULL, NULL, NULL};
 
 PyMODINIT_FUNC PyInit_native_spans(void) {
-  return tickline_import() < 0 ? NULL : PyModule_Create(&definition);
+  PyObject* module = tickline_import() < 0 ? NULL : PyModule_Create(&definition);
+#ifdef Py_GIL_DISABLED
+  if (module) PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
+#endif
+  return module;
 }

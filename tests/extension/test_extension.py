@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import tickline
-from support.recording import counts, mark, record, spans
-from support.traces import rows_by_name, strict_json
+from support.recording import counts, mark, on_thread, record, spans
+from support.traces import note_counts, rows_by_name, strict_json
 
 HERE = Path(__file__).parent
 
@@ -73,3 +73,13 @@ def test_native_spans_follow_the_asyncio_task_that_called_them(extension):
 
     trace = record(lambda: asyncio.run(main()))
     assert [span["track"] for span in spans(trace, "from C")] == ["a", "b"]
+
+
+def test_a_span_whose_end_on_another_thread_was_overwritten_is_left_out_not_stretched(extension):
+    def work():
+        extension.work(1, 0)
+        on_thread(mark, "flood", 20_000)
+
+    trace = record(work, max_bytes=1 << 16, on_full="overwrite")
+    assert ("from C" in counts(trace), "handed over" in counts(trace)) == (True, False)
+    assert note_counts(trace) == {"overwritten_spans": 20_002 - len(trace), "endless_spans": 1}

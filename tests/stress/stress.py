@@ -149,7 +149,7 @@ class Round:
             found[maker_of(row.key)] += row.count
         for note in trace.notes:
             notes[note.code] += note.count
-        lost = notes["dropped_spans"] + notes["overwritten_spans"]
+        lost = notes["dropped_spans"] + notes["overwritten_spans"] + notes["endless_spans"]
         context = self.options, least, most, {maker: found[maker] for maker in most}, notes
 
         assert not NEVER & set(+notes), context

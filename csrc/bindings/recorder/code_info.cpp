@@ -34,12 +34,54 @@ Origin origin_of_file(std::string_view file) {
   return is_library ? Origin::kLibrary : Origin::kProgram;
 }
 
-// Generated code, such as a dataclass's __init__, belongs to the module that it was made for.
-Origin origin_of_generated() {
+// What the code has, which is `offered` if it had nothing. Of threads that race, the first wins.
+CodeInfo* stored_info(PyCodeObject* code, std::unique_ptr<CodeInfo> offered) {
+  auto* object = reinterpret_cast<PyObject*>(code);
+  CodeInfo* info;
+  Py_BEGIN_CRITICAL_SECTION(object);
+  info = static_cast<CodeInfo*>(compat::code_extra(code, g_code_info_slot));
+  if (!info && offered && compat::set_code_extra(object, g_code_info_slot, offered.get()) == 0) {
+    info = offered.release();
+  }
+  Py_END_CRITICAL_SECTION();
+  if (!info && offered) PyErr_Clear();
+  return info;
+}
+
+// Whether this is the top level of a text that a library has just given to exec().
+bool is_run_by_library(PyCodeObject* code) {
+  PyFrameObject* frame = code->co_flags & CO_NEWLOCALS ? nullptr : PyEval_GetFrame();
+  PyFrameObject* caller = frame ? PyFrame_GetBack(frame) : nullptr;
+  if (!caller) return false;
+  PyCodeObject *running = PyFrame_GetCode(frame), *calling = PyFrame_GetCode(caller);
+  bool found = running == code && origin_of_file(Utf8(calling->co_filename)) == Origin::kLibrary;
+  Py_DECREF(running);
+  Py_DECREF(calling);
+  Py_DECREF(caller);
+  return found;
+}
+
+void give_functions_to_library(PyCodeObject* code) {
+  for (Py_ssize_t at = 0; at < PyTuple_GET_SIZE(code->co_consts); ++at) {
+    PyObject* constant = PyTuple_GET_ITEM(code->co_consts, at);
+    if (!PyCode_Check(constant)) continue;
+    auto* function = reinterpret_cast<PyCodeObject*>(constant);
+    stored_info(function, std::make_unique<CodeInfo>(CodeInfo{0, Origin::kLibrary}));
+    give_functions_to_library(function);
+  }
+}
+
+// Generated code, such as a dataclass's __init__, belongs to the module that it was made for or,
+// where there is none, to whoever made it.
+Origin origin_of_generated(PyCodeObject* code) {
   PyObject* globals = PyEval_GetGlobals();
   auto text = [&](PyObject* key) { return text_of(item(globals, key)).value_or(""); };
-  if (text(interned<"__name__">()).starts_with("namedtuple_")) return Origin::kLibrary;
-  return origin_of_file(text(interned<"__file__">()));
+  std::string module = text(interned<"__name__">()), file = text(interned<"__file__">());
+  if (module.starts_with("namedtuple_")) return Origin::kLibrary;
+  if (!file.empty() || module == "__main__" || !is_run_by_library(code))
+    return origin_of_file(file);
+  give_functions_to_library(code);
+  return Origin::kLibrary;
 }
 
 Origin origin_of(PyCodeObject* code) {
@@ -52,7 +94,7 @@ Origin origin_of(PyCodeObject* code) {
     return Origin::kTorchCompiler;
   }
   Origin origin = origin_of_file(file);
-  return origin == Origin::kProgram && file.starts_with('<') ? origin_of_generated() : origin;
+  return origin == Origin::kProgram && file.starts_with('<') ? origin_of_generated(code) : origin;
 }
 
 std::string_view shortened(std::string_view file) {
@@ -70,20 +112,6 @@ std::string_view shortened(std::string_view file) {
     if (folder) consider(folder->empty() && getcwd(here, sizeof here) ? here : *folder);
   }
   return file.substr(longest);
-}
-
-// What the code has, which is `offered` if it had nothing. Of threads that race, the first wins.
-CodeInfo* stored_info(PyCodeObject* code, std::unique_ptr<CodeInfo> offered) {
-  auto* object = reinterpret_cast<PyObject*>(code);
-  CodeInfo* info;
-  Py_BEGIN_CRITICAL_SECTION(object);
-  info = static_cast<CodeInfo*>(compat::code_extra(code, g_code_info_slot));
-  if (!info && offered && compat::set_code_extra(object, g_code_info_slot, offered.get()) == 0) {
-    info = offered.release();
-  }
-  Py_END_CRITICAL_SECTION();
-  if (!info && offered) PyErr_Clear();
-  return info;
 }
 
 }  // namespace

@@ -143,7 +143,7 @@ class Decoding:
         return [
             *loss_notes(self._captures, self._left_open),
             Note(
-                "overwritten_spans",
+                "endless_spans",
                 self._abandoned,
                 "spans are left out because the blocks that held their ends are gone",
             ),

@@ -26,7 +26,7 @@ _MEMORY_SHARE = 1 / 16
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [options] (SCRIPT | -m MODULE) [ARGS ...]"
+    parser.usage = "%(prog)s [options] (SCRIPT | COMMAND | -m MODULE) [ARGS ...]"
     parser.add_argument(
         "-o", "--output", metavar="FILE", help="save a .json, .json.gz, .pftrace or .html file"
     )
@@ -67,7 +67,7 @@ def execute(arguments: argparse.Namespace) -> int:
     with supervise(run_program, temporary) as (pid, status):
         from tickline._cli.run_report import report
 
-        report(folder, pid, output)
+        report(folder, pid, output, arguments.calls)
     return exit_like(status)
 
 

@@ -9,10 +9,12 @@ import importlib.util
 import marshal
 import os
 import pkgutil
+import re
 import runpy
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from types import CodeType, ModuleType, TracebackType
 from typing import NamedTuple, NoReturn
 
@@ -38,6 +40,8 @@ class Program(NamedTuple):
 
     @classmethod
     def script(cls, words: Sequence[str]) -> Program:
+        if not os.path.exists(words[0]):
+            words = [_python_command(words[0]) or words[0], *words[1:]]
         path = os.path.abspath(words[0])
         if pkgutil.get_importer(path) is not None:  # a folder or a zip file
             return cls(words, path, lambda main: _run_module("__main__", alter_argv=False))
@@ -52,7 +56,9 @@ class Program(NamedTuple):
     def run(self, recording: profile) -> NoReturn:
         """Leaves through the interpreter's own exit, which waits for threads and runs handlers."""
         main = ModuleType("__main__")
-        vars(main).update(__builtins__=builtins, __annotations__={})
+        vars(main).update(__builtins__=builtins)
+        if sys.version_info < (3, 14):
+            main.__annotations__ = {}
         sys.argv[:] = self.argv
         interrupted = False
 
@@ -84,6 +90,20 @@ class Program(NamedTuple):
             sys.excepthook(type(error), error.with_traceback(trace), trace)
             sys.exit(1)
         sys.exit(0)
+
+
+def _python_command(name: str) -> str | None:
+    """The path of a command that is a Python script, such as those that pip installs."""
+    import shutil  # which every run of the gate would otherwise wait for
+
+    if (path := shutil.which(name)) is None:
+        return None
+    with suppress(OSError), open(path, "rb") as file:
+        # Where the interpreter's path is long, pip names it on the second line.
+        head = file.read(1024).splitlines()[:2]
+        if re.match(rb"#!.*python|#!/bin/sh\n'''exec' .*python", b"\n".join(head)):
+            return path
+    raise ArgumentError(f"cannot run {name}: {path} is not a Python script; try -m with its module")
 
 
 def _run_module(name: str, alter_argv: bool = True) -> object:

@@ -7,6 +7,7 @@ import sys
 from dataclasses import replace
 
 from tickline._analysis.copy_totals import copies
+from tickline._analysis.diff_names import function_in
 from tickline._analysis.queues import queue_depth
 from tickline._analysis.summary import Summary, summarize
 from tickline._capture.children import capture_files, pid_of
@@ -23,20 +24,21 @@ _NAME_WIDTH = 60
 _WHOLE_TRACE_BYTES = 256 << 20
 
 
-def report(folder: str, pid: int, output: str | None) -> None:
+def report(folder: str, pid: int, output: str | None, calls: str) -> None:
     files = [path for path in capture_files(folder) if pid_of(path) == pid]
     if not files:
         return  # the profile did not start, and has said why
     profile, notes = read_profile_of(max(files, key=os.path.getmtime))
     kinds = {kind for capture in profile.captures for kind in capture.kinds()}
     has_more = bool(kinds & {Kind.ENQUEUE, *DEVICE_KINDS, *COPY_KINDS})
+    own_calls = Kind.CALL in kinds if calls == "own" else None
     if not output and not (has_more and _is_small(profile)):
         message = "queues and copies are left out of so long a run; use --capture-dir to ask later"
-        _show(_table(summary_of(profile, [*notes, Note("too_long", has_more, message)])))
+        _show(_table(summary_of(profile, [*notes, Note("too_long", has_more, message)]), own_calls))
         return
 
     trace = trace_of(profile, notes, keep_args=bool(output))
-    _show(_table(summarize(trace)))
+    _show(_table(summarize(trace), own_calls))
     queues, copied = queue_depth(trace), copies(trace)
     for result, rows in ((queues, queues.queues), (copied, copied.copies)):
         if rows:
@@ -51,12 +53,21 @@ def _is_small(profile: Profile) -> bool:
     return sum(capture.bytes for capture in profile.captures) <= _WHOLE_TRACE_BYTES
 
 
-def _table(summary: Summary) -> str:
+def _table(summary: Summary, own_calls: bool | None) -> str:
+    """`own_calls` is whether any of the program's own functions ran, if only those were traced."""
     if not summary and not summary.notes:
-        return "No spans were recorded: mark code with tickline.span, or use --calls own or all."
-    table = summary.table("self_cpu_time_total", _ROWS, max_name_column_width=_NAME_WIDTH)
-    hidden = len(summary) - _ROWS
-    return table + (f"{hidden:,} more rows are not shown.\n" if hidden > 0 else "")
+        wider = "--calls own or all" if own_calls is None else "--calls all"
+        return f"No spans were recorded: mark code with tickline.span, or use {wider}."
+    lines = [
+        summary.table("self_cpu_time_total", _ROWS, max_name_column_width=_NAME_WIDTH).rstrip()
+    ]
+    if len(summary) > _ROWS:
+        lines.append(f"{len(summary) - _ROWS:,} more rows are not shown.")
+    if own_calls is False:
+        lines.append("The program is all library code, which is not traced; use --calls all.")
+    elif own_calls and summary and function_in(max(summary, key=lambda row: row.self_ns).key):
+        lines.append("Self time includes the libraries that were called; --calls all splits it.")
+    return "\n".join(lines)
 
 
 def _show(text: str) -> None:
