@@ -18,6 +18,8 @@ from pathlib import Path
 import tickline
 
 BATCH = 120
+# Without a limit, a slow step lets the trace grow, which makes the next step slower still.
+BATCHES_A_TURN = 12
 
 
 class Ledger:
@@ -151,7 +153,7 @@ class Makers:
         self._finalizing = threading.Lock()
 
         forking = multiprocessing.get_context("fork")
-        self._closed = forking.RawValue("b")
+        self._closed, self._turn = forking.RawValue("b"), forking.RawValue("q")
         self._locks = [forking.Lock(), *(threading.Lock() for _ in batches)]
         work = self._locks[0], "worker", lambda: flat("worker span"), BATCH
         self._runners = [forking.Process(target=self._repeat, args=work, daemon=True)] + [
@@ -173,6 +175,10 @@ class Makers:
             held.callback(setattr, self, "_still", False)
             yield
 
+    def next_turn(self):
+        self._turn.value += 1
+        time.sleep(0.005)
+
     def are_alive(self):
         return all(runner.is_alive() for runner in self._runners)
 
@@ -183,10 +189,13 @@ class Makers:
             runner.join()
 
     def _repeat(self, lock, maker, batch, spans):
-        chance = random.Random(maker)
+        chance, turn, batches = random.Random(maker), 0, 0
         while not self._closed.value and self._pid in (os.getpid(), os.getppid()):
-            with lock, self.ledger.making(maker, spans):
-                batch()
+            if turn != self._turn.value:
+                turn, batches = self._turn.value, 0
+            if (batches := batches + 1) <= BATCHES_A_TURN:
+                with lock, self.ledger.making(maker, spans):
+                    batch()
             time.sleep(chance.uniform(0, 0.01))
 
     def _litter(self):

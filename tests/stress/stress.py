@@ -74,14 +74,17 @@ class Round:
     def run(self):
         ledger, chance = self.makers.ledger, self.chance
         sys.setswitchinterval(chance.choice([1e-5, 1e-4, 1e-3]))
+        self.makers.next_turn()
         with self.fence():
             self.ended_before = ledger.ended()
             chance.choice([self.start, self.start_two_at_once])()
             self.begun_by_start = ledger.begun()
         actions = [self.rest, self.snapshot, self.snapshot_in_a_handler, self.fork, self.export]
         for action in chance.choices([*actions, self.rest, gc.collect], k=chance.randrange(6)):
+            self.makers.next_turn()
             action()
             self.stress.totals[action.__name__] += 1
+        self.makers.next_turn()
         with self.fence():
             ended = ledger.ended()
             chance.choice([self.profile.stop, self.stop_on_two_threads])()

@@ -38,7 +38,8 @@ class Bridge:
             waited = True
             try:
                 path, waited = build(torch, retry=retry)
-                cls.loaded = cls(str(path))
+                loaded = cls(str(path))
+                cls.loaded = cls.loaded or loaded  # another thread may have been quicker
             except BridgeError as error:
                 cls._failure = error
                 raise

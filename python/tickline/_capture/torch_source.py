@@ -21,8 +21,8 @@ _warned = False
 
 def prepare_operators(torch: Any, settings: Settings) -> None:
     """Before a recording starts, so that it does not hold the compiling."""
-    is_ours = TorchProfiler.running or (Bridge.loaded and Bridge.loaded.is_attached)
-    if not is_ours and _torch_is_profiling(torch):
+    # Asked twice, since another thread may be starting or stopping a profile of ours.
+    if not _is_ours() and _torch_is_profiling(torch) and not _is_ours():
         raise StateError(
             "torch.profiler is already running, and only one of the two can record operators; "
             "stop it first, or use tickline.profiler in its place"
@@ -43,6 +43,10 @@ def record_operators(
         undo.callback(profiler.stop)
         return profiler.toggle
     return lambda enable, activity: None
+
+
+def _is_ours() -> bool:
+    return bool(TorchProfiler.running or (Bridge.loaded and Bridge.loaded.is_attached))
 
 
 def _torch_is_profiling(torch: Any) -> bool:
@@ -69,8 +73,8 @@ def _attach(torch: Any, bridge: Bridge, settings: Settings, undo: ExitStack) -> 
     set_flag = torch.autograd.profiler._set_is_profiler_enabled
 
     def detach() -> None:
-        bridge.detach()
         set_flag(bridge.slot_is_lent)
+        bridge.detach()
 
     _share_slot(torch.autograd.profiler, bridge)
     bridge.attach(settings)
