@@ -238,3 +238,26 @@ def test_run_explains_an_unmodified_program_and_its_children(tmp_path, method):
         "rows"
     ]
     assert {row["name"]: row["count"] for row in rows}["square (program.py:3)"] == 10
+
+
+def test_a_traced_child_does_not_hang_on_news_that_comes_while_it_is_catching_up(tmp_path):
+    source = """
+        import ctypes, os, signal, sys, time, tickline
+        from tickline._capture import family
+        def catch_up():
+            ctypes.pythonapi.Py_AddPendingCall(ctypes.CDLL(None).sched_yield, None)
+            (lambda: os._exit(0))()
+        started, tell = os.pipe()
+        if (pid := os.fork()) == 0:
+            signal.alarm(20)
+            family.catch_up = catch_up
+            sys.setprofile(lambda *event: None)
+            os.read(started, 1)
+            while True:
+                with tickline.span("work"):
+                    time.sleep(0.001)
+        with tickline.profile():
+            os.write(tell, b"x")
+            print(os.waitpid(pid, 0)[1])
+    """
+    assert run_script(tmp_path, source).stdout == "0\n"

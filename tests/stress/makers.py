@@ -20,6 +20,7 @@ import tickline
 BATCH = 120
 # Without a limit, a slow step lets the trace grow, which makes the next step slower still.
 BATCHES_A_TURN = 12
+PR_SET_PDEATHSIG = 1
 
 
 class Ledger:
@@ -190,7 +191,9 @@ class Makers:
 
     def _repeat(self, lock, maker, batch, spans):
         chance, turn, batches = random.Random(maker), 0, 0
-        while not self._closed.value and self._pid in (os.getpid(), os.getppid()):
+        if os.getpid() != self._pid:
+            ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)  # even if it hangs
+        while not self._closed.value:
             if turn != self._turn.value:
                 turn, batches = self._turn.value, 0
             if (batches := batches + 1) <= BATCHES_A_TURN:

@@ -17,8 +17,12 @@ void bind_decoding(pybind11::module_& module);
 namespace {
 
 int catch_up(void*) {
+  // Under a profile hook, Python 3.11 spins for good if a pending call is added while one runs.
+  PyThreadState* thread = PyThreadState_Get();
+  PyThreadState_EnterTracing(thread);
   PyObject* family = PyImport_ImportModule("tickline._capture.family");
   PyObject* result = family ? PyObject_CallMethod(family, "catch_up", nullptr) : nullptr;
+  PyThreadState_LeaveTracing(thread);
   Py_XDECREF(family);
   Py_XDECREF(result);
   if (!result && !PyErr_ExceptionMatches(PyExc_Exception)) return -1;  // such as Ctrl-C
