@@ -242,16 +242,16 @@ def test_run_explains_an_unmodified_program_and_its_children(tmp_path, method):
 
 def test_a_traced_child_does_not_hang_on_news_that_comes_while_it_is_catching_up(tmp_path):
     source = """
-        import ctypes, os, signal, sys, time, tickline
+        import cProfile, ctypes, os, signal, time, tickline
         from tickline._capture import family
         def catch_up():
             ctypes.pythonapi.Py_AddPendingCall(ctypes.CDLL(None).sched_yield, None)
             (lambda: os._exit(0))()
         started, tell = os.pipe()
         if (pid := os.fork()) == 0:
-            signal.alarm(20)
+            signal.alarm(10)
             family.catch_up = catch_up
-            sys.setprofile(lambda *event: None)
+            cProfile.Profile().enable()
             os.read(started, 1)
             while True:
                 with tickline.span("work"):
