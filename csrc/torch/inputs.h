@@ -11,16 +11,16 @@ namespace tickline::bridge {
 inline constexpr size_t kLongestList = 30;
 
 // Undefined, nested and symbolic tensors have no plain sizes, and throw if asked.
-inline bool has_sizes(const at::TensorBase& tensor) {
+[[gnu::always_inline]] inline bool has_sizes(const at::TensorBase& tensor) {
   return tensor.defined() && !tensor.is_nested() &&
          !tensor.unsafeGetTensorImpl()->has_symbolic_sizes_strides();
 }
 
-inline c10::IntArrayRef sizes_of(const at::TensorBase& tensor) {
+[[gnu::always_inline]] inline c10::IntArrayRef sizes_of(const at::TensorBase& tensor) {
   return has_sizes(tensor) ? tensor.sizes() : c10::IntArrayRef();
 }
 
-inline c10::IntArrayRef strides_of(const at::TensorBase& tensor) {
+[[gnu::always_inline]] inline c10::IntArrayRef strides_of(const at::TensorBase& tensor) {
   return has_sizes(tensor) && tensor.layout() == at::kStrided ? tensor.strides()
                                                               : c10::IntArrayRef();
 }

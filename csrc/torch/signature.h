@@ -13,13 +13,18 @@ class Signature {
  public:
   // False if there was too much to hold, so that it identifies nothing.
   bool is_whole() const { return size_ <= kCapacity; }
-  std::span<const uint64_t> words() const { return {words_, size_}; }
-  uint64_t hash() const { return hash_ ^ hash_ >> 32; }
+  std::span<const uint64_t> words() const { return {words_, is_whole() ? size_ : 0}; }
+
+  uint64_t hash() const {
+    // No multiplication waits for another.
+    uint64_t mixed = 0;
+    for (uint64_t word : words()) mixed = std::rotl(mixed, 11) ^ word * 0x9E3779B97F4A7C15;
+    return mixed ^ mixed >> 32;
+  }
 
   void add(uint64_t word) {
     if (size_ < kCapacity) words_[size_] = word;
     ++size_;
-    hash_ = (std::rotl(hash_, 23) ^ word) * 0x9E3779B97F4A7C15;
   }
 
   void add_text(std::string_view text) {
@@ -40,7 +45,7 @@ class Signature {
  private:
   enum Sort : uint64_t { kOther, kTensor, kInteger, kReal, kBoolean, kScalar, kList, kTensorList };
 
-  static constexpr size_t kCapacity = 256;
+  static constexpr uint32_t kCapacity = 256;
 
   [[gnu::always_inline]] void add_value(const c10::IValue& value) {
     if (value.isTensor()) return add_tensor(value.toTensor());
@@ -68,8 +73,7 @@ class Signature {
     for (const c10::IValue& item : items) add_value(item);
   }
 
-  size_t size_ = 0;
-  uint64_t hash_ = 0;
+  uint32_t size_ = 0;  // not of the words' type, so that storing one need not reload it
   uint64_t words_[kCapacity];
 };
 
