@@ -128,15 +128,15 @@ void Capture::list_blocks() {
   uint64_t offset = header_.first_block, blank = 0;
   for (BlockHeader block;
        offset + sizeof block <= size && read_exactly(&block, sizeof block, offset);) {
+    // A live file's spare room may fill as we pass over it, but only with events past the cutoff.
+    if (is_live_ && block.magic == 0) break;
     if (!is_sound(block)) {
       // Zeros at the end are spare room. Anything else is damage: look for the next block.
       (block.magic == 0 ? blank : unreadable_bytes_) += kBlockAlignment;
       offset += kBlockAlignment;
       continue;
     }
-    // A live file's spare room may have become blocks while we were passing over it.
-    if (!is_live_) unreadable_bytes_ += blank;
-    blank = 0;
+    unreadable_bytes_ += std::exchange(blank, 0);
     block.bytes = static_cast<uint32_t>(std::min<uint64_t>(block.bytes, size - offset));
     if (block.thread != kVacantThread) blocks_.push_back({block, nullptr, offset});
     offset += block.bytes;
