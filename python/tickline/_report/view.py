@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -51,8 +52,10 @@ class View:
 
 def view_of(timeline: Timeline, budget: Budget, title: str = "") -> View:
     facts = Facts(timeline)
-    # These two need no queue, and so are drawn while the queues are still being analysed.
-    boxes, flames = draw_timeline(facts, budget), draw_flames(facts, budget)
+    # Each is mostly a kernel, outside the GIL. Neither waits for the analysis of the queues.
+    with ThreadPoolExecutor(1) as pool:
+        flames = pool.submit(draw_flames, facts, budget)
+        boxes = draw_timeline(facts, budget)
     view = View(title, _summary(facts), find(facts), facts.notes)
     view.rows = view.reduced("table", _heaviest_rows(facts.rows, budget.rows))
     for side in ("host", "device"):
@@ -62,7 +65,7 @@ def view_of(timeline: Timeline, budget: Budget, title: str = "") -> View:
     view.grids = {"queues": grids_of(facts.queues), "copies": grids_of(facts.copies)}
     view.drawings = {
         "timeline": view.reduced("timeline", boxes),
-        "flames": view.reduced("flames", flames),
+        "flames": view.reduced("flames", flames.result()),
         "steps": view.reduced("steps", _draw_steps(facts.steps.steps, budget.steps)),
     }
     for key, section, what, found, points in (
