@@ -114,7 +114,8 @@ void Capture::load_blocks() {
       // Unwritten room is all zeros, and need not be kept.
       auto last = std::find_if(words->rbegin(), words->rend(), [](Word word) { return word != 0; });
       size_t used = for_each_record(*words, [](const Word*, Word) {});
-      blocks_[index].copy.emplace(words->begin(), std::max(last.base(), words->begin() + used));
+      blocks_[index].copy = std::make_unique<std::vector<Word>>(
+          words->begin(), std::max(last.base(), words->begin() + used));
     }
   }
   close(std::exchange(file_.descriptor, -1));
@@ -159,7 +160,8 @@ bool Capture::read_exactly(void* to, size_t bytes, uint64_t offset) const {
 std::optional<std::span<const Word>> Capture::read(size_t index, std::vector<Word>& buffer) const {
   const Entry& entry = blocks_[index];
   if (entry.in_memory) return entry.in_memory->words();
-  if (file_.descriptor < 0) return entry.copy;
+  if (entry.copy) return *entry.copy;
+  if (file_.descriptor < 0) return std::nullopt;
 
   size_t words = (entry.header.bytes - sizeof(BlockHeader)) / sizeof(Word);
   uint64_t body = entry.offset + sizeof(BlockHeader);

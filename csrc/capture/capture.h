@@ -29,7 +29,7 @@ class Capture {
     BlockHeader header;
     std::shared_ptr<Block> in_memory;
     uint64_t offset;
-    std::optional<std::vector<Word>> copy;
+    std::unique_ptr<std::vector<Word>> copy;
   };
 
   // Both throw CaptureError. The file may be deleted afterwards.
