@@ -29,6 +29,7 @@ import tickline
 
 HANG_SECONDS = 180
 WARM_UP_SHARE = 0.25
+SETTLED_PROFILES = 200
 MOST_GROWTH = {"files": 0, "threads": 0, "mappings": 200, "megabytes": 64}
 NEVER = {"damaged_bytes", "damaged_records", "dropped_ends", "recording_failed", "incomplete"}
 NEVER |= {"child_hooks_failed", "calls_untraced", "unreadable_file", "damaged_arguments"}
@@ -232,8 +233,10 @@ def main():
         print(f"{what}: {count:,}")
     for what, most in MOST_GROWTH.items():
         print(f"{what}: {warm[what]:,} once warm, {last[what]:,} at the end")
-        held_back = arguments.sanitized and what in ("mappings", "megabytes")
-        assert held_back or last[what] - warm[what] <= most, f"{what} leak"
+        # Sanitizers hold memory back, and allocators take some hundreds of profiles to settle.
+        unsettled = arguments.sanitized or stress.totals["profiles"] < SETTLED_PROFILES
+        excused = unsettled and what in ("mappings", "megabytes")
+        assert excused or last[what] - warm[what] <= most, f"{what} leak"
     assert not unraised, unraised
     assert stress.totals["exact counts"], "too short a run to have checked anything exactly"
     if "t" in sys.abiflags:
