@@ -261,3 +261,25 @@ def test_a_traced_child_does_not_hang_on_news_that_comes_while_it_is_catching_up
             print(os.waitpid(pid, 0)[1])
     """
     assert run_script(tmp_path, source).stdout == "0\n"
+
+
+def test_a_child_that_is_slow_to_catch_up_adds_no_calls_to_a_profile_that_wants_none(tmp_path):
+    source = """
+        import gc, os, tickline
+        from tickline._capture import family
+        (started, tell), (ready, say) = os.pipe(), os.pipe()
+        with tickline.profile(calls="own"):
+            if (pid := os.fork()) == 0:
+                family.catch_up = lambda: None
+                os.write(say, b"x")
+                os.read(started, 1)
+                with tickline.span("work"):
+                    (lambda: gc.collect())()
+                os._exit(0)
+            os.read(ready, 1)
+        with tickline.profile() as profile:
+            os.write(tell, b"x")
+            os.waitpid(pid, 0)
+        print([row.key for row in profile.key_averages()])
+    """
+    assert run_script(tmp_path, source).stdout == "['work']\n"

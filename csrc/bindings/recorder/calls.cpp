@@ -22,6 +22,11 @@ constexpr unsigned bit(Origin origin) { return 1u << static_cast<unsigned>(origi
 
 std::atomic<unsigned> g_wanted{0};  // a bit for each origin that is recorded
 
+// A child process may see its parent's next profile before it has removed the last one's hooks.
+std::atomic<uint64_t> g_wanted_by_run{0};
+
+bool wants_calls(const ThreadLog* log) { return log && log->recording().run() == g_wanted_by_run; }
+
 // Each instance of a class gets a number, in the order of first call, as in torch.profiler.
 // The recorder's mutex guards it.
 std::map<std::string, std::map<const void*, size_t>> g_module_numbers;
@@ -39,7 +44,7 @@ std::string module_name() {
 
 [[gnu::noinline]] void record_call_slow(Tag tag, PyCodeObject* code, CodeInfo& info) try {
   ThreadLog* log = python_log();
-  if (!log) return;
+  if (!wants_calls(log)) return;
   bool is_compiler = info.origin == Origin::kTorchCompiler;
   if (is_compiler && tag == Tag::kEnd && log->muted_calls > 0) --log->muted_calls;
   bool muted = log->muted_calls > 0;
@@ -48,7 +53,7 @@ std::string module_name() {
 
   bool is_module = info.origin == Origin::kTorchModule;
   std::string name = is_module ? module_name() : function_name(code);
-  if (!(log = python_log())) return;
+  if (!wants_calls(log = python_log())) return;
   log->put(tag, is_module ? log->name(Kind::kCall, name)
                           : log->cache_name_slow(info.site, Kind::kCall, name));
 } catch (const std::bad_alloc&) {
@@ -198,7 +203,7 @@ PyObject* on_collection(PyObject*, PyObject* const* arguments, Py_ssize_t count)
   PyObject* generation = PyDict_GetItemString(arguments[1], "generation");
   size_t index = generation && PyLong_Check(generation) ? PyLong_AsUnsignedLongMask(generation) : 0;
   Tag tag = PyUnicode_CompareWithASCIIString(arguments[0], "start") == 0 ? Tag::kBegin : Tag::kEnd;
-  if (ThreadLog* log = python_log()) {
+  if (ThreadLog* log = python_log(); wants_calls(log)) {
     log->put(tag, log->name(Kind::kGc, kNames[std::min(index, std::size(kNames) - 1)]));
   }
   Py_RETURN_NONE;
@@ -210,6 +215,7 @@ void bind_calls(py::module_& module) {
   module.def("prepare_calls", [](bool program, bool library, bool modules, std::string ours,
                                  std::vector<std::string> libraries) {
     set_code_roots(std::move(ours), std::move(libraries));
+    if (auto recording = recorder::active()) g_wanted_by_run = recording->run();
     g_wanted = program * bit(Origin::kProgram) | (modules || library) * bit(Origin::kTorchModule) |
                library * (bit(Origin::kLibrary) | bit(Origin::kTorchCompiler));
     std::lock_guard lock(recorder_mutex());
