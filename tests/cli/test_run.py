@@ -183,7 +183,10 @@ def test_an_installed_command_runs_by_name_and_the_report_says_how_to_see_inside
     assert (other.returncode, "is not a Python script" in other.stderr) == (2, True)
 
 
-def test_a_program_that_is_all_library_code_is_not_passed_off_as_its_garbage_collections():
+def test_a_program_that_is_all_library_code_is_not_passed_off_as_its_garbage_collections(tmp_path):
     assert "--calls all" in python("-m", "tickline", "run", "-m", "pydoc", "json").stderr
-    traced = python("-m", "tickline", "run", "--calls", "all", "-m", "pydoc", "json").stderr
-    assert ("pydoc.py" in traced, "--calls all" in traced) == (True, False)
+    saved = tmp_path / "pydoc.json"
+    traced = python("-m", "tickline", "run", "--calls", "all", "-o", saved, "-m", "pydoc", "json")
+    assert "--calls all" not in traced.stderr
+    # Which rows are printed depends on the timing, but what is saved does not.
+    assert "cli (pydoc.py:" in saved.read_text()
