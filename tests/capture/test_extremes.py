@@ -73,6 +73,21 @@ def test_finalizers_and_exit_handlers_record_up_to_the_end_and_do_no_harm_after(
     assert (counts(trace), trace.notes) == ({"exit handler": 1}, [])
 
 
+@pytest.mark.parametrize("suffix", [".json", ".pftrace", ".html"])
+def test_an_exit_handler_can_stop_the_profile_and_export_it(tmp_path, suffix):
+    source = f"""
+        import atexit, tickline
+        profile = tickline.profile()
+        atexit.register(lambda: tickline.export(profile.trace, "out{suffix}"))
+        atexit.register(profile.stop)
+        profile.start()
+        with tickline.span("the last work"):
+            pass
+    """
+    assert run_script(tmp_path, source).stderr == ""
+    assert b"the last work" in (tmp_path / f"out{suffix}").read_bytes()
+
+
 def test_signal_handlers_and_finalizers_can_record_in_the_middle_of_other_spans(tmp_path):
     source = """
         import gc, pathlib, signal, tickline

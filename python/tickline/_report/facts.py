@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 import numpy as np
@@ -20,6 +19,7 @@ from tickline._model.kinds import DEVICE_KINDS
 from tickline._model.launches import unstamped_rows
 from tickline._model.notes import Note
 from tickline._model.trace import Timeline, Trace
+from tickline._report.aside import aside
 
 
 class Facts:
@@ -28,9 +28,7 @@ class Facts:
         trace = Trace(timeline)
         self.consumers = find_consumers(find_queues(timeline))
         # With many tasks this takes as long as all the rest, and it spends that outside the GIL.
-        pool = ThreadPoolExecutor(1)
-        self._queues = pool.submit(report_on, timeline, self.consumers)
-        pool.shutdown(wait=False)
+        self._queues = aside(lambda: report_on(timeline, self.consumers))
         self.steps = steps(trace)
         self.copies = copies(trace)
         self.costs = SpanCosts(timeline, raw=False)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -13,6 +12,7 @@ from tickline._analysis.step_split import Step
 from tickline._model.notes import Note
 from tickline._model.trace import Timeline
 from tickline._report import curves
+from tickline._report.aside import aside
 from tickline._report.budget import Budget
 from tickline._report.facts import Facts
 from tickline._report.findings import Finding, find
@@ -53,9 +53,8 @@ class View:
 def view_of(timeline: Timeline, budget: Budget, title: str = "") -> View:
     facts = Facts(timeline)
     # Each is mostly a kernel, outside the GIL. Neither waits for the analysis of the queues.
-    with ThreadPoolExecutor(1) as pool:
-        flames = pool.submit(draw_flames, facts, budget)
-        boxes = draw_timeline(facts, budget)
+    flames = aside(lambda: draw_flames(facts, budget))
+    boxes = draw_timeline(facts, budget)
     view = View(title, _summary(facts), find(facts), facts.notes)
     view.rows = view.reduced("table", _heaviest_rows(facts.rows, budget.rows))
     for side in ("host", "device"):
