@@ -43,6 +43,7 @@ def test_the_largest_change_comes_first_whether_faster_slower_new_or_gone():
         ("Net.forward (model.py:10)", "Net.forward (model.py:42)"),
         ("load (/ci/a/pkg/io.py:3)", "load (/home/b (copy)/pkg/io.py:9)"),
         ("load (C:\\a\\pkg\\io.py:3)", "load (pkg/io.py:3)"),
+        ("main (./tool:3)", "main (./tool:9)"),
         ("/ci/a/io.py(3): load", "/ci/b/io.py(8): load"),
         (
             "<built-in method mm of type object at 0x7f1>",

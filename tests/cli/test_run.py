@@ -178,6 +178,7 @@ def test_an_installed_command_runs_by_name_and_the_report_says_how_to_see_inside
     options = {"cwd": tmp_path, "env": {"PATH": tmp_path / "bin"}, "check": False}
     tool = python("-m", "tickline", "run", "tool", "-x", **options)
     assert (tool.returncode, tool.stdout) == (0, "['-x']\n")
+    assert "<module> (./tool:1)" in tool.stderr
     assert "includes the libraries that were called; --calls all" in tool.stderr
     other = python("-m", "tickline", "run", "other", **options)
     assert (other.returncode, "is not a Python script" in other.stderr) == (2, True)

@@ -135,8 +135,10 @@ CodeInfo* info_slow(PyCodeObject* code) try {
 
 std::string function_name(PyCodeObject* code) {
   std::string name(Utf8(code->co_qualname));
-  name += " (";
-  name += shortened(Utf8(code->co_filename));
+  Utf8 path(code->co_filename);
+  std::string_view file = shortened(path);
+  // A bare word, as a command's file is, would not be told from a span's "layer (block:1)".
+  name.append(file.find_first_of("./<") == file.npos ? " (./" : " (").append(file);
   return name + ":" + std::to_string(code->co_firstlineno) + ")";
 }
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-_FILE = r"(?P<file>.*?\.py[cwx]?|<.*>)"
+_FILE = r"(?P<file>.*?\.py[cwx]?|\./.+?|<.*>)"
 _FUNCTIONS = (
     re.compile(rf"(?P<function>\S+) \({_FILE}(:-?\d+)?\)"),  # ours, and VizTracer's
     re.compile(rf"{_FILE}\(\d+\): (?P<function>\S+)"),  # torch.profiler's

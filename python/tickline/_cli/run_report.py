@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 from dataclasses import replace
 
 from tickline._analysis.copy_totals import copies
+from tickline._analysis.diff_names import function_in
 from tickline._analysis.queues import queue_depth
 from tickline._analysis.summary import Summary, summarize
 from tickline._capture.children import capture_files, pid_of
@@ -20,7 +20,6 @@ from tickline._text.cells import printable
 
 _ROWS = 20
 _NAME_WIDTH = 60
-_CALL = re.compile(r" \(.*:\d+\)$")
 # Queues and copies are analysed on the whole trace, so only while that fits easily in memory.
 _WHOLE_TRACE_BYTES = 256 << 20
 
@@ -66,7 +65,7 @@ def _table(summary: Summary, own_calls: bool | None) -> str:
         lines.append(f"{len(summary) - _ROWS:,} more rows are not shown.")
     if own_calls is False:
         lines.append("The program is all library code, which is not traced; use --calls all.")
-    elif own_calls and summary and _CALL.search(max(summary, key=lambda row: row.self_ns).key):
+    elif own_calls and summary and function_in(max(summary, key=lambda row: row.self_ns).key):
         lines.append("Self time includes the libraries that were called; --calls all splits it.")
     return "\n".join(lines)
 
