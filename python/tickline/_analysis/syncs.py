@@ -39,11 +39,11 @@ def draining_calls(
     """Ranked by the starved time that followed. `names` has each label's name."""
     spans = timeline.spans
     calls = _blocking_calls(timeline, tree)
-    outer = ~timeline.labels_of(*LAUNCH_KINDS)
+    callers = tree.nearest(calls, ~timeline.labels_of(*LAUNCH_KINDS))
     totals: dict[tuple[str, str | None], list[int]] = defaultdict(lambda: [0, 0, 0])
     for gaps in devices:
-        rows, starved = _drains(spans, calls, gaps)
-        caller = tree.nearest(rows, outer)
+        draining, starved = _drains(spans, calls, gaps)
+        rows, caller = calls[draining], callers[draining]
         caller_label = np.where(caller >= 0, spans.label[caller], -1)
         for _, group in group_rows(spans.label[rows].astype(np.int64) << 32 | caller_label + 1):
             label, above = spans.label[rows[group[0]]], caller_label[group[0]]
@@ -67,7 +67,7 @@ def _blocking_calls(timeline: Timeline, tree: Tree) -> Int64s:
 
 
 def _drains(spans: Events, calls: Int64s, gaps: Gaps) -> tuple[Int64s, Int64s]:
-    """The calls during which a gap opened that their thread then ended, and its starved time."""
+    """Which of the calls saw a gap open that their thread then ended, and its starved time."""
     if not len(gaps.start):
         return calls[:0], calls[:0]
     returned = spans.end(calls)
@@ -77,4 +77,4 @@ def _drains(spans: Events, calls: Int64s, gaps: Gaps) -> tuple[Int64s, Int64s]:
     drained &= (gaps.launch_track[gap] == spans.track[calls]) & (fed > opened)
     # Of a runtime call and the driver call inside it, the outer comes first.
     first = np.flatnonzero(drained)[np.unique(gap[drained], return_index=True)[1]]
-    return calls[first], (fed - opened)[first]
+    return first, (fed - opened)[first]
