@@ -29,7 +29,7 @@ inline void* code_extra(PyCodeObject* code, Py_ssize_t slot) {
 }
 
 // Without the GIL another thread can empty a container at any moment, so these three give new
-// references. Each gives null or false, with no error set, where there is no such item.
+// references. Each gives null or false where there is no such item.
 inline PyObject* dict_item(PyObject* dict, PyObject* key) {
   PyObject* item = nullptr;
 #if PY_VERSION_HEX >= 0x030D0000
@@ -37,7 +37,6 @@ inline PyObject* dict_item(PyObject* dict, PyObject* key) {
 #else
   item = Py_XNewRef(PyDict_GetItemWithError(dict, key));
 #endif
-  if (!item) PyErr_Clear();
   return item;
 }
 
