@@ -17,9 +17,21 @@ int64_t value_at(const Piece& piece, size_t index) {
   return piece.narrow_values.empty() ? piece.wide_values[index] : piece.narrow_values[index];
 }
 
-char* write_text(char* out, const char* text, size_t size) {
-  std::memcpy(out, text, size);
+// A copy of a fixed size needs no call, so a short text is copied with whatever follows it.
+constexpr size_t kShortText = 48;
+
+char* write_text(char* out, const char* text, size_t size, size_t readable) {
+  if (size <= kShortText && readable >= kShortText) [[likely]] {
+    std::memcpy(out, text, kShortText);
+  } else {
+    std::memcpy(out, text, size);
+  }
   return out + size;
+}
+
+char* write_prefix(char* out, const Piece& piece) {
+  const std::string& prefix = piece.prefix;
+  return write_text(out, prefix.data(), prefix.size() - kShortText, prefix.size());
 }
 
 char* write_microseconds(char* out, int64_t nanoseconds) {
@@ -30,10 +42,11 @@ char* write_microseconds(char* out, int64_t nanoseconds) {
   }
   out = std::to_chars(out, out + json::kMaxNumberBytes, magnitude / 1000).ptr;
   auto fraction = static_cast<unsigned>(magnitude % 1000);
-  const char digits[] = {'.', static_cast<char>('0' + fraction / 100),
-                         static_cast<char>('0' + fraction / 10 % 10),
-                         static_cast<char>('0' + fraction % 10)};
-  return write_text(out, digits, sizeof digits);
+  *out++ = '.';
+  for (unsigned digit : {fraction / 100, fraction / 10 % 10, fraction % 10}) {
+    *out++ = static_cast<char>('0' + digit);
+  }
+  return out;
 }
 
 char* write_value(char* out, const Piece& piece, size_t index) {
@@ -46,7 +59,8 @@ char* write_value(char* out, const Piece& piece, size_t index) {
       return json::write_real(out, std::bit_cast<double>(value_at(piece, index)));
     case Template::Format::kLookup: {
       const int64_t* bounds = &piece.offsets[value_at(piece, index)];
-      return write_text(out, piece.blob.data() + bounds[0], bounds[1] - bounds[0]);
+      return write_text(out, piece.blob.data() + bounds[0], bounds[1] - bounds[0],
+                        piece.blob.size() - bounds[0]);
     }
     default:
       return out;
@@ -73,6 +87,7 @@ void Template::add(Piece piece) {
   if (has_value && values != (piece.rows.empty() ? rows_ : piece.rows.size())) {
     throw std::invalid_argument("a template's columns differ in length");
   }
+  piece.prefix.append(kShortText, '\0');  // which also leaves room for such a copy in each row
   longest_row_ += piece.prefix.size() + json::kMaxNumberBytes;
   if (piece.format == Format::kLookup) longest_row_ += longest_text(piece, values);
   pieces_.push_back(std::move(piece));
@@ -99,7 +114,7 @@ std::string_view Template::render(size_t first, size_t last) {
         ++next[at];
       }
       char* before = out;
-      out = write_value(write_text(out, piece.prefix.data(), piece.prefix.size()), piece, index);
+      out = write_value(write_prefix(out, piece), piece, index);
       if (piece.format == Format::kOpenObject) {
         before_object = before;
         members = out;

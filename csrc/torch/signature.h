@@ -15,6 +15,14 @@ class Signature {
   bool is_whole() const { return size_ <= kCapacity; }
   std::span<const uint64_t> words() const { return {words_, is_whole() ? size_ : 0}; }
 
+  // A word at a time: memcmp's wider loads would wait for the stores that have just made these.
+  bool matches(std::span<const uint64_t> other) const {
+    if (other.size() != size_) return false;
+    uint64_t difference = 0;
+    for (size_t at = 0; at < other.size(); ++at) difference |= words_[at] ^ other[at];
+    return difference == 0;
+  }
+
   uint64_t hash() const {
     // No multiplication waits for another.
     uint64_t mixed = 0;

@@ -41,15 +41,12 @@ class ThreadState {
 
   tickline_kept* known_arguments(const Signature& signature) {
     Kept* known = arguments_[signature.hash() % kSlots].get();
-    bool same =
-        known && signature.is_whole() && std::ranges::equal(known->signature, signature.words());
-    return same ? &known->kept : nullptr;
+    return known && signature.matches(known->signature) ? &known->kept : nullptr;
   }
 
   tickline_kept* remember_arguments(const Signature& signature, std::string text) {
     auto& slot = arguments_[signature.hash() % kSlots] = std::make_unique<Kept>(std::move(text));
-    if (signature.is_whole())
-      slot->signature.assign(signature.words().begin(), signature.words().end());
+    slot->signature.assign(signature.words().begin(), signature.words().end());
     return &slot->kept;
   }
 
