@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+import sysconfig
 import time
 import zipfile
 from pathlib import Path
@@ -185,7 +186,10 @@ def test_an_installed_command_runs_by_name_and_the_report_says_how_to_see_inside
 
 
 def test_a_program_that_is_all_library_code_is_not_passed_off_as_its_garbage_collections(tmp_path):
-    assert "--calls all" in python("-m", "tickline", "run", "-m", "pydoc", "json").stderr
+    # The command's own script is no library, and an exit unwinds through it.
+    command = Path(sysconfig.get_path("scripts"), "tickline")
+    for start in (["-m", "tickline"], [command]):
+        assert "all library code" in python(*start, "run", "-m", "pytest", "--version").stderr
     saved = tmp_path / "pydoc.json"
     traced = python("-m", "tickline", "run", "--calls", "all", "-o", saved, "-m", "pydoc", "json")
     assert "--calls all" not in traced.stderr

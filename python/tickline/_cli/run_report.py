@@ -31,14 +31,13 @@ def report(folder: str, pid: int, output: str | None, calls: str) -> None:
     profile, notes = read_profile_of(max(files, key=os.path.getmtime))
     kinds = {kind for capture in profile.captures for kind in capture.kinds()}
     has_more = bool(kinds & {Kind.ENQUEUE, *DEVICE_KINDS, *COPY_KINDS})
-    own_calls = Kind.CALL in kinds if calls == "own" else None
     if not output and not (has_more and _is_small(profile)):
         message = "queues and copies are left out of so long a run; use --capture-dir to ask later"
-        _show(_table(summary_of(profile, [*notes, Note("too_long", has_more, message)]), own_calls))
+        _show(_table(summary_of(profile, [*notes, Note("too_long", has_more, message)]), calls))
         return
 
     trace = trace_of(profile, notes, keep_args=bool(output))
-    _show(_table(summarize(trace), own_calls))
+    _show(_table(summarize(trace), calls))
     queues, copied = queue_depth(trace), copies(trace)
     for result, rows in ((queues, queues.queues), (copied, copied.copies)):
         if rows:
@@ -53,19 +52,18 @@ def _is_small(profile: Profile) -> bool:
     return sum(capture.bytes for capture in profile.captures) <= _WHOLE_TRACE_BYTES
 
 
-def _table(summary: Summary, own_calls: bool | None) -> str:
-    """`own_calls` is whether any of the program's own functions ran, if only those were traced."""
+def _table(summary: Summary, calls: str) -> str:
     if not summary and not summary.notes:
-        wider = "--calls own or all" if own_calls is None else "--calls all"
+        wider = "--calls all" if calls == "own" else "--calls own or all"
         return f"No spans were recorded: mark code with tickline.span, or use {wider}."
     lines = [
         summary.table("self_cpu_time_total", _ROWS, max_name_column_width=_NAME_WIDTH).rstrip()
     ]
     if len(summary) > _ROWS:
         lines.append(f"{len(summary) - _ROWS:,} more rows are not shown.")
-    if own_calls is False:
+    if calls == "own" and not any(function_in(row.key) for row in summary):
         lines.append("The program is all library code, which is not traced; use --calls all.")
-    elif own_calls and summary and function_in(max(summary, key=lambda row: row.self_ns).key):
+    elif calls == "own" and function_in(max(summary, key=lambda row: row.self_ns).key):
         lines.append("Self time includes the libraries that were called; --calls all splits it.")
     return "\n".join(lines)
 
