@@ -7,9 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from tickline._analysis.cut import Cut, apply_cut
-from tickline._analysis.depth import depth_of
 from tickline._analysis.merge import merge
-from tickline._analysis.tasks import find_queues
+from tickline._export_whole import depth_series, too_large_to_view
 from tickline._formats.chrome_header import rank_in
 from tickline._formats.chrome_writer import write_chrome_trace
 from tickline._formats.output import check_writable, write_whole
@@ -23,9 +22,6 @@ from tickline._report.extra import check_extra
 from tickline._text.units import parse_time
 
 _SUFFIXES = (".json", ".json.gz", ".pftrace", ".pftrace.gz", ".html")
-
-# Some hundreds of megabytes of JSON, which is where a viewer in a browser runs out of memory.
-_EVENTS_A_VIEWER_HOLDS = 3_000_000
 
 
 def export(
@@ -46,7 +42,8 @@ def export(
     check_output(path)
     times = (None if time is None else parse_time(str(time)) for time in (start, end, min_duration))
     cut = Cut(step, *times)
-    _warn_if_large(write_export(_as_one(trace), path, cut), path)
+    if message := size_warning(write_export(_as_one(trace), path, cut), path):
+        warnings.warn(message, TicklineWarning, stacklevel=2)
 
 
 def check_output(path: StrPath) -> None:
@@ -68,14 +65,6 @@ def _ends_in(path: StrPath, *suffixes: str) -> bool:
     return os.fspath(path).lower().endswith(suffixes)
 
 
-def export_chrome_trace(trace: Trace, path: StrPath) -> None:
-    """Whatever the suffix, as torch.profiler's method of this name does."""
-    timeline = timeline_of(trace)
-    with write_whole(path) as file:
-        write_chrome_trace(timeline, _depth_series(timeline), file)
-    _warn_if_large(timeline, ".json")
-
-
 def write_export(timeline: Timeline, path: StrPath, cut: Cut) -> Timeline:
     """Returns the part that was written."""
     part = apply_cut(timeline, cut)
@@ -85,7 +74,7 @@ def write_export(timeline: Timeline, path: StrPath, cut: Cut) -> Timeline:
         write_report(part, path)
         return part
     # Depth comes from the whole trace, since a task that was cut away still waited in its queue.
-    depths = _depth_series(timeline)
+    depths = depth_series(timeline)
     if cut.is_in_time:
         depths = [_between(series, *part.extent(overlays=False)) for series in depths]
     write = write_chrome_trace
@@ -97,18 +86,7 @@ def write_export(timeline: Timeline, path: StrPath, cut: Cut) -> Timeline:
 
 
 def size_warning(timeline: Timeline, path: StrPath) -> str | None:
-    events = len(timeline.spans) + len(timeline.marks) + len(timeline.overlays)
-    if events <= _EVENTS_A_VIEWER_HOLDS or is_report(path):
-        return None
-    return (
-        f"the export has {events:,} events, which may be more than a viewer can open; "
-        "`tickline export` and tickline.export can keep one step, a window or the longer spans"
-    )
-
-
-def _warn_if_large(timeline: Timeline, path: StrPath) -> None:
-    if message := size_warning(timeline, path):
-        warnings.warn(message, TicklineWarning, stacklevel=3)
+    return None if is_report(path) else too_large_to_view(timeline)
 
 
 def _as_one(traces: Trace | Sequence[Trace]) -> Timeline:
@@ -121,11 +99,6 @@ def _as_one(traces: Trace | Sequence[Trace]) -> Timeline:
         return parts[0]
     names = [f"trace {index}" for index in range(len(parts))]
     return merge(parts, names, *assign_ranks(names, [rank_in(part.metadata) for part in parts]))
-
-
-def _depth_series(timeline: Timeline) -> list[Series]:
-    depths = ((queue, depth_of(queue.tasks)) for queue in find_queues(timeline))
-    return [Series(queue.name, queue.process, depth.times, depth.depths) for queue, depth in depths]
 
 
 def _between(series: Series, start: int, end: int) -> Series:

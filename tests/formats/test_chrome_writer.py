@@ -21,7 +21,7 @@ from support.traces import (
     strict_json,
     worked_example,
 )
-from tickline._export import export_chrome_trace
+from tickline._export_whole import export_chrome_trace
 from tickline._formats import chrome_writer
 from tickline._model.columns import Events
 from tickline._model.kinds import Kind

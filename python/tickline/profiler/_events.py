@@ -15,7 +15,7 @@ from tickline._analysis.rows import Row
 from tickline._analysis.stacks import Stacks, sequence_numbers
 from tickline._analysis.summary import Summary, allocation_row, identity_of
 from tickline._analysis.torch_table import TableContext
-from tickline._export import export_chrome_trace
+from tickline._export_whole import export_chrome_trace
 from tickline._model.kinds import CPU_DEVICE, Extra, Kind
 from tickline._model.launches import device_links
 from tickline._model.paths import StrPath

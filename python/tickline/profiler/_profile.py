@@ -147,7 +147,7 @@ class profile(Cycles):
 
         `use_python_export` picks between torch's two writers; tickline has one.
         """
-        from tickline._export import export_chrome_trace
+        from tickline._export_whole import export_chrome_trace
 
         export_chrome_trace(self._latest_trace(), path)
 
