@@ -185,6 +185,13 @@ def test_an_installed_command_runs_by_name_and_the_report_says_how_to_see_inside
     assert (other.returncode, "is not a Python script" in other.stderr) == (2, True)
 
 
+@pytest.mark.parametrize("file", ["app.wsgi", "tool-3.11"])
+def test_a_script_with_any_suffix_is_the_programs_own_code(run, tmp_path, file):
+    report = run(write_script(tmp_path, "pass", file)).stderr
+    assert f"<module> (./{file}:1)" in report
+    assert "all library code" not in report
+
+
 def test_a_program_that_is_all_library_code_is_not_passed_off_as_its_garbage_collections(tmp_path):
     # The command's own script is no library, and an exit unwinds through it.
     command = Path(sysconfig.get_path("scripts"), "tickline")

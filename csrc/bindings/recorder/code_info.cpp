@@ -137,8 +137,9 @@ std::string function_name(PyCodeObject* code) {
   std::string name(Utf8(code->co_qualname));
   Utf8 path(code->co_filename);
   std::string_view file = shortened(path);
-  // A bare word, as a command's file is, would not be told from a span's "layer (block:1)".
-  name.append(file.find_first_of("./<") == file.npos ? " (./" : " (").append(file);
+  // A command's file has no .py, and would not be told from a span's "layer (block:1)".
+  bool looks_like_file = contains(file, ".py") || file.find_first_of("./<") == 0;
+  name.append(looks_like_file ? " (" : " (./").append(file);
   return name + ":" + std::to_string(code->co_firstlineno) + ")";
 }
 
