@@ -1,5 +1,7 @@
 """Programs that end badly, record from odd places, or have little room."""
 
+import errno
+import os
 import sys
 
 import pytest
@@ -7,6 +9,7 @@ import pytest
 import tickline
 from support.recording import counts, python, record, run_script
 from support.traces import note_counts
+from tickline._capture.children import capture_files
 from tickline._capture.memory_limit import container_limits
 
 
@@ -53,6 +56,27 @@ def test_exiting_while_daemon_threads_are_inside_tickline_is_quiet(tmp_path, wor
         __import__("json").last = SlowToDie()
     """
     assert run_script(tmp_path, source).stderr == ""
+
+
+def test_a_missing_file_that_is_reported_as_an_interruption_is_still_missing(tmp_path, monkeypatch):
+    """Free-threaded Python 3.14 can lose a failed call's errno, to a signal during a collection."""
+
+    def garbled(call):
+        def wrapper(*arguments, **options):
+            try:
+                return call(*arguments, **options)
+            except FileNotFoundError:
+                raise InterruptedError(errno.EINTR, "Interrupted system call") from None
+
+        return wrapper
+
+    export, trace = tickline.export, record(lambda: tickline.instant("mark"))
+    with monkeypatch.context() as patch:
+        for name in ("listdir", "stat", "unlink"):
+            patch.setattr(os, name, garbled(getattr(os, name)))
+        export(trace, tmp_path / "trace.json")
+        assert capture_files(tmp_path / "absent") == []
+    assert os.listdir(tmp_path) == ["trace.json"]
 
 
 def test_finalizers_and_exit_handlers_record_up_to_the_end_and_do_no_harm_after(tmp_path):

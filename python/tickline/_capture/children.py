@@ -27,7 +27,10 @@ def capture_files(folder: StrPath, run: int | None = None) -> list[str]:
     prefix = "" if run is None else f"{run:016x}-"
     try:
         names = os.listdir(folder)
-    except (FileNotFoundError, NotADirectoryError):
+    except OSError:
+        # Not by the error's kind, which free-threaded Python loses if a signal arrives just then.
+        if os.path.isdir(folder):
+            raise
         return []
     wanted = (name for name in sorted(names) if name.startswith(prefix) and name.endswith(SUFFIX))
     return [os.path.join(folder, name) for name in wanted if not name.startswith(".")]

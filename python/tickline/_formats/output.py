@@ -2,7 +2,6 @@
 
 import gzip
 import os
-import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, cast
@@ -47,10 +46,7 @@ def _unwritable(path: StrPath, cause: str, number: int | None = None) -> WriteEr
 
 
 def _is_special(path: str) -> bool:
-    try:
-        return not stat.S_ISREG(os.stat(path).st_mode)
-    except FileNotFoundError:
-        return False
+    return os.path.exists(path) and not os.path.isfile(path)
 
 
 @contextmanager
@@ -66,6 +62,7 @@ def _replacing(path: str) -> Iterator[IO[bytes]]:
         with open(partial, "xb") as file:
             yield file
         os.replace(partial, target)
-    finally:
-        with suppress(FileNotFoundError):
+    except BaseException:
+        with suppress(OSError):
             os.unlink(partial)
+        raise
