@@ -26,11 +26,9 @@ def capture_files(folder: StrPath, run: int | None = None) -> list[str]:
     """Of one run, or of all. A folder that is not there has none."""
     prefix = "" if run is None else f"{run:016x}-"
     try:
-        names = os.listdir(folder)
-    except OSError:
-        # Not by the error's kind, which free-threaded Python loses if a signal arrives just then.
-        if os.path.isdir(folder):
-            raise
+        # Asked first: free-threaded Python loses an error's kind if a signal arrives just then.
+        names = os.listdir(folder) if os.path.isdir(folder) else []
+    except FileNotFoundError:
         return []
     wanted = (name for name in sorted(names) if name.startswith(prefix) and name.endswith(SUFFIX))
     return [os.path.join(folder, name) for name in wanted if not name.startswith(".")]
