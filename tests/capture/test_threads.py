@@ -1,4 +1,5 @@
 import asyncio
+import os
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -98,17 +99,19 @@ def test_exiting_with_a_profile_running_and_daemons_writing_is_quiet(tmp_path):
     assert run_script(tmp_path, source).stderr == ""
 
 
-def test_an_export_holds_one_moment_and_lets_other_threads_run(tmp_path):
+def test_an_export_holds_one_moment_and_lets_other_threads_run():
     with tickline.profile() as profile:
         mark("work", 300_000)
-    ticks = 0
-    with ThreadPoolExecutor(1) as pool:
-        export = pool.submit(profile.export_chrome_trace, tmp_path / "trace.json")
-        with tickline.profile():
-            while not export.done():
-                mark("later")
-                ticks += 1
+    # Into a pipe, so that the export cannot finish before this thread has recorded.
+    reading, writing = os.pipe()
+    pieces = []
+    with ThreadPoolExecutor(1) as pool, tickline.profile() as later, open(reading, "rb") as pipe:
+        export = pool.submit(profile.export_chrome_trace, f"/dev/fd/{writing}")
+        export.add_done_callback(lambda _: os.close(writing))
+        while piece := pipe.read(1 << 20):
+            pieces.append(piece)
+            mark("later")
     assert export.exception() is None
-    text = (tmp_path / "trace.json").read_bytes()
+    text = b"".join(pieces)
     assert (text.count(b'"work"'), text.count(b'"later"')) == (300_000, 0)
-    assert ticks > 1
+    assert counts(later.trace)["later"] == len(pieces) > 1
