@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "core/json_text.h"
+#include "core/record_ids.h"
 #include "core/recorder.h"
 
 namespace tickline::c_api {
@@ -155,6 +156,8 @@ tickline_async_span begin_scope(tickline_text name, tickline_text args, int64_t 
                                 int is_user_scope) {
   ThreadLog* log = current_log();
   if (!log) return {};
+  // With no id, its end is passed over too.
+  if (t_relaying_scope) return {{0, place_of(*log), log->track()}};
   NameId id = log->name(is_user_scope ? Kind::kScope : Kind::kOperator, view(name));
   return begin_by_id(*log, id, sequence, view(args));
 }
@@ -213,6 +216,7 @@ const tickline_bridge_api kBridgeTable = {
     .begin_scope = begin_scope,
     .end_detached = [](tickline_async_span span) { end_by_id(span, true); },
     .allocation = allocation,
+    .next_record_id = record_ids::next,
     .write_string = write_string,
     .write_real = write_real,
 };

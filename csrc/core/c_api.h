@@ -13,6 +13,10 @@ extern const tickline_bridge_api kBridgeTable;
 // is called without the GIL.
 inline void (*g_follow_task)(ThreadLog& log) = nullptr;
 
+// Set while one of our own scopes is being shown to torch.profiler. The bridge sees that too, and
+// must not record it a second time.
+inline constinit thread_local bool t_relaying_scope = false;
+
 tickline_async_span begin_by_id(ThreadLog& log, NameId name, int64_t sequence = -1,
                                 std::string_view args = {});
 

@@ -12,6 +12,7 @@
 
 #include "core/family.h"
 #include "core/platform.h"
+#include "core/record_ids.h"
 
 namespace tickline::recorder {
 namespace {
@@ -104,6 +105,7 @@ void look_to_ancestors() {
 void after_fork_in_child() {
   State& state = *g_state;
   state.just_forked = true;
+  record_ids::g_wanted = false;  // the execution trace is the parent's
   if (state.recording) state.inherited = std::exchange(state.recording, nullptr);
   state.followed.reset();
   t_log = nullptr;
@@ -188,6 +190,12 @@ std::optional<Contents> snapshot(Recording& recording) {
 void set_paused(Recording& recording, bool paused) {
   Lock lock;
   recording.set_paused(paused);
+  g_state->family.announce_change();
+}
+
+void give_record_ids(bool wanted) {
+  Lock lock;
+  record_ids::g_wanted = wanted;
   g_state->family.announce_change();
 }
 

@@ -56,6 +56,9 @@ std::optional<Contents> stop(Recording& recording);
 std::optional<Contents> snapshot(Recording& recording);
 void set_paused(Recording& recording, bool paused);
 
+// While on, each span that begins in this process gets a "Record function id".
+void give_record_ids(bool wanted);
+
 // The active recording, whether our own or an ancestor's.
 std::shared_ptr<Recording> active();
 

@@ -130,9 +130,17 @@ NameId Recording::intern(Kind kind, std::string_view text) noexcept try {
     next_name_ = kLastName + 1;
     return stand_in_name(kind);
   }
-  return names.emplace(text, next_name_++).first->second;
+  NameId name = next_name_++;
+  kinds_.resize(name - kFirstName + 1, kind);
+  return names.emplace(text, name).first->second;
 } catch (const std::bad_alloc&) {
   return stand_in_name(kind);
+}
+
+Kind Recording::kind_of(NameId name) const {
+  if (name < kFirstName) return static_cast<Kind>(name - 1);
+  std::lock_guard lock(recorder_mutex());
+  return name - kFirstName < kinds_.size() ? kinds_[name - kFirstName] : Kind::kSpan;
 }
 
 void Recording::name_thread(ThreadLog& log, std::string_view name) noexcept try {
@@ -327,6 +335,7 @@ void Recording::abandon() {
   logs_.clear();
   sealed_ = {};
   names_.clear();
+  kinds_ = decltype(kinds_)();
   catalog_.clear();
   store_.detach();
 }

@@ -69,6 +69,7 @@ class Recording : public std::enable_shared_from_this<Recording> {
 
   // These take the mutex.
   NameId intern(Kind kind, std::string_view text) noexcept;
+  Kind kind_of(NameId name) const;
   void name_thread(ThreadLog& log, std::string_view name) noexcept;
   void name_live_threads(const std::map<uint32_t, std::string>& names_by_tid);
   void add_fact(std::string_view json);
@@ -114,6 +115,7 @@ class Recording : public std::enable_shared_from_this<Recording> {
   uint64_t catalog_bytes_ = 0;
   RecordQueue catalog_;
   std::map<Kind, Names> names_;
+  std::vector<Kind> kinds_;  // of each name, from kFirstName
   NameId next_name_ = kFirstName;
   uint32_t next_thread_ = kCatalogThread + 1;
   std::map<uint32_t, std::shared_ptr<ThreadLog>> logs_;

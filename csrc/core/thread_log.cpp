@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "core/platform.h"
+#include "core/record_ids.h"
 #include "core/recording.h"
 
 namespace tickline {
@@ -37,7 +38,9 @@ ThreadLog::ThreadLog(std::shared_ptr<Recording> recording, uint32_t thread)
       recording_(std::move(recording)) {}
 
 void ThreadLog::put_slow(Tag tag, NameId name, Ticks now) noexcept {
-  if (prepare(role_of(tag, {}), name, 1, now)) {
+  if (needs_record_id(role_of(tag, {}), name)) {
+    put_slow({Op::kBegin, name, {}, {}}, now);
+  } else if (prepare(role_of(tag, {}), name, 1, now)) {
     publish(queue_.claim_unsafe(1), short_record(tag, name, now - base_));
   }
 }
@@ -47,10 +50,34 @@ bool ThreadLog::put(Op op, NameId name, std::initializer_list<int64_t> values,
   LongRecord record{op, name, values, text};
   size_t words = record.words();
   Ticks now = clock::now();
-  bool ready = now - base_ < window_ && queue_.room() >= words;
-  if (!ready && !prepare(role_of(Tag::kLong, op), name, words, now)) return false;
+  if (now - base_ >= window_ || queue_.room() < words) return put_slow({op, name, values, text}, now);
   record.write(queue_.claim_unsafe(words), now);
   return true;
+}
+
+bool ThreadLog::put_slow(LongRecord record, Ticks now) noexcept {
+  constexpr std::string_view kKey = "\"Record function id\":";
+  Role role = role_of(Tag::kLong, record.op);
+  std::string text;
+  try {
+    // The bridge numbers its operators itself, as it needs the number for their inputs too.
+    if (needs_record_id(role, record.name) && record.text.find(kKey) == record.text.npos) {
+      text.append(record.text).append(text.empty() ? "" : ",").append(kKey);
+      record.text = text += std::to_string(record_ids::next());
+    }
+  } catch (const std::bad_alloc&) {
+    // The span is recorded without its number.
+  }
+  if (!prepare(role, record.name, record.words(), now)) return false;
+  record.write(queue_.claim_unsafe(record.words()), now);
+  return true;
+}
+
+// Only spans of these kinds become nodes of an execution trace.
+bool ThreadLog::needs_record_id(Role role, NameId name) const {
+  if (!record_ids::wanted() || !starts_span(role)) return false;
+  Kind kind = recording_->kind_of(name);
+  return kind <= Kind::kOperator || kind == Kind::kTask || kind == Kind::kHostCopy;
 }
 
 // Does all that must come before a record, and decides whether the fast path may resume.
@@ -78,7 +105,8 @@ bool ThreadLog::prepare(Role role, NameId name, size_t words, Ticks& now) noexce
     if (track_ != 0) thread_time = std::max<int64_t>(thread_time - task_time_offset, 0);
     publish(queue_.claim_unsafe(1), value_record(Tag::kThreadTime, thread_time));
   }
-  bool careful = recording_->options().thread_time || recording_->paused() || out_of_room_;
+  bool careful = recording_->options().thread_time || recording_->paused() || out_of_room_ ||
+ record_ids::wanted();
   if (!careful && pending_.empty()) window_ = base_lifetime_;
   return true;
 }

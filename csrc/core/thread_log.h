@@ -124,6 +124,8 @@ class ThreadLog {
   };
 
   [[gnu::noinline]] void put_slow(Tag tag, NameId name, Ticks now) noexcept;
+  [[gnu::noinline]] bool put_slow(LongRecord record, Ticks now) noexcept;
+  bool needs_record_id(Role role, NameId name) const;
   bool prepare(Role role, NameId name, size_t words, Ticks& now) noexcept;
   bool admit(Role role, NameId name, size_t words);
   bool began_in_log(NameId name);

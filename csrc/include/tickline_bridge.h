@@ -39,6 +39,8 @@ typedef struct tickline_bridge_api {
   /* As end_async, for work that went on after its caller returned, whichever thread ends it. */
   void (*end_detached)(tickline_async_span span);
   void (*allocation)(tickline_name* name, const tickline_allocation* allocation);
+  /* A "Record function id", or 0 unless this process is making an execution trace. */
+  int64_t (*next_record_id)(void);
   /* Each of these writes at most 6 * size + 32 bytes of JSON, and returns the new end. */
   char* (*write_string)(char* out, tickline_text text);
   char* (*write_real)(char* out, double value);

@@ -104,7 +104,7 @@ std::string_view Template::render(size_t first, size_t last) {
   for (size_t row = first; row < std::min(last, rows_); ++row) {
     if (room - used < longest_row_) buffer_.reserve(room = 2 * (used + longest_row_));
     char* out = buffer_.data() + used;
-    char *before_object = out, *members = out;
+    char* members = out;
     for (size_t at = 0; at < pieces_.size(); ++at) {
       const Piece& piece = pieces_[at];
       size_t index = row;
@@ -113,14 +113,11 @@ std::string_view Template::render(size_t first, size_t last) {
         if (index == piece.rows.size() || piece.rows[index] != static_cast<int64_t>(row)) continue;
         ++next[at];
       }
-      char* before = out;
       out = write_value(write_prefix(out, piece), piece, index);
       if (piece.format == Format::kOpenObject) {
-        before_object = before;
         members = out;
-      } else if (piece.format == Format::kCloseObject && out == members) {
-        out = before_object;
       } else if (piece.format == Format::kCloseObject) {
+        out += out == members;  // the brace takes the place of the first comma, if there is one
         *members = '{';
         *out++ = '}';
       }

@@ -35,7 +35,7 @@ std::mutex g_control;  // for what the exported functions change
 at::CallbackHandle g_callback = at::INVALID_CALLBACK_HANDLE;
 ExecutionGraph& g_graph = *new ExecutionGraph;  // never destroyed, since threads outlive main()
 
-// Only for a scope, which may end on any thread, and for a node of the execution graph.
+// For a scope, which may end on any thread, and for an operator whose arguments are its own.
 struct Context final : at::ObserverContext {
   bool is_scope = false;
   tickline_async_span scope{};
@@ -54,18 +54,26 @@ void write_flops(JsonBuffer& out, const at::RecordFunction& function) {
 
 [[gnu::noinline]] std::string describe(const at::RecordFunction& function, unsigned options,
                                        Context* context) try {
+  // Without the slot, this thread's compiled kernels would not pass their inputs.
+  if (options & kShapes && !g_slot_is_lent) ProfilerSlot::occupy_if_vacant();
   JsonBuffer out;
   if (options & kShapes && !function.inputs().empty()) write_inputs(out, function.inputs());
   if (options & kFlops) write_flops(out, function);
-  if (options & kGraph) {
-    static std::atomic<int64_t> last_id{0};
-    int64_t id = ++last_id;
+  if (int64_t id = options & kGraph ? g_api->next_record_id() : 0) {
     context->graph_line = g_graph.begin(function, id);
     out.next().raw("\"Record function id\":").integer(id);
   }
-  if (options & kOverloads) out.next().raw("\"Overload Name\":").string(function.overload_name());
-  if (uint64_t thread = function.forwardThreadId())
+  if (options & kOverloads) out.next().raw("\"Overload Name\":").string(overload_name(function));
+  if (uint64_t thread = function.forwardThreadId()) {
     out.next().raw("\"Fwd thread id\":").integer(thread);
+    if (uint32_t tid = ThreadIds::system_id(thread)) out.raw(",\"Fwd tid\":").integer(tid);
+  }
+  if (is_collective(function)) {
+    for (const auto& [key, json] : collective_details(function)) {
+      out.next().string(key).raw(":").raw(json.empty() ? "null" : json);
+    }
+  }
+  if (options & kShapes) write_keywords(out, keyword_inputs(function));
   return std::string(out.view());
 } catch (const std::exception&) {
   return {};
@@ -96,7 +104,7 @@ void write_flops(JsonBuffer& out, const at::RecordFunction& function) {
   signature.add(function.forwardThreadId());
   // These depend on which operator it is. Otherwise, operators can share their arguments.
   if (options & kFlops) signature.add_text(function.name());
-  if (options & kOverloads) signature.add_text(function.overload_name());
+  if (options & kOverloads) signature.add_text(overload_name(function));
   if (options & kShapes) signature.add_inputs(function.inputs());
 
   tickline_kept* args = thread.known_arguments(signature);
@@ -111,7 +119,12 @@ void write_flops(JsonBuffer& out, const at::RecordFunction& function) {
   // This operator began as the options were changing.
   if (options & kNeedInputs && !function.needsInputs()) options &= ~kNeedInputs;
   if (options & kMemory && !g_slot_is_lent) ProfilerSlot::occupy_if_vacant();
-  if (is_scope(function) || options & kGraph) return begin_with_context(function, options);
+  // A signature covers neither of these, so their arguments are written anew each time.
+  bool is_unique =
+      is_collective(function) || (options & kShapes && !keyword_inputs(function).empty());
+  if (is_scope(function) || options & kGraph || is_unique) {
+    return begin_with_context(function, options);
+  }
   if (ThreadState* thread = ThreadState::get()) {
     bool has_more = options & ~(kOn | kMemory) || function.forwardThreadId();
     has_more ? begin_described(function, options, *thread) : thread->begin(function);
@@ -121,7 +134,7 @@ void write_flops(JsonBuffer& out, const at::RecordFunction& function) {
 
 std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction& function) {
   unsigned options = g_options.load(std::memory_order_relaxed);
-  if (options != kOn || is_scope(function) || function.forwardThreadId()) {
+  if (options != kOn || is_scope(function) || function.forwardThreadId() || is_collective(function)) {
     return begin_with_options(function, options);
   }
   if (ThreadState* thread = ThreadState::get()) thread->begin(function);
@@ -145,7 +158,7 @@ void on_end(const at::RecordFunction& function, at::ObserverContext* context) {
 
 void update_slot() {
   bool wanted = g_options && !g_slot_is_lent;
-  ProfilerSlot::instance()->set(wanted, g_options & kMemory);
+  ProfilerSlot::instance()->set(wanted, g_options & (kShapes | kGraph), g_options & kMemory);
   wanted ? ProfilerSlot::occupy_if_vacant() : ProfilerSlot::vacate();
 }
 

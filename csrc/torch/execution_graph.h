@@ -47,13 +47,14 @@ class ExecutionGraph {
     std::ostringstream schema;
     if (auto known = function.operator_schema()) schema << *known;
     out.raw(",\"op_schema\":").string(schema.str());
-    write_values(out.raw(",\"inputs\":"), function.inputs());
+    write_values(out.raw(",\"inputs\":"), last_of(function.inputs(), function.num_inputs()));
     return std::string(out.view());
   }
 
   void end(const at::RecordFunction& function, std::string_view beginning) {
     JsonBuffer out;
-    write_values(out.raw(beginning).raw(",\"outputs\":"), function.outputs());
+    write_values(out.raw(beginning).raw(",\"outputs\":"),
+                 last_of<c10::IValue>(function.outputs(), function.num_outputs()));
     std::lock_guard lock(mutex_);
     lines_.append(out.raw("}\n").view());
   }
@@ -66,6 +67,12 @@ class ExecutionGraph {
 
  private:
   static constexpr size_t kLongestList = 4097;  // as in torch's own
+
+  // A boxed call, as TorchScript makes, hands over its whole stack, with the operator's own on top.
+  template <class Value>
+  static c10::ArrayRef<Value> last_of(c10::ArrayRef<Value> stack, size_t count) {
+    return stack.slice(stack.size() - std::min(count, stack.size()));
+  }
 
   template <class Values>
   void write_values(JsonBuffer& out, const Values& values) {
@@ -112,14 +119,8 @@ class ExecutionGraph {
       write_tensor(out, value.toTensor());
     } else if (has_items(value)) {
       out.list(items_of(value), [&](const c10::IValue& item) { write_value(out, item); });
-    } else if (value.isInt()) {
-      out.integer(value.toInt());
-    } else if (value.isDouble()) {
-      out.real(value.toDouble());
-    } else if (value.isBool()) {
-      out.raw(value.toBool() ? "true" : "false");
-    } else if (value.isString()) {
-      out.string(value.toStringRef());
+    } else if (is_scalar(value) || value.isString()) {
+      write_json(out, value);
     } else {
       out.string(value.isDevice() ? value.toDevice().str() : "<" + value.tagKind() + ">");
     }

@@ -3,7 +3,10 @@
 
 #include <ATen/core/ivalue.h>
 
+#include <sstream>
+
 #include "json_buffer.h"
+#include "torch_versions.h"
 
 namespace tickline::bridge {
 
@@ -25,17 +28,13 @@ inline constexpr size_t kLongestList = 30;
                                                               : c10::IntArrayRef();
 }
 
-inline std::string_view type_name(const at::TensorBase& tensor) {
-  c10::string_view name = tensor.dtype().name();
-  return {name.data(), name.size()};
-}
-
 inline bool is_scalar(const c10::IValue& value) {
   return value.isInt() || value.isDouble() || value.isBool();
 }
 
 inline bool is_scalar_list(const c10::IValue& value) {
-  return value.isList() && std::ranges::all_of(value.toListRef(), is_scalar);
+  return value.isList() && value.toListRef().size() <= kLongestList &&
+         std::ranges::all_of(value.toListRef(), is_scalar);
 }
 
 template <c10::IntArrayRef (*kDimensions)(const at::TensorBase&)>
@@ -66,7 +65,9 @@ inline void write_concrete(JsonBuffer& out, const c10::IValue& value) {
     out.real(value.toDouble());
   } else if (value.isDouble()) {
     out.raw(value.toDouble() > 0 ? "inf" : value.toDouble() < 0 ? "-inf" : "nan");
-  } else if (is_scalar_list(value) && value.toListRef().size() <= kLongestList) {
+  } else if (value.isComplexDouble()) {
+    out.raw((std::ostringstream() << value).str());
+  } else if (is_scalar_list(value) && !value.isTensorList()) {
     std::string_view separator;
     out.raw("[");
     for (const c10::IValue& item : value.toListRef()) {
@@ -91,6 +92,28 @@ inline void write_inputs(JsonBuffer& out, c10::ArrayRef<const c10::IValue> input
     write_concrete(out.raw("\""), value);
     out.raw("\"");
   });
+}
+
+// Null for whatever JSON has no form for, such as a tensor.
+inline void write_json(JsonBuffer& out, const c10::IValue& value) {
+  if (value.isInt()) {
+    out.integer(value.toInt());
+  } else if (value.isDouble()) {
+    out.real(value.toDouble());
+  } else if (value.isBool()) {
+    out.raw(value.toBool() ? "true" : "false");
+  } else if (value.isString()) {
+    out.string(value.toStringRef());
+  } else if (value.isList()) {
+    out.list(value.toListRef(), [&](const c10::IValue& item) { write_json(out, item); });
+  } else {
+    out.raw("null");
+  }
+}
+
+// As in Kineto, each keyword input is an argument under its own name.
+inline void write_keywords(JsonBuffer& out, const Keywords& keywords) {
+  for (const auto& [name, value] : keywords) write_json(out.next().string(name).raw(":"), value);
 }
 
 }  // namespace tickline::bridge

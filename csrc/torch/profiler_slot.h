@@ -24,8 +24,11 @@ class ProfilerSlot : public torch::profiler::impl::ProfilerStateBase {
     return *slot;
   }
 
-  void set(bool enabled, bool memory) {
-    config_.state = enabled ? State::CPU : State::Disabled;
+  // Other threads read the config meanwhile, in torch's own code, so each store must be whole.
+  // Compiled kernels and _RecordFunctionFast pass their inputs only if it asks for shapes.
+  void set(bool enabled, bool shapes, bool memory) {
+    std::atomic_ref(config_.state).store(enabled ? State::CPU : State::Disabled);
+    std::atomic_ref(config_.report_input_shapes).store(enabled && shapes);
     reports_memory_ = enabled && memory;
   }
 

@@ -51,7 +51,7 @@ class Signature {
   }
 
  private:
-  enum Sort : uint64_t { kOther, kTensor, kInteger, kReal, kBoolean, kScalar, kList, kTensorList };
+  enum Sort : uint64_t { kOther, kTensor, kInteger, kReal, kBoolean, kComplex, kScalar, kList, kTensorList };
 
   static constexpr uint32_t kCapacity = 256;
 
@@ -60,7 +60,9 @@ class Signature {
     if (value.isInt()) return add(kInteger), add(value.toInt());
     if (value.isDouble()) return add(kReal), add(std::bit_cast<uint64_t>(value.toDouble()));
     if (value.isBool()) return add(kBoolean | uint64_t{value.toBool()} << 8);
-    value.isList() ? add_list(value) : add(value.isScalar() ? kScalar : kOther);
+    if (value.isList()) return add_list(value);
+    if (value.isComplexDouble()) return add_complex(value.toComplexDouble());
+    add(value.isScalar() ? kScalar : kOther);
   }
 
   [[gnu::always_inline]] void add_tensor(const at::TensorBase& tensor) {
@@ -70,6 +72,11 @@ class Signature {
     add(kTensor | type << 8 | sizes.size() << 16 | strides.size() << 40);
     for (int64_t size : sizes) add(size);
     for (int64_t stride : strides) add(stride);
+  }
+
+  [[gnu::noinline]] void add_complex(c10::complex<double> number) {
+    add(kComplex);
+    for (double part : {number.real(), number.imag()}) add(std::bit_cast<uint64_t>(part));
   }
 
   [[gnu::noinline]] void add_list(const c10::IValue& list) {

@@ -3,12 +3,15 @@
 
 #include <ATen/record_function.h>
 
+#include <pthread.h>
+
 #include <cstring>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "signature.h"
+#include "thread_ids.h"
 
 namespace tickline::bridge {
 
@@ -101,8 +104,18 @@ class ThreadState {
     };
     if (t_exiting) return nullptr;
     thread_local Owner owner;
+    ThreadIds::add_this_thread();
     return t_state = new ThreadState;
   }
+
+  // The thread has a new id in a forked child, and remembered arguments may name the old one.
+  static void after_fork() {
+    if (!t_state) return;
+    ThreadIds::add_this_thread();
+    for (auto& kept : t_state->arguments_) kept.reset();
+  }
+
+  static inline const int fork_handler_ = pthread_atfork(nullptr, nullptr, after_fork);
 
   // Plain values, which need no guard on each use.
   static inline constinit thread_local ThreadState* t_state = nullptr;

@@ -22,23 +22,30 @@ if TYPE_CHECKING:
     from tickline._model.trace import Trace
     from tickline._ranks.api import copies, idle_time, queue_depth, steps, summarize
     from tickline.profiler import (
+        CuspyConfig,
         ExecutionTraceObserver,
+        PerformanceMetricsConfig,
+        ProfilerActivityConfig,
         kineto_available,
         profile,
         schedule,
         supported_activities,
         tensorboard_trace_handler,
     )
+    from tickline.profiler._patch import patch_torch
 del TYPE_CHECKING
 
 __version__ = "0.1.0"
 
 # Loaded on first use, so that marking spans costs neither NumPy's import nor torch's.
 _LAZY = {
+    "CuspyConfig": "profiler",
     "DeviceType": "profiler",
     "ExecutionTraceObserver": "profiler",
+    "PerformanceMetricsConfig": "profiler",
     "ProfilerAction": "profiler",
     "ProfilerActivity": "profiler",
+    "ProfilerActivityConfig": "profiler",
     "Trace": "_model.trace",
     "copies": "_ranks.api",
     "diff": "_gate.api",
@@ -47,6 +54,7 @@ _LAZY = {
     "idle_time": "_ranks.api",
     "kineto_available": "profiler",
     "load": "_load",
+    "patch_torch": "profiler._patch",
     "profile": "profiler",
     "queue_depth": "_ranks.api",
     "schedule": "profiler",
@@ -58,10 +66,13 @@ _LAZY = {
 
 __all__ = [
     "CPU_DEVICE",
+    "CuspyConfig",
     "DeviceType",
     "ExecutionTraceObserver",
+    "PerformanceMetricsConfig",
     "ProfilerAction",
     "ProfilerActivity",
+    "ProfilerActivityConfig",
     "TicklineError",
     "TicklineWarning",
     "Trace",
@@ -78,6 +89,7 @@ __all__ = [
     "kineto_available",
     "load",
     "memcpy",
+    "patch_torch",
     "profile",
     "profiler",
     "queue_depth",

@@ -46,6 +46,7 @@ void bind_control(py::module_& module) {
   module.attr("SMALLEST_BUDGET") = Recording::kSmallestBudget;
   module.def("start", start);
   module.def("active", recorder::active);
+  module.def("give_record_ids", recorder::give_record_ids);
   module.def("uses_cycle_counter", [] { return clock::best_source() == clock::Source::kCycles; });
 
   py::class_<tickline_async_span>(module, "OpenScope").def("close", [](tickline_async_span span) {

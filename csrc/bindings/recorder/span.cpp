@@ -6,6 +6,7 @@
 
 #include "bindings/recorder/arguments.h"
 #include "bindings/recorder/python_thread.h"
+#include "bindings/recorder/scope_relay.h"
 #include "bindings/recorder/span_cache.h"
 
 namespace tickline::bindings {
@@ -59,7 +60,7 @@ std::string_view arguments_of(Span* span, std::string& scratch) {
   }
 }
 
-PyObject* enter(PyObject* edge, PyObject* const*, size_t, PyObject*) {
+[[gnu::always_inline]] inline PyObject* enter(PyObject* edge, PyObject* const*, size_t, PyObject*) {
   Span* span = span_of(edge);
   if (ThreadLog* log = python_log()) {
     if (span->is_plain) [[likely]] {
@@ -71,7 +72,7 @@ PyObject* enter(PyObject* edge, PyObject* const*, size_t, PyObject*) {
   return Py_NewRef(span);
 }
 
-PyObject* exit(PyObject* edge, PyObject* const*, size_t, PyObject*) {
+[[gnu::always_inline]] inline PyObject* exit(PyObject* edge, PyObject* const*, size_t, PyObject*) {
   if (ThreadLog* log = python_log()) {
     Span* span = span_of(edge);
     log->put(Tag::kEnd, name_at(*log, span->site, span->kind, span->name));
@@ -79,10 +80,27 @@ PyObject* exit(PyObject* edge, PyObject* const*, size_t, PyObject*) {
   Py_RETURN_NONE;
 }
 
+// Scopes have entry points of their own, so that other spans pay nothing for the relay.
+PyObject* enter_scope(PyObject* edge, PyObject* const*, size_t, PyObject*) {
+  if (relays_scopes() && !relay_scope_slow("begin", span_of(edge))) return nullptr;
+  return enter(edge, nullptr, 0, nullptr);
+}
+
+PyObject* exit_scope(PyObject* edge, PyObject* const*, size_t, PyObject*) {
+  PyObject* none = exit(edge, nullptr, 0, nullptr);
+  if (relays_scopes() && !relay_scope_slow("end", span_of(edge))) Py_CLEAR(none);
+  return none;
+}
+
+vectorcallfunc for_kind(const Span* span, vectorcallfunc call) {
+  if (span->kind != Kind::kScope) return call;
+  return call == enter ? enter_scope : exit_scope;
+}
+
 PyObject* new_edge(Span* span, vectorcallfunc call) {
   Edge* edge = PyObject_New(Edge, &EdgeType);
   if (!edge) return nullptr;
-  edge->call = call;
+  edge->call = for_kind(span, call);
   edge->span = as_span(Py_NewRef(span));
   return &edge->ob_base;
 }
@@ -105,7 +123,8 @@ PyObject* call_unbound(PyObject* self, PyObject* arguments, PyObject*) {
   PyObject* object = PyTuple_GET_SIZE(arguments) ? PyTuple_GET_ITEM(arguments, 0) : Py_None;
   if (!Py_IS_TYPE(object, &SpanType)) return PyErr_Format(PyExc_TypeError, "expected a span");
   Edge edge{{}, nullptr, as_span(object)};
-  return reinterpret_cast<EdgeDescriptor*>(self)->edge_call(&edge.ob_base, nullptr, 0, nullptr);
+  vectorcallfunc call = for_kind(edge.span, reinterpret_cast<EdgeDescriptor*>(self)->edge_call);
+  return call(&edge.ob_base, nullptr, 0, nullptr);
 }
 
 bool add_descriptor(const char* name, vectorcallfunc call, PyObject* Span::* ready_made) {

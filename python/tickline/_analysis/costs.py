@@ -9,10 +9,10 @@ import numpy as np
 
 from tickline import _kernels
 from tickline._analysis.names import FOLDABLE_KINDS, is_bookkeeping, row_name
-from tickline._analysis.operator_inputs import classify
 from tickline._analysis.tree import Tree
 from tickline._model.columns import NO_ROWS, Int64s, Mask
 from tickline._model.kinds import DEVICE_KINDS, Extra, Kind
+from tickline._model.operator_inputs import classify
 from tickline._model.trace import Timeline
 
 if TYPE_CHECKING:

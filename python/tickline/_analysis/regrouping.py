@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from tickline._analysis.costs import SpanCosts
-from tickline._analysis.operator_inputs import classify, flat_shapes
 from tickline._analysis.stacks import Stacks
 from tickline._analysis.summary import Summary, group_by_name, sum_groups, with_allocations
 from tickline._analysis.torch_table import TableContext
 from tickline._model.columns import Int64s
+from tickline._model.operator_inputs import classify, flat_shapes
 from tickline._model.trace import Trace, timeline_of
 
 

@@ -51,6 +51,7 @@ class Row(Costs):
     key: str = ""
     device_type: DeviceType = DeviceType.CPU
     is_user_annotation: bool = False
+    is_python_function: bool = False
     is_async: bool = False
     input_shapes: Any = ""
     overload_name: str = ""
@@ -66,6 +67,10 @@ class Row(Costs):
     @property
     def side(self) -> str:
         return "host" if self.device_type is DeviceType.CPU else "device"
+
+    @property
+    def use_device(self) -> str | None:
+        return "cuda" if self.device_ns or self.device_memory_usage else None
 
     @property
     def cpu_time_total(self) -> float:

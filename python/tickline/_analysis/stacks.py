@@ -6,8 +6,8 @@ import numpy as np
 
 from tickline import _kernels
 from tickline._analysis.costs import SpanCosts
-from tickline._analysis.operator_inputs import classify
-from tickline._model.columns import Int32s, Int64s, Mask, Sparse
+from tickline._model.autograd import autograd_links
+from tickline._model.columns import Int32s, Int64s, Mask
 from tickline._model.kinds import Extra, Kind
 from tickline._model.trace import Timeline, rows_labelled
 
@@ -84,14 +84,10 @@ class Stacks(Paths):
         if not len(self) or Extra.SEQUENCE not in spans.extras:
             return
 
-        sequence = sequence_numbers(timeline)
-        is_backward = classify(timeline, "Fwd thread id", bool)[0] > 0
-        is_backward[autograd_engine_rows(timeline)] = True
-        node = _kernels.nearest_member(parent, is_backward)
-        forward = np.flatnonzero((sequence >= 0) & (node < 0))
-        # Operators that need no gradient carry the next number too; the last with it made the node.
-        forward = forward[np.lexsort((-spans.start[forward], sequence[forward]))]
-        numbers, last = np.unique(sequence[forward], return_index=True)
-        rows = np.flatnonzero(node >= 0)
-        origin = Sparse(numbers, forward[last]).at(sequence[node[rows]])
-        self.of_span[rows[origin >= 0]] = self.of_span[origin[origin >= 0]]
+        forward, backward = autograd_links(timeline)
+        origin = np.full(len(spans) + 1, -1)
+        origin[backward] = forward
+        engine = autograd_engine_rows(timeline)
+        origin[engine] = origin[engine + 1]
+        origin = origin[_kernels.nearest_member(parent, origin[:-1] >= 0)]
+        self.of_span[origin >= 0] = self.of_span[origin[origin >= 0]]

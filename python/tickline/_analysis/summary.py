@@ -11,7 +11,6 @@ import numpy as np
 
 from tickline import _kernels
 from tickline._analysis.costs import SpanCosts
-from tickline._analysis.operator_inputs import scope_of
 from tickline._analysis.result import Record, Result
 from tickline._analysis.rows import Parent, Row
 from tickline._analysis.torch_table import Layout, TableContext, render_table
@@ -19,7 +18,13 @@ from tickline._model.columns import Int32s, Int64s
 from tickline._model.enums import DeviceType
 from tickline._model.kinds import DEVICE_KINDS, Extra, Kind
 from tickline._model.notes import Note
+from tickline._model.operator_inputs import scope_of
 from tickline._model.trace import Trace, timeline_of
+
+_SHARED_BY_A_GROUP = (
+    *("key", "device_type", "scope", "cpu_parent"),
+    *("is_user_annotation", "is_python_function", "is_async"),
+)
 
 
 class Summary(Result, list[Row]):
@@ -53,17 +58,17 @@ class Summary(Result, list[Row]):
         group_by_input_shapes: bool = False,
         group_by_stack_n: int = 0,
         group_by_overload_name: bool = False,
+        include_python_functions: bool = True,
     ) -> Summary:
         """Add up the rows or events in this list by name, and by whatever else is asked."""
         groups: dict[object, Row] = {}
-        for row in self:
+        for row in self if include_python_functions else self._without_python_functions():
             shapes = row.input_shapes if group_by_input_shapes else ""
             overload = row.overload_name if group_by_overload_name else ""
             stack = list(row.stack[:group_by_stack_n])
             key = row.key, row.side, str(shapes), overload, *stack
             if key not in groups:
-                kept = "key", "device_type", "is_user_annotation", "is_async", "scope", "cpu_parent"
-                shared = {name: getattr(row, name) for name in kept}
+                shared = {name: getattr(row, name) for name in _SHARED_BY_A_GROUP}
                 groups[key] = Row(
                     **shared, input_shapes=shapes, overload_name=overload, stack=stack
                 )
@@ -93,6 +98,9 @@ class Summary(Result, list[Row]):
             time_unit,
         )
         return render_table(self, self._context, layout)
+
+    def _without_python_functions(self) -> Summary:
+        return Summary((row for row in self if not row.is_python_function), self._context)
 
     def _tables(self) -> dict[str, list[Record]]:
         optional = self._context.optional_costs
@@ -187,6 +195,7 @@ def identity_of(costs: SpanCosts, label: int, arguments: Mapping[str, Any]) -> d
         "key": costs.names[label],
         "device_type": DeviceType.CUDA if kind in DEVICE_KINDS else DeviceType.CPU,
         "is_user_annotation": kind in (Kind.SPAN, Kind.SCOPE),
+        "is_python_function": kind == Kind.CALL,
         "scope": scope_of(name, kind, arguments),
     }
 

@@ -1,16 +1,15 @@
 """What torch.compile traces in place of our annotations."""
 
 import contextlib
-from types import FunctionType
 from typing import Any
 
 import torch
 from torch._dynamo.guards import GuardBuilder
-from torch._dynamo.variables.builder import VariableBuilder
 from torch._dynamo.variables.ctx_manager import NullContextVariable
 
 from tickline import _recorder
 from tickline._capture import annotations, compiled
+from tickline._capture.torch_versions import substitute_when_compiling, wrap_when_compiling
 
 
 def _note_hidden() -> bool:
@@ -43,8 +42,5 @@ def register() -> None:
         (_recorder.instant, _no_mark),
         (_recorder.counter, _no_mark),
     ):
-        # Each needs a function of its own.
-        copy = FunctionType(stand_in.__code__.replace(), globals(), stand_in.__name__)
-        torch.compiler.substitute_in_graph(original, skip_signature_check=True)(copy)
-    for trace_numpy in (False, True):
-        VariableBuilder._type_dispatch_impl(trace_numpy)[_recorder.Span] = _wrap_span_object
+        substitute_when_compiling(torch, original, stand_in)
+    wrap_when_compiling(torch, _recorder.Span, _wrap_span_object)

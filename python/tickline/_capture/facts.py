@@ -8,8 +8,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from tickline import _recorder
+from tickline._capture.torch_versions import process_groups
 from tickline._model.errors import TicklineWarning
 from tickline._model.notes import Note
+
+_MOST_NOTED = 100
+
+_noted: tuple[object, set[str]] = None, set()  # a process's recording, and what it has been told
 
 
 def publish(recording: _recorder.Recording | None = None, **facts: Any) -> None:
@@ -20,6 +25,17 @@ def publish(recording: _recorder.Recording | None = None, **facts: Any) -> None:
 
 def publish_note(note: Note, recording: _recorder.Recording | None = None) -> None:
     publish(recording, notes=[[note.code, note.count, note.message]])
+
+
+def note_once(code: str, message: str) -> None:
+    """For a cause that may recur with every thread or task, and would then fill the recording."""
+    global _noted
+    if recording := _recorder.active():
+        if _noted[0] != (place := (os.getpid(), recording.run)):
+            _noted = place, set()
+        if message not in _noted[1] and len(_noted[1]) < _MOST_NOTED:
+            _noted[1].add(message)
+            publish_note(Note(code, 1, message), recording)
 
 
 def warn_and_note(code: str, message: str) -> None:
@@ -43,8 +59,8 @@ def distributed_info() -> dict[str, Any]:
     distributed = sys.modules.get("torch.distributed")
     if getattr(distributed, "is_initialized", bool)() and distributed:
         rank, size = distributed.get_rank(), distributed.get_world_size()
-        backend = str(distributed.get_backend())
-        return {"distributedInfo": {"backend": backend, "rank": rank, "world_size": size}}
+        info = {"backend": str(distributed.get_backend()), "rank": rank, "world_size": size}
+        return {"distributedInfo": info | process_groups(distributed)}
     rank, size = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
     if rank.isdecimal() and size.isdecimal():
         return {"distributedInfo": {"rank": int(rank), "world_size": int(size)}}

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from types import ModuleType
 
 from tickline import _recorder
-from tickline._capture.imports import when_imported
+from tickline._capture.imports import imported, when_imported
 from tickline._capture.settings import Settings
 
 
 def prepare(settings: Settings) -> None:
     """Do the slow and the fallible ahead of a recording, where it is already known to be needed."""
-    torch = sys.modules.get("torch")
+    torch = imported("torch")
     if torch is not None and (settings.operators or settings.torch_devices):
         from tickline._capture.torch_source import prepare_operators
 
@@ -67,7 +66,8 @@ class Hooks:
         try:
             from tickline._capture.torch_source import record_operators
 
-            self.toggles.append(record_operators(torch, settings, self.undo))
+            if toggle := record_operators(torch, settings, self.undo):
+                self.toggles.append(toggle)
         finally:
             _recorder.mute_calls(False)
 

@@ -1,8 +1,10 @@
-"""Acting on a module as soon as the program imports it, without importing it ourselves."""
+"""Acting on a module as soon as the program has imported it, without importing it ourselves."""
 
 from __future__ import annotations
 
 import sys
+
+from tickline._capture.guard import Guard
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -11,20 +13,32 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-    Callback = Callable[[ModuleType], None]
+    Callback = Callable[[Any], None]
 
 _waiting: dict[str, list[Callback]] = {}
 
 
+def imported(name: str) -> Any:
+    """The module, or None unless it is whole: another thread may be half way through it."""
+    module = sys.modules.get(name)
+    return None if _is_lazy(module) or _is_running(_spec_of(module)) else module
+
+
 def when_imported(name: str, callback: Callback) -> Callable[[], None]:
-    """Call back now, or once the module has been imported. The result cancels the wait."""
-    if (module := sys.modules.get(name)) is not None:
-        callback(module)
+    """Call back now, or once the module has been imported. The result cancels the wait.
+
+    An exception in the callback becomes a note.
+    """
+    if (module := imported(name)) is not None:
+        _call(name, callback, module)
         return lambda: None
     callbacks = _waiting.setdefault(name, [])
     callbacks.append(callback)
     if _Watcher not in sys.meta_path:
         sys.meta_path.insert(0, _Watcher)
+    if spec := _spec_of(module := sys.modules.get(name)):
+        _watch_loader(spec) if _is_lazy(module) else _watch_running_import(spec)
+    _announce(name)  # in case that import has just ended
 
     def cancel() -> None:
         if callback in callbacks:
@@ -33,18 +47,66 @@ def when_imported(name: str, callback: Callback) -> Callable[[], None]:
     return cancel
 
 
+def _call(name: str, callback: Callback, module: object) -> None:
+    with Guard(f"tickline could not attach to {name}, so what it records there is missing"):
+        callback(module)
+
+
+def _announce(name: str, module: object = None) -> None:
+    module = imported(name) if module is None else module
+    callbacks = [] if module is None else _waiting.get(name, [])
+    while True:
+        try:
+            callback = callbacks.pop(0)  # one at a time, since two threads may both be here
+        except IndexError:
+            return
+        _call(name, callback, module)
+
+
+def _spec_of(module: object) -> Any:
+    # Not getattr(), which would make a lazy module load.
+    return object.__getattribute__(module, "__spec__") if isinstance(module, type(sys)) else None
+
+
+def _is_lazy(module: object) -> bool:
+    return type(module).__name__ == "_LazyModule"
+
+
+def _is_running(spec: object) -> bool:
+    return getattr(spec, "_initializing", False) is True
+
+
+def _watch_loader(spec: ModuleSpec) -> None:
+    if hasattr(spec.loader, "exec_module") and not isinstance(spec.loader, _NotifyingLoader):
+        spec.loader = _NotifyingLoader(spec.loader)  # type: ignore[assignment]
+
+
+def _watch_running_import(spec: Any) -> None:
+    """It is too late to wrap the loader, but the import ends by clearing a flag on its spec."""
+    original = type(spec)
+
+    def set_and_announce(spec: Any, key: str, value: object) -> None:
+        object.__setattr__(spec, key, value)
+        if key == "_initializing" and not value:
+            object.__setattr__(spec, "__class__", original)
+            _announce(spec.name)
+
+    if _is_running(spec):
+        spec.__class__ = type(original.__name__, (original,), {"__setattr__": set_and_announce})
+
+
 class _Watcher:
     @classmethod
     def find_spec(
         cls, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in _waiting:
+        if not _waiting.get(name) or cls not in sys.meta_path:
             return None
         for finder in sys.meta_path[sys.meta_path.index(cls) + 1 :]:
             spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
             if spec is not None:
-                if hasattr(spec.loader, "exec_module"):
-                    spec.loader = _NotifyingLoader(spec.loader)  # type: ignore[assignment]
+                with Guard(f"the import of {name} went unseen, so what it records is missing"):
+                    _watch_loader(spec)
                 return spec
         return None
 
@@ -59,8 +121,12 @@ class _NotifyingLoader:
     def exec_module(self, module: ModuleType) -> None:
         # The module should find nothing of ours in itself.
         module.__loader__ = self._loader
-        if module.__spec__ is not None:
-            module.__spec__.loader = self._loader
+        spec = module.__spec__
+        if spec is not None:
+            spec.loader = self._loader
+        name = module.__name__
         self._loader.exec_module(module)
-        for callback in _waiting.pop(module.__name__, ()):
-            callback(module)
+        if _is_running(spec):
+            _watch_running_import(spec)  # so that the callbacks find it whole
+        else:
+            _announce(name, module)

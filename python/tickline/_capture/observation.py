@@ -78,6 +78,7 @@ class Observation:
 
 
 def _set_graph(wanted: bool) -> None:
+    _recorder.give_record_ids(wanted)
     Bridge.wants_graph = wanted
     if Bridge.loaded:
         Bridge.loaded.refresh()

@@ -31,9 +31,9 @@ class Bridge:
     @classmethod
     def get(cls, torch: Any, *, retry: bool = False) -> Bridge:
         """Raises BridgeError. Waiting for a compiler counts towards no span."""
-        if cls._failure and not retry:
-            raise cls._failure
         if cls.loaded is None:
+            if cls._failure and not retry:
+                raise cls._failure
             began = _recorder.ticks()
             waited = True
             try:

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tickline import _recorder
+from tickline._capture.torch_versions import include_folders
 
 _PACKAGE = Path(_recorder.__file__).parent
 _INCLUDES = _PACKAGE / "bridge_source", _PACKAGE / "include"
@@ -117,7 +118,8 @@ def _compile(torch: Any, library: Path, retry: bool) -> None:
             ),
             f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",
             *(f"-I{include}" for include in _INCLUDES),
-            *("-isystem", str(root / "include"), str(_INCLUDES[0] / "bridge.cpp")),
+            *(f"-isystem{include}" for include in include_folders(torch)),
+            str(_INCLUDES[0] / "bridge.cpp"),
             *(f"-L{root / 'lib'}", "-ltorch_cpu", "-lc10", "-o", f"{folder}/bridge.so"),
         ]
         result = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL)

@@ -5,12 +5,22 @@ from __future__ import annotations
 import json
 import os
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from tickline import _recorder
-from tickline._capture.facts import publish_note, warn_and_note
+from tickline._capture import other_profiler
+from tickline._capture.facts import note_once, publish_note, warn_and_note
+from tickline._capture.guard import describe
 from tickline._capture.settings import Settings
-from tickline._model.kinds import Kind
+from tickline._capture.torch_versions import (
+    event_category,
+    event_detail,
+    event_metadata,
+    overload_name_options,
+)
+from tickline._model.kinds import USER_SCOPE, Kind
 from tickline._model.notes import Note
 
 _KINDS = {
@@ -26,89 +36,177 @@ _KINDS = {
 }
 _ALLOCATIONS = ("[memory]", "[OutOfMemory]")
 _SYNCHRONISATIONS = ("event_record", "event_wait")  # which MTIA files among its work
+# These have columns of their own.
+_TASK_COLUMNS = ("device", "stream", "correlation", "bytes", "memory bandwidth (GB/s)")
+_TRIAL = "tickline trial"
+
+# A method of the importer, and its arguments.
+_Entry = tuple[Callable[..., None], tuple[Any, ...]]
 
 
 class TorchProfiler:
-    running = False
+    """Starts when it is made."""
+
+    running: TorchProfiler | None = None
+    # One that could not be stopped, and so keeps torch from starting another.
+    stranded: TorchProfiler | None = None
+    _has_passed_trial = False
+
+    @classmethod
+    def problem(cls, torch: Any) -> str | None:
+        """Why this route cannot be taken now. The first call tries it out from start to stop."""
+        if cls.stranded and cls.stranded._is_on_own_thread:
+            cls.stranded._force_stop()
+        if cls.stranded:
+            return "an earlier profile left it running"
+        if cls._has_passed_trial or cls.running:
+            return None
+        try:
+            trial = cls(torch, Settings(record_shapes=True))
+            try:
+                handle = torch.autograd._record_function_with_args_enter(_TRIAL)
+                torch.autograd._record_function_with_args_exit(handle)
+            finally:
+                entries = list(trial._finish())
+        except Exception as error:
+            return describe(error)
+        cls._has_passed_trial = any(_TRIAL in arguments for _, arguments in entries)
+        return None if cls._has_passed_trial else "it records nothing"
 
     def __init__(self, torch: Any, settings: Settings) -> None:
         self._torch = torch
-        self._overload_names = settings.overload_names
+        self._settings = settings
         self._owner = os.getpid(), threading.get_ident()
         self._importer = _recorder.Importer()
-        devices = {name.lower() for name in settings.torch_devices}
-        if "privateuse1" in devices:
-            devices = {torch._C._get_privateuse1_backend_name()}
+        self.device = _device_for(torch, settings)
         self._profiler = torch.autograd.profiler.profile(
             use_kineto=True,
             use_cpu=settings.operators,
-            use_device=min(devices, default=None),
+            use_device=self.device,
             record_shapes=settings.record_shapes,
             profile_memory=settings.profile_memory,
             with_flops=settings.with_flops,
-            experimental_config=torch._C._profiler._ExperimentalConfig(
-                capture_overload_names=settings.overload_names
-            ),
+            **(overload_name_options(torch) if settings.overload_names else {}),
         )
-        self._profiler.__enter__()
-        TorchProfiler.running = True
+        TorchProfiler.running, other_profiler.runs_for_us = self, True
+        try:
+            self._profiler.__enter__()
+        except BaseException:
+            self._force_stop()
+            raise
 
     def toggle(self, enable: bool, activity: str) -> None:
-        torchs = getattr(self._torch.profiler.ProfilerActivity, activity)
-        self._profiler.toggle_collection_dynamic(enable, [torchs])
+        if not hasattr(self._profiler, "toggle_collection_dynamic"):
+            note_once("not_paused", "this torch's profiler cannot pause, so it recorded throughout")
+        elif activity == "CPU" or self.device:
+            torchs = getattr(self._torch.autograd.ProfilerActivity, activity)
+            self._profiler.toggle_collection_dynamic(enable, [torchs])
 
     def stop(self) -> None:
         if self._owner[0] != os.getpid():
             return  # a forked child's copy, which has only the parent's events
-        TorchProfiler.running = False
-        if self._owner[1] != threading.get_ident():
+        if not self._is_on_own_thread:
+            TorchProfiler.running, TorchProfiler.stranded = None, self
             message = "operators are missing: torch's profiler only stops on the thread it began on"
             warn_and_note("operators_missing", message)
             return
-        self._profiler.__exit__(None, None, None)
         if recording := _recorder.active():
             recording.set_paused(False)
-        for event in self._profiler.kineto_results.events():
-            self._add(event)
+        try:
+            for add, arguments in self._finish():
+                add(*arguments)
+        except Exception as error:
+            message = f"operators are missing: torch's profiler failed at stop ({describe(error)})"
+            warn_and_note("operators_missing", message)
+            return
         message = "operators come from torch's own profiler, which misses other Python threads"
         publish_note(Note("torch_profiler_used", 1, message))
 
-    def _add(self, event: Any) -> None:
-        name, start, category = event.name(), event.start_ns(), event.activity_type()
-        on_host = event.device_type().name == "CPU"
-        if name in _ALLOCATIONS:
-            device = -1 if on_host else max(event.device_index(), 0)
-            return self._importer.allocation(
-                name, start, event.device_resource_id(), event.nbytes(), device
-            )
-        kind = Kind.RUNTIME if category.endswith("_runtime") else _KINDS.get(category)
-        if kind is None:
-            return None
-        if name in _SYNCHRONISATIONS and not on_host:
-            kind = Kind.OVERLAY
-        end, correlation = start + event.duration_ns(), event.correlation_id()
-        place = event.device_resource_id()
-        if kind in (Kind.OPERATOR, Kind.SCOPE):
-            ids = -1, place, event.sequence_nr()
-            return self._importer.host(kind, name, self._arguments(event), start, end, *ids)
-        if kind in (Kind.RUNTIME, Kind.DRIVER):
-            return self._importer.host(kind, name, "", start, end, correlation, place, -1)
-        stream = event.device_index(), place, _bytes_moved(event)
-        return self._importer.device(kind, name, "", start, end, correlation, *stream)
+    @property
+    def _is_on_own_thread(self) -> bool:
+        return self._owner == (os.getpid(), threading.get_ident())
 
-    def _arguments(self, event: Any) -> str:
+    def _finish(self) -> Iterator[_Entry]:
+        try:
+            if self.device == "cuda" and not self._torch.cuda.is_initialized():
+                # Else torch would wait for the device, and so make a context on it.
+                self._profiler.use_device = None
+            self._profiler.__exit__(None, None, None)
+        except BaseException:
+            self._force_stop()
+            raise
+        TorchProfiler.running, other_profiler.runs_for_us = None, False
+        return self._entries(self._profiler.kineto_results.events())
+
+    def _force_stop(self) -> None:
+        """Leave torch able to start again, however much of a start or a stop has happened."""
+        autograd = self._torch.autograd
+        TorchProfiler.running, TorchProfiler.stranded = None, self
+        with suppress(Exception):
+            if autograd._profiler_enabled():
+                autograd._disable_profiler()
+            autograd.profiler._run_on_profiler_stop()
+            TorchProfiler.stranded, other_profiler.runs_for_us = None, False
+
+    def _entries(self, events: list[Any]) -> Iterator[_Entry]:
+        scope_names = {event.name() for event in events if event.scope() == USER_SCOPE}
+        tids: dict[int, int] = {}  # the system's, by torch's number for the thread
+        for event in events:
+            name, start, place = event.name(), event.start_ns(), event.device_resource_id()
+            on_host = event.device_type().name == "CPU"
+            if name in _ALLOCATIONS:
+                device = -1 if on_host else max(event.device_index(), 0)
+                yield self._importer.allocation, (name, start, place, event.nbytes(), device)
+                continue
+            category = event_category(event, scope_names)
+            kind = Kind.RUNTIME if category.endswith("_runtime") else _KINDS.get(category)
+            if name in _SYNCHRONISATIONS and not on_host:
+                kind = Kind.OVERLAY
+            times, correlation = (start, start + event.duration_ns()), event.correlation_id()
+            if kind in (Kind.OPERATOR, Kind.SCOPE):
+                tids[event.start_thread_id()] = place
+                ids = -1, place, event.sequence_nr()
+                yield self._importer.host, (kind, name, self._arguments(event, tids), *times, *ids)
+            elif kind in (Kind.RUNTIME, Kind.DRIVER):
+                yield self._importer.host, (kind, name, "", *times, correlation, place, -1)
+            elif kind is not None:
+                details = event_metadata(event)
+                stream = event.device_index(), place, int(details.get("bytes", -1))
+                text = _members({key: details[key] for key in details if key not in _TASK_COLUMNS})
+                yield self._importer.device, (kind, name, text, *times, correlation, *stream)
+
+    def _arguments(self, event: Any, tids: dict[int, int]) -> str:
         arguments = {
-            "Input Dims": event.structured_input_shapes(),
-            "Input type": event.dtypes(),
             "flops": event.flops(),
-            "Overload Name": self._overload_names and event.overload_name(),
+            "Overload Name": self._settings.overload_names and event_detail(event, "overload_name"),
             "Fwd thread id": event.fwd_thread_id(),
+            "Fwd tid": tids.get(event.fwd_thread_id()),
         }
-        return json.dumps({key: value for key, value in arguments.items() if value})[1:-1]
+        keywords: dict[str, Any] = {}
+        if self._settings.record_shapes or self._settings.with_flops:
+            keywords = event_detail(event, "kwinputs") or {}
+            arguments |= {
+                "Input Dims": event_detail(event, "structured_input_shapes", "shapes"),
+                "Input Strides": event_detail(event, "structured_input_strides"),
+                "Input type": event.dtypes(),
+                "Concrete Inputs": ["" if x is None else str(x) for x in event.concrete_inputs()],
+            }
+        if event.name() == "record_param_comms":
+            keywords |= event_metadata(event)
+        return _members(keywords | {key: value for key, value in arguments.items() if value})
 
 
-def _bytes_moved(event: Any) -> int:
-    try:
-        return int(json.loads(f"{{{event.metadata_json()}}}")["bytes"])
-    except (ValueError, KeyError, TypeError):
-        return -1
+def _device_for(torch: Any, settings: Settings) -> str | None:
+    devices = {name.lower() for name in settings.torch_devices}
+    if "privateuse1" in devices:
+        return str(torch._C._get_privateuse1_backend_name())
+    # Kineto takes CUPTI even to record the CPU alone, so it has to record CUDA in our place.
+    if settings.cuda != "no" and torch.version.cuda and torch.cuda.is_available():
+        return "cuda"
+    return min(devices, default=None)
+
+
+def _members(arguments: dict[str, Any]) -> str:
+    """The inside of a strict JSON object, in which inf and nan are strings."""
+    plain = json.loads(json.dumps(arguments, default=str), parse_constant=lambda x: str(float(x)))
+    return json.dumps(plain)[1:-1]

@@ -4,12 +4,16 @@ import argparse
 import importlib.util
 import os
 import sys
+import warnings
+from typing import Any
 
 from tickline import __version__, _recorder
 from tickline._capture.cuda_source import describe_cuda
-from tickline._capture.torch_bridge import Bridge
-from tickline._capture.torch_build import BridgeError
+from tickline._capture.guard import describe
+from tickline._capture.settings import Settings
+from tickline._capture.torch_source import choose_route
 from tickline._text.cells import printable
+from tickline.profiler import ProfilerActivity, profile
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -63,7 +67,29 @@ def _torch() -> str:
         import torch
     except Exception as error:
         return f"installed, but it cannot be imported: {error!r}"
+    release = getattr(torch, "__version__", "unknown release")
+    route = choose_route(torch, Settings(), retry=True)
+    if route.fallback_problem is not None:
+        return f"{release}; {route.explain()}"
+    way = (
+        f"the bridge at {route.bridge.path}"
+        if route.bridge
+        else f"its own, slower profiler, because {route.bridge_problem}"
+    )
+    if problem := _why_no_operator(torch):
+        return f"{release}; operators are not recorded ({problem}) when tried through {way}"
+    return f"{release}, through {way}"
+
+
+def _why_no_operator(torch: Any) -> str | None:
     try:
-        return f"{torch.__version__}, through the bridge at {Bridge.get(torch, retry=True).path}"
-    except BridgeError as error:
-        return f"{torch.__version__}, through its own, slower profiler; there is no bridge: {error}"
+        with warnings.catch_warnings(action="ignore"):
+            with profile(activities=[ProfilerActivity.CPU], children=False) as trial:
+                torch.ones(1)
+        if any(row.key == "aten::ones" for row in trial.key_averages()):
+            return None
+    except Exception as error:
+        return describe(error)
+    return (
+        "; ".join(note.message for note in trial.trace.notes if note.code != "empty") or "none came"
+    )

@@ -7,17 +7,23 @@ from dataclasses import asdict
 from typing import IO, Any
 
 from tickline._formats.chrome_header import FORMAT_VERSION
-from tickline._formats.dialects import DEPTH_CATEGORY, DEVICE_ARROWS, QUEUE_ARROWS
-from tickline._formats.event_details import arrows_of, event_arguments, plotted_marks
+from tickline._formats.dialects import AUTOGRAD_ARROWS, DEPTH_CATEGORY, DEVICE_ARROWS, QUEUE_ARROWS
+from tickline._formats.event_details import (
+    arrows_of,
+    autograd_arrows,
+    event_arguments,
+    plotted_marks,
+)
 from tickline._formats.lanes import Lanes
 from tickline._formats.reader_notes import RECOUNTED
 from tickline._formats.series import Series
 from tickline._formats.strict_json import dumps
 from tickline._formats.template import Template
 from tickline._kernels import LATEST_TIME, Field
-from tickline._model.columns import Events, Int32s, Texts
+from tickline._model.columns import Events, Int32s, Int64s, Texts
 from tickline._model.kinds import Extra, Kind
-from tickline._model.launches import Links, device_links, host_links
+from tickline._model.launches import device_links, host_links
+from tickline._model.operator_ids import with_operator_ids
 from tickline._model.trace import Timeline
 
 # Keys of the top-level object that metadata may not take over.
@@ -27,7 +33,7 @@ _EXACT_NS = 2**52
 
 
 def write_chrome_trace(timeline: Timeline, depths: Sequence[Series], file: IO[bytes]) -> None:
-    writer = _Writer(timeline)
+    writer = _Writer(with_operator_ids(timeline))
     file.write(writer.head().encode())
     for template in writer.templates(depths):
         for chunk in template.chunks():
@@ -92,8 +98,11 @@ class _Writer:
             yield self._with_args(self._located(phase, part, part.track), part)
         yield self._foreign(marks.where(foreign))
 
-        yield from self._arrows(device_links(timeline), self._lanes.of_spans, DEVICE_ARROWS)
-        yield from self._arrows(host_links(timeline), marks.track, QUEUE_ARROWS)
+        spans, lanes = timeline.spans, self._lanes.of_spans
+        launches, enqueues = device_links(timeline), host_links(timeline)
+        yield from self._arrows(DEVICE_ARROWS, spans, lanes, *arrows_of(timeline, launches))
+        yield from self._arrows(QUEUE_ARROWS, marks, marks.track, *arrows_of(timeline, enqueues))
+        yield from self._arrows(AUTOGRAD_ARROWS, spans, lanes, *autograd_arrows(timeline))
         for series in depths:
             opening = (
                 f',\n{{"ph":"C","cat":"{DEPTH_CATEGORY}","name":{dumps(series.name)},'
@@ -138,10 +147,12 @@ class _Writer:
                 template.integer(f',"{key}":', column)
         return template.close_object().literal("}")
 
-    def _arrows(self, links: Links, launch_lanes: Int32s, category: str) -> Iterator[Template]:
-        launches, tasks = arrows_of(self._timeline, links)
+    def _arrows(
+        self, category: str, sources: Events, lanes: Int32s, launches: Int64s, tasks: Int64s
+    ) -> Iterator[Template]:
+        """From rows of `sources`, which lie on `lanes`, to rows of the spans."""
         ends = (
-            ('"s"', launch_lanes[launches], links.launchers.start[launches]),
+            ('"s"', lanes[launches], sources.start[launches]),
             ('"f","bp":"e"', self._lanes.of_spans[tasks], self._timeline.spans.start[tasks]),
         )
         for phase, lane, time in ends:

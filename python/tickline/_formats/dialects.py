@@ -8,6 +8,7 @@ from tickline._model.kinds import CATEGORIES, Kind
 DEPTH_CATEGORY = "queue_depth"
 DEVICE_ARROWS = "ac2g"
 QUEUE_ARROWS = "queue"
+AUTOGRAD_ARROWS = "fwdbwd"
 
 _MTIA = "mtia_ccp_events"
 

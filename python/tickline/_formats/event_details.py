@@ -4,11 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tickline._formats.dialects import AUTOGRAD_ARROWS
 from tickline._formats.strict_json import dumps
 from tickline._kernels import Field
-from tickline._model.columns import Events, Int64s, Mask, Sparse, Texts
+from tickline._model.autograd import autograd_links
+from tickline._model.columns import NO_ROWS, Events, Int64s, Mask, Sparse, Texts
 from tickline._model.kinds import COPY_KINDS, DEVICE_KINDS, Extra, Kind
 from tickline._model.launches import Links
+from tickline._model.operator_inputs import RECORD_ID
 from tickline._model.trace import Timeline
 
 
@@ -30,6 +33,7 @@ def event_arguments(timeline: Timeline, events: Events) -> list[Detail]:
         Detail(Field.MEMBERS, "", *_streams(timeline, events)),
         Detail(Field.MEMBERS, "", *_queues(timeline, events)),
         Detail(Field.INTEGER, "External id", extra(Extra.EXTERNAL_ID)),
+        Detail(Field.INTEGER, RECORD_ID, extra(Extra.RECORD_ID)),
         Detail(Field.INTEGER, "Sequence number", extra(Extra.SEQUENCE)),
         Detail(Field.INTEGER, "correlation", extra(Extra.CORRELATION)),
         Detail(Field.INTEGER, "bytes", sizes.where(~allocated)),
@@ -56,6 +60,14 @@ def arrows_of(timeline: Timeline, links: Links) -> tuple[Int64s, Int64s]:
     # Perfetto counts an arrow that points back in time as lost.
     forward = links.launchers.start[launches] < timeline.spans.start[tasks]
     return launches[forward], tasks[forward]
+
+
+def autograd_arrows(timeline: Timeline) -> tuple[Int64s, Int64s]:
+    """The rows of forward operators and of their nodes, unless the trace came with such arrows."""
+    kept = np.array(
+        [x.kind == Kind.FOREIGN and x.category == AUTOGRAD_ARROWS for x in timeline.labels], bool
+    )
+    return (NO_ROWS, NO_ROWS) if kept[timeline.marks.label].any() else autograd_links(timeline)
 
 
 def _streams(timeline: Timeline, events: Events) -> tuple[Sparse, Texts]:

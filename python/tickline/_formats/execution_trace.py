@@ -13,12 +13,14 @@ from tickline import _kernels
 from tickline._formats.strict_json import dumps
 from tickline._model.kinds import USER_SCOPE, Extra, Kind
 from tickline._model.notes import merge_notes
+from tickline._model.operator_inputs import RECORD_ID
 from tickline._model.trace import Timeline
 
 SCHEMA = "1.1.1-chakra.0.0.4"
 
 _ROOT_ID = 1
 _NODE_KINDS = (Kind.SPAN, Kind.SCOPE, Kind.OPERATOR, Kind.TASK, Kind.HOST_COPY)
+_KERNEL_KEYS = ("kernel_backend", "kernel_file")  # keyword inputs of a compiled kernel
 _NOTHING: dict[str, list[Any]] = {"values": [], "shapes": [], "types": [], "strides": []}
 
 
@@ -75,19 +77,19 @@ class _Graph:
             yield {**node, "exclusive_dur": round(self_ns[row] / 1000)}
 
     def _facts(self, arguments: dict[str, Any], name: str, kind: Kind, tid: int) -> dict[str, Any]:
-        given_id = arguments.get("Record function id")
-        if kind != Kind.SPAN and isinstance(given_id, int) and given_id in self._details:
-            facts = dict(self._details[given_id])
+        record_id = arguments.pop(RECORD_ID, 0)
+        if record_id in self._details:
+            facts = dict(self._details[record_id])
             self._tids[facts.pop("tid")] = tid
-            return facts
-        if kind == Kind.OPERATOR or (given_id is not None and kind == Kind.SCOPE):
-            return {"scope": USER_SCOPE * (kind == Kind.SCOPE)}
+            return facts | {key: arguments[key] for key in _KERNEL_KEYS if key in arguments}
+        if kind == Kind.OPERATOR or "Input Dims" in arguments:
+            return {"rf_id": record_id, "scope": USER_SCOPE * (kind != Kind.OPERATOR)}
         values = list(arguments.values())
         shapes = list(map(_shape, values))
         inputs = {"values": list(map(_value, values)), "shapes": shapes}
         inputs |= {"types": list(map(_type, values)), "strides": shapes}
         schema = f"{name}({', '.join(arguments)})" if arguments else ""
-        return {"scope": USER_SCOPE, "inputs": inputs, "op_schema": schema}
+        return {"rf_id": record_id, "scope": USER_SCOPE, "inputs": inputs, "op_schema": schema}
 
     def _autograd(self, node: int, tid: int, torch_tid: int, sequence: int) -> dict[str, int]:
         if not torch_tid:
@@ -107,7 +109,7 @@ def _node(id: int, name: str, parent: int, tid: int, **facts: Any) -> dict[str, 
         ("tid", "uint64", tid),
         ("fw_tid", "uint64", facts.get("fw_tid", 0)),
         ("op_schema", "string", facts.get("op_schema", "")),
-        *((key, "string", "") for key in ("kernel_backend", "kernel_file", "tensor_range")),
+        *((key, "string", facts.get(key, "")) for key in (*_KERNEL_KEYS, "tensor_range")),
     ]
     return {
         "id": id,

@@ -13,7 +13,13 @@ from typing import IO
 import numpy as np
 
 from tickline import _kernels
-from tickline._formats.event_details import Detail, arrows_of, event_arguments, plotted_marks
+from tickline._formats.event_details import (
+    Detail,
+    arrows_of,
+    autograd_arrows,
+    event_arguments,
+    plotted_marks,
+)
 from tickline._formats.lanes import Lanes
 from tickline._formats.perfetto_tracks import DECLARING_SEQUENCE, TrackDeclarations, note_packets
 from tickline._formats.series import Series
@@ -22,6 +28,7 @@ from tickline._model.columns import Events, Int32s, Int64s, Sparse, Texts
 from tickline._model.kinds import Extra, Kind
 from tickline._model.launches import device_links, host_links
 from tickline._model.notes import Note
+from tickline._model.operator_ids import with_operator_ids
 from tickline._model.trace import Timeline
 
 
@@ -37,6 +44,7 @@ def without_foreign(timeline: Timeline) -> Timeline:
 
 
 def write_perfetto_trace(timeline: Timeline, depths: Sequence[Series], file: IO[bytes]) -> None:
+    timeline = with_operator_ids(timeline)
     lanes = Lanes(timeline)
     tracks = TrackDeclarations(lanes)
     plotted = plotted_marks(timeline.marks)
@@ -48,8 +56,12 @@ def write_perfetto_trace(timeline: Timeline, depths: Sequence[Series], file: IO[
     launches, kernels = arrows_of(timeline, device_links(timeline))
     enqueues, tasks = arrows_of(timeline, host_links(timeline))
     # An arrow's id is its task's row, plus 1. One id shared by several would chain, not fan out.
-    ends = np.append(kernels, tasks)
-    arrows = [_arrows(Field.ARROW_START, launches, kernels), _arrows(Field.ARROW_END, ends, ends)]
+    forward, backward = autograd_arrows(timeline)
+    starts, ends = np.append(launches, forward), np.concatenate([kernels, backward, tasks])
+    arrows = [
+        _arrows(Field.ARROW_START, starts, ends[: len(starts)]),
+        _arrows(Field.ARROW_END, ends, ends),
+    ]
     encoder.slices(timeline.spans, lanes.of_spans, arrows)
     encoder.slices(timeline.overlays, lanes.of_overlays, [])
     instants = timeline.marks.where(~plotted)

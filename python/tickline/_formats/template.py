@@ -45,7 +45,7 @@ class Template:
         return self._add(Format.LOOKUP, prefix, ids, texts)
 
     def open_object(self, prefix: str) -> Self:
-        """Start a JSON object whose members each begin with a comma. An empty one is left out."""
+        """Start a JSON object whose members each begin with a comma."""
         self._native.add(Format.OPEN_OBJECT, prefix)
         return self
 

@@ -34,6 +34,9 @@ class ProfilerAction(_TorchEnum):
     WARMUP = 1
     RECORD = 2
     RECORD_AND_SAVE = 3
+    # torch's profiler enters these by itself. tickline never does, and no schedule may return them.
+    DEVICE_STOPPED = 4
+    PENDING_FINALIZE = 5
 
     def __hash__(self) -> int:
         # torch's is a Python enum, which hashes its name; the others are pybind11's.
@@ -66,7 +69,7 @@ class DeviceType(_TorchEnum):
 
 def make_equality_mutual(torch: Any) -> None:
     """pybind11's enums answer False to any other type, where Python's would let it answer."""
-    for theirs in (torch.profiler.ProfilerActivity, torch.profiler.DeviceType):
+    for theirs in (torch.autograd.ProfilerActivity, torch.autograd.DeviceType):
         for operator in ("__eq__", "__ne__"):
             setattr(theirs, operator, _deferring_to_ours(getattr(theirs, operator)))
 

@@ -80,3 +80,4 @@ class Extra(IntEnum):
     DEVICE = 9  # of an ALLOCATION on an accelerator
     SEQUENCE = 10  # autograd's sequence number
     EXTERNAL_ID = 11  # Kineto's link from a launch or a device span to its operator
+    RECORD_ID = 12  # a Record function id that an export adds; C++ never sees this column

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import sys
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from tickline._capture.cuda_library import find_cupti, has_driver
 from tickline._capture.facts import warn
+from tickline._capture.imports import imported
 from tickline._model.enums import ProfilerActivity
 from tickline._model.errors import ArgumentError
+from tickline.profiler._torch_options import warn_of_activity_config
 
 
 def supported_activities() -> set[ProfilerActivity]:
@@ -26,10 +27,16 @@ def kineto_available() -> bool:
 
 def _torch_activities() -> set[ProfilerActivity]:
     """The devices that only torch's own profiler can record. ROCm's go by the name of CUDA."""
-    if (torch := sys.modules.get("torch")) is None:
-        return set()
-    activities = set(map(activity_of, torch.profiler.supported_activities()))
-    return activities if torch.version.hip else activities - {ProfilerActivity.CUDA}
+    try:
+        torch = imported("torch")
+        ask = torch.profiler.supported_activities
+        if ask is supported_activities:  # as patch_torch() leaves it
+            ask = torch.autograd._supported_activities
+        theirs = list(ask())
+        activities = {ours for ours in ProfilerActivity if any(ours == each for each in theirs)}
+        return activities if torch.version.hip else activities - {ProfilerActivity.CUDA}
+    except Exception:
+        return set()  # torch is not loaded, or is not one that we know
 
 
 def activity_of(given: object) -> ProfilerActivity:
@@ -43,8 +50,8 @@ def activity_of(given: object) -> ProfilerActivity:
 def chosen_activities(given: Iterable[Any] | None, use_cuda: bool | None) -> set[ProfilerActivity]:
     chosen = supported_activities() if given is None else set()
     for item in given or ():
-        if isinstance(item, Mapping):
-            warn("tickline cannot filter an activity by type, and records all of it")
+        for config in item.values() if isinstance(item, Mapping) else ():
+            warn_of_activity_config(config)
         chosen.update(map(activity_of, item if isinstance(item, Mapping) else [item]))
     if use_cuda is not None:
         message = "use_cuda is deprecated; use activities"

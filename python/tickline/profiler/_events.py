@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
@@ -10,17 +11,35 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tickline._analysis.costs import SpanCosts
-from tickline._analysis.operator_inputs import concrete_inputs, input_shapes
 from tickline._analysis.rows import Row
 from tickline._analysis.stacks import Stacks, sequence_numbers
 from tickline._analysis.summary import Summary, allocation_row, identity_of
 from tickline._analysis.torch_table import TableContext
 from tickline._export_whole import export_chrome_trace
-from tickline._model.kinds import CPU_DEVICE, Extra, Kind
+from tickline._model.autograd import autograd_links
+from tickline._model.kinds import CPU_DEVICE, DEVICE_KINDS, LAUNCH_KINDS, Extra, Kind
 from tickline._model.launches import device_links
+from tickline._model.operator_ids import with_operator_ids
+from tickline._model.operator_inputs import (
+    COLLECTIVE_KEYS,
+    concrete_inputs,
+    input_shapes,
+    keyword_inputs,
+)
 from tickline._model.paths import StrPath
 from tickline._model.trace import Trace, timeline_of
-from tickline.profiler._torch_exports import export_stacks
+from tickline._model.tracks import Track
+from tickline.profiler._torch_exports import STACK_METRICS, export_stacks
+
+_AUTOGRAD_FLOW, _LAUNCH_FLOW = 1, 2
+# The keys whose attribute is not simply their own name, in lower case with underscores.
+_ATTRIBUTES = {
+    "memory bandwidth (GB/s)": "bandwidth_gb_s",
+    "est. achieved occupancy %": "est_occupancy_pct",
+    "Process Group Description": "process_group_desc",
+    "Process Group Ranks": "group_ranks",
+    "Is asynchronized op": "is_async",
+}
 
 
 class Interval(NamedTuple):
@@ -39,6 +58,19 @@ class Kernel(NamedTuple):
     duration: float
 
 
+class EventMetadata:
+    """An event's `metadata` as attributes, such as `in_msg_nelems`. One that it lacks is None."""
+
+    def __init__(self, details: dict[str, Any]) -> None:
+        vars(self).update(
+            {_ATTRIBUTES.get(key, key.lower().replace(" ", "_")): x for key, x in details.items()}
+        )
+
+    def __getattr__(self, name: str) -> None:
+        if name.startswith("_"):
+            raise AttributeError(name)
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Event(Row):
     """One span, with the attributes of torch's FunctionEvent."""
@@ -51,8 +83,21 @@ class Event(Row):
     device_index: int | str = CPU_DEVICE
     device_resource_id: int | str | None = None
     sequence_nr: int = -1
-    is_python_function: bool = False
+    activity_type: str = ""
+    external_id: int = 0
+    linked_correlation_id: int = 0  # of a launch or a device task: its operator's external_id
+    # The arrow that starts or ends here: type 1 is autograd's, and 2 a launch's.
+    flow_id: int = 0
+    flow_type: int = 0
+    flow_start: bool = False
+    python_id: int = -1
+    python_parent_id: int = -1
     _arguments: dict[str, Any] = field(default_factory=dict)
+    _details: dict[str, Any] | None = None
+
+    python_module_id = -1
+    # torch fills these in only as it prints a table.
+    self_cpu_percent = total_cpu_percent = total_device_percent = -1
 
     @property
     def name(self) -> str:
@@ -65,6 +110,31 @@ class Event(Row):
     @property
     def input_dtypes(self) -> list[str]:
         return list(self._arguments.get("Input type", ()))
+
+    @property
+    def structured_input_shapes(self) -> list[Any]:
+        return list(self._arguments.get("Input Dims", ()))
+
+    @property
+    def structured_input_strides(self) -> list[Any]:
+        return list(self._arguments.get("Input Strides", ()))
+
+    @property
+    def kwinputs(self) -> dict[str, Any]:
+        return {} if self.is_user_annotation else keyword_inputs(self._arguments)
+
+    @property
+    def metadata(self) -> dict[str, Any] | None:
+        """What is known of a device task or a collective, under the keys of an export."""
+        return self._details
+
+    @property
+    def metadata_json(self) -> str:
+        return json.dumps(self._details)[1:-1] if self._details else ""
+
+    @property
+    def event_metadata(self) -> EventMetadata | None:
+        return EventMetadata(self._details) if self._details else None
 
     @property
     def fwd_thread(self) -> int:
@@ -90,9 +160,12 @@ class EventList(Summary):
     def export_stacks(self, path: StrPath, metric: str = "self_cpu_time_total") -> None:
         export_stacks(self._trace, path, metric)
 
+    def supported_export_stacks_metrics(self) -> list[str]:
+        return list(STACK_METRICS)
+
 
 def list_events(trace: Trace) -> EventList:
-    timeline = timeline_of(trace)
+    timeline = with_operator_ids(timeline_of(trace))
     spans = timeline.spans
     costs = SpanCosts(timeline, raw=False)
     stacks = Stacks(costs)
@@ -102,6 +175,8 @@ def list_events(trace: Trace) -> EventList:
     arguments = {index: timeline.arguments(index) for index in set(args_ids)}
     detached = set(spans.extra(Extra.ASYNC).rows.tolist())
     columns = {name: column[rows].tolist() for name, column in costs.columns.items()}
+    external_ids = spans.extra(Extra.EXTERNAL_ID).dense(len(spans)).tolist()
+    sizes = spans.extra(Extra.BYTES).dense(len(spans), -1).tolist()
     table = spans.start, spans.duration, spans.label, spans.track, stacks.of_span
     described = zip(
         rows.tolist(),
@@ -131,12 +206,34 @@ def list_events(trace: Trace) -> EventList:
             device_index=place.process.pid if place.device == CPU_DEVICE else place.device,
             device_resource_id=place.tid,
             sequence_nr=sequence,
-            is_python_function=kind == Kind.CALL,
+            activity_type=timeline.labels[label].category,
+            external_id=external_ids[row],
+            python_id=at + 1 if kind == Kind.CALL else -1,
             _arguments=own,
         )
+        if kind in DEVICE_KINDS:
+            events[row]._details = arguments[args_id] | _task_details(place, sizes[row], duration)
+        elif "Collective name" in own:
+            events[row]._details = {key: own[key] for key in own if key in COLLECTIVE_KEYS}
+        if kind in DEVICE_KINDS or kind in LAUNCH_KINDS:
+            events[row].linked_correlation_id = external_ids[row]
     _link(events, costs)
     merged = sorted([*events.values(), *_allocations(costs)], key=attrgetter("time_range.start"))
     return EventList(merged, TableContext.of(costs), trace)
+
+
+def _task_details(place: Track, size: int, duration: int) -> dict[str, Any]:
+    details: dict[str, Any] = {"device": place.device, "stream": place.stream}
+    if size >= 0:
+        details |= {"bytes": size, "memory bandwidth (GB/s)": size / max(duration, 1)}
+    return details
+
+
+def _join(source: Event | None, target: Event | None, flow_type: int) -> None:
+    if source and target:
+        source.flow_id = target.flow_id = source.id
+        source.flow_type = target.flow_type = flow_type
+        source.flow_start = True
 
 
 def _link(events: dict[int, Event], costs: SpanCosts) -> None:
@@ -146,11 +243,21 @@ def _link(events: dict[int, Event], costs: SpanCosts) -> None:
         if parent := events.get(parents[row]):
             event.cpu_parent = parent
             parent.cpu_children.append(event)
+        if event.is_python_function:
+            while parent and not parent.is_python_function:
+                parent = parent.cpu_parent
+            event.python_parent_id = parent.python_id if parent else -1
+
+    for forward, backward in zip(
+        *(x.tolist() for x in autograd_links(costs.timeline)), strict=True
+    ):
+        _join(events.get(kept.get(forward, forward)), events.get(backward), _AUTOGRAD_FLOW)
 
     links = device_links(costs.timeline)
     for task, launch in zip(links.tasks.tolist(), links.launches.tolist(), strict=True):
         # As in torch, a kernel is listed by the event that has it in its self device time.
         owner = events.get(launch)
+        _join(owner, events.get(task), _LAUNCH_FLOW)
         while owner and not owner.self_device_ns:
             owner = owner.cpu_parent
         if owner and (kernel := events.get(task)):

@@ -44,6 +44,32 @@ class ExecutionTraceObserver:
             warn("tickline does not save the source of compiled kernels beside an execution trace")
         return self
 
+    def get_resources_dir(self, can_create: bool = False) -> None:
+        """There is none, since tickline saves no compiled kernels."""
+
+    @staticmethod
+    def get_resources_dir_for_et_path(trace_path: StrPath, create_dir: bool = False) -> str | None:
+        """Where torch keeps the compiled kernels of this trace, if that folder exists."""
+        folder = f"{os.path.splitext(trace_path)[0]}_resources"
+        if create_dir:
+            try:
+                os.makedirs(folder, exist_ok=True)
+            except OSError as error:
+                warn(f"cannot make {folder!r}: {error.strerror}")
+        return folder if os.path.isdir(folder) else None
+
+    @staticmethod
+    def build_execution_trace_obs_from_env() -> ExecutionTraceObserver | None:
+        """An observer that writes a temporary file, if ENABLE_PYTORCH_EXECUTION_TRACE is 1."""
+        if os.environ.get("ENABLE_PYTORCH_EXECUTION_TRACE") != "1":
+            return None
+        import tempfile
+
+        with tempfile.NamedTemporaryFile(suffix=".et.json", delete=False) as file:
+            observer = ExecutionTraceObserver().register_callback(file.name)
+        wants_extras = os.environ.get("ENABLE_PYTORCH_EXECUTION_TRACE_EXTRAS") == "1"
+        return observer.set_extra_resource_collection(wants_extras)
+
     def register_callback(self, output_file_path: StrPath) -> Self:
         """Name the file. A `.gz` suffix compresses it."""
         from tickline._capture.observation import Observation

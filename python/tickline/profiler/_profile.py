@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 from tickline import _recorder
@@ -21,7 +21,12 @@ from tickline.profiler._activities import (
     devices_left_to_torch,
 )
 from tickline.profiler._cycles import Cycles
-from tickline.profiler._torch_options import wants_overload_names, warn_without_torch
+from tickline.profiler._execution_trace import ExecutionTraceObserver
+from tickline.profiler._torch_options import (
+    wants_overload_names,
+    warn_of_export_options,
+    warn_without_torch,
+)
 
 if TYPE_CHECKING:
     from tickline._analysis.summary import Summary
@@ -86,6 +91,8 @@ class profile(Cycles):
         warn_without_torch(**needing_torch)
         if post_processing_timeout_s is not None:
             warn("post_processing_timeout_s has no effect: tickline never cuts its work short")
+        if execution_trace_observer is None:
+            execution_trace_observer = ExecutionTraceObserver.build_execution_trace_obs_from_env()
         torch_devices = devices_left_to_torch(self.activities)
         wants_cuda = use_cuda if activities is None else ProfilerActivity.CUDA in self.activities
         settings = Settings(
@@ -115,8 +122,18 @@ class profile(Cycles):
         group_by_input_shape: bool = False,
         group_by_stack_n: int = 0,
         group_by_overload_name: bool = False,
+        include_python_functions: bool = True,
     ) -> Summary:
-        """Count and time per name; `.table()` prints it."""
+        """Count and time per name; `.table()` prints it.
+
+        Traced Python calls have rows by default, as they had in torch before 2.14.
+        """
+        rows = self._averages(group_by_input_shape, group_by_stack_n, group_by_overload_name)
+        return rows if include_python_functions else rows._without_python_functions()
+
+    def _averages(
+        self, group_by_input_shape: bool, group_by_stack_n: int, group_by_overload_name: bool
+    ) -> Summary:
         from tickline._analysis.summary import summarize
 
         if not (group_by_input_shape or group_by_stack_n or group_by_overload_name):
@@ -142,14 +159,31 @@ class profile(Cycles):
             self._events = trace, list_events(trace)
         return self._events[1]
 
-    def export_chrome_trace(self, path: StrPath, use_python_export: bool = False) -> None:
+    def export_chrome_trace(
+        self,
+        path: StrPath,
+        use_python_export: bool = False,
+        cuda_graph_annotations: Mapping[int, Any] | None = None,
+        graph_lanes: str = "none",
+        default_stream: int = 7,
+    ) -> None:
         """Write the last cycle as Chrome trace JSON, gzipped if `path` ends in `.gz`.
 
-        `use_python_export` picks between torch's two writers; tickline has one.
+        `use_python_export` picks between torch's two writers; tickline has one. The options for
+        CUDA graphs warn.
         """
         from tickline._export_whole import export_chrome_trace
 
+        warn_of_export_options(path, cuda_graph_annotations, graph_lanes)
         export_chrome_trace(self._latest_trace(), path)
+
+    def wait_for_exports(self) -> None:
+        """Returns at once, since an export is whole by the time that its call returns."""
+
+    def take_pending_cuspy_export(self) -> None:
+        """torch hands over an export that is still being written. tickline never has one."""
+
+    take_pending_cupti_export = take_pending_cuspy_export
 
     def export_stacks(self, path: StrPath, metric: str = "self_cpu_time_total") -> None:
         """Write folded stacks, in microseconds, for a flame graph."""

@@ -12,6 +12,8 @@ from tickline._model.enums import ProfilerAction
 from tickline._model.errors import ArgumentError, ScheduleError, WriteError
 from tickline._model.paths import StrPath
 
+_SCHEDULED_ACTIONS = tuple(ProfilerAction)[: ProfilerAction.DEVICE_STOPPED.value]
+
 
 def schedule(
     *,
@@ -53,12 +55,9 @@ def schedule(
 
 def action_of(given: object) -> ProfilerAction:
     """Ours, for what a schedule returned, which may be torch's."""
-    if isinstance(given, ProfilerAction):
-        return given
-    for action in ProfilerAction:
-        if action == given:
-            return action
-    names = ", ".join(action.name for action in ProfilerAction)
+    if given in _SCHEDULED_ACTIONS:
+        return _SCHEDULED_ACTIONS[_SCHEDULED_ACTIONS.index(given)]
+    names = ", ".join(action.name for action in _SCHEDULED_ACTIONS)
     raise ArgumentError(f"a schedule must return a ProfilerAction ({names}), not {given!r}")
 
 

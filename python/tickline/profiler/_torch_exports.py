@@ -18,7 +18,7 @@ from tickline._model.paths import StrPath
 from tickline._model.trace import Trace, timeline_of
 from tickline._text.cells import printable
 
-_STACK_METRICS = {
+STACK_METRICS = {
     "self_cpu_time_total": "self_ns",
     **{
         f"self_{name}_time_total": "self_device_ns"
@@ -31,11 +31,11 @@ _CATEGORIES_BEFORE_UNKNOWN = 8  # in each of torch's rows, with a leading 0
 
 def export_stacks(trace: Trace, path: StrPath, metric: str) -> None:
     """A line for each distinct path through the tree of spans, outermost first."""
-    if metric not in _STACK_METRICS:
-        raise ArgumentError(f"metric must be one of {', '.join(_STACK_METRICS)}, not {metric!r}")
+    if metric not in STACK_METRICS:
+        raise ArgumentError(f"metric must be one of {', '.join(STACK_METRICS)}, not {metric!r}")
     costs = SpanCosts(timeline_of(trace), raw=False)
     paths = Paths(costs, members=costs.counted & ~costs.tree.outside)
-    values = costs.columns.get(_STACK_METRICS[metric], np.zeros(len(trace), np.int64))
+    values = costs.columns.get(STACK_METRICS[metric], np.zeros(len(trace), np.int64))
     sums = _kernels.sum_by(np.where(costs.tree.outside, -1, paths.ending_at), values, len(paths))
     lines: Counter[str] = Counter()
     for node in np.flatnonzero(sums).tolist():

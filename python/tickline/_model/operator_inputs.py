@@ -13,11 +13,32 @@ from tickline._model.columns import Int64s
 from tickline._model.kinds import BACKWARD_SCOPE, USER_SCOPE, Extra, Kind
 from tickline._model.trace import Timeline
 
+RECORD_ID = "Record function id"
+COLLECTIVE_KEYS = frozenset(
+    {
+        *("Collective name", "dtype", "In msg nelems", "Out msg nelems"),
+        *("In split size", "Out split size", "Group size", "Global rank start"),
+        *("Global rank stride", "Process Group Name", "Process Group Description"),
+        *("Process Group Ranks", "Rank", "Src Rank", "Dst Rank", "Seq", "Comms Id"),
+        *("Input Tensors start", "Output Tensors start", "Is asynchronized op"),
+    }
+)
+# An operator's other arguments are its keyword inputs.
+_OPERATOR_KEYS = frozenset(
+    {
+        *("Input Dims", "Input Strides", "Input type", "Concrete Inputs", "Overload Name"),
+        *("Fwd thread id", "Fwd tid", "flops", "Ev Idx", RECORD_ID),
+    }
+)
+
 _decode_at = json.JSONDecoder().raw_decode
 
 
 def classify(
-    timeline: Timeline, key: str, convert: Callable[[Any], Hashable]
+    timeline: Timeline,
+    key: str,
+    convert: Callable[[Any], Hashable],
+    kinds: tuple[Kind, ...] = (Kind.OPERATOR, Kind.SCOPE),
 ) -> tuple[Int64s, list[Any]]:
     """Number the distinct values of one argument of operators; 0 is `convert(None)`.
 
@@ -25,7 +46,7 @@ def classify(
     """
     spans = timeline.spans
     args = spans.extra(Extra.ARGS)
-    args = args.where(timeline.labels_of(Kind.OPERATOR, Kind.SCOPE)[spans.label[args.rows]])
+    args = args.where(timeline.labels_of(*kinds)[spans.label[args.rows]])
     distinct, position = np.unique(args.values, return_inverse=True)
     marker = f'"{key}":'
     numbers = {convert(None): 0}
@@ -59,6 +80,11 @@ def concrete_inputs(arguments: Mapping[str, Any]) -> list[Any]:
             return None
 
     return list(map(parse, arguments.get("Concrete Inputs", ())))
+
+
+def keyword_inputs(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    others = COLLECTIVE_KEYS if "Collective name" in arguments else ()
+    return {k: v for k, v in arguments.items() if k not in _OPERATOR_KEYS and k not in others}
 
 
 def scope_of(name: str, kind: Kind, arguments: Mapping[str, Any]) -> int:
