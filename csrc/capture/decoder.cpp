@@ -1,6 +1,7 @@
 #include "capture/decoder.h"
 
 #include <algorithm>
+#include <charconv>
 #include <utility>
 
 #include "core/json_text.h"
@@ -17,6 +18,19 @@ bool is_known(Kind kind) {
 
 bool is_short_begin(Word head) {
   return tag_of(head) == Tag::kBegin || tag_of(head) == Tag::kBeginOperator;
+}
+
+// A wait's arguments name the call that recorded its event by that call's correlation id.
+std::string with_awaited_call_shifted(std::string_view arguments, int64_t shift) {
+  constexpr std::string_view kKey = "\"wait_on_cuda_event_record_corr_id\":";
+  std::string text(arguments);
+  size_t at = text.find(kKey);
+  if (at != text.npos) at = text.find_first_not_of(' ', at + kKey.size());
+  if (at == text.npos) return text;
+  uint32_t id = 0;
+  auto [end, error] = std::from_chars(&text[at], text.data() + text.size(), id);
+  if (error == std::errc()) text.replace(at, end - &text[at], std::to_string(shift + id));
+  return text;
 }
 
 size_t values_needed(Op op) {
@@ -314,9 +328,14 @@ void Decoder::decode_finished(const LongRecord& record, int32_t label) {
   int64_t start = nanoseconds(values[0]), end = std::max(start, nanoseconds(values[1]));
   EventColumns& table = kind_of(label) == Kind::kOverlay ? slice_.overlays : slice_.spans;
   size_t row = table.add(start, end - start, label, track);
-  set_args(table, row, record.text);
   // Each process numbers its launches from the same start.
-  auto correlation = static_cast<int64_t>(capture_ << 32) + (values[2] & UINT32_MAX);
+  auto first_correlation = static_cast<int64_t>(capture_ << 32);
+  int64_t correlation = first_correlation + (values[2] & UINT32_MAX);
+  if (first_correlation && &table == &slice_.overlays) {
+    set_args(table, row, with_awaited_call_shifted(record.text, first_correlation));
+  } else {
+    set_args(table, row, record.text);
+  }
   if (values[2] >= 0) table.set(Extra::kCorrelation, row, correlation);
   int64_t last = values[on_device ? 5 : 4];
   if (last >= 0) table.set(on_device ? Extra::kBytes : Extra::kSequence, row, last);

@@ -50,7 +50,8 @@ bool ThreadLog::put(Op op, NameId name, std::initializer_list<int64_t> values,
   LongRecord record{op, name, values, text};
   size_t words = record.words();
   Ticks now = clock::now();
-  if (now - base_ >= window_ || queue_.room() < words) return put_slow({op, name, values, text}, now);
+  if (now - base_ >= window_ || queue_.room() < words)
+    return put_slow({op, name, values, text}, now);
   record.write(queue_.claim_unsafe(words), now);
   return true;
 }
@@ -106,7 +107,7 @@ bool ThreadLog::prepare(Role role, NameId name, size_t words, Ticks& now) noexce
     publish(queue_.claim_unsafe(1), value_record(Tag::kThreadTime, thread_time));
   }
   bool careful = recording_->options().thread_time || recording_->paused() || out_of_room_ ||
- record_ids::wanted();
+                 record_ids::wanted();
   if (!careful && pending_.empty()) window_ = base_lifetime_;
   return true;
 }

@@ -31,6 +31,7 @@ enum Activity : uint32_t {
   kRuntimeCall = 5,
   kKernel = 10,  // the concurrent kind; the other one serialises the program's kernels
   kPeerCopy = 22,
+  kEventRecord = 36,
   kSync = 38,
 };
 
@@ -42,12 +43,7 @@ inline constexpr const char* kMemoryKinds[] = {"Unknown",       "Pageable",     
                                                "Device Static", "Managed Static"};
 inline constexpr const char* kSyncKinds[] = {"Unknown Sync", "Event Sync", "Stream Wait Event",
                                              "Stream Sync", "Context Sync"};
-
-// Calls that only ask, or set a thread's device. Frameworks make several for each launch.
-// cudaGetLastError, cudaPeekAtLastError, cudaSetDevice, cudaGetDevice:
-inline constexpr uint32_t kQuietRuntimeCalls[] = {10, 11, 16, 17};
-// cuDeviceGet, cuDeviceGetCount, cuCtxGetDevice, cuCtxGetCurrent, cuDevicePrimaryCtxGetState:
-inline constexpr uint32_t kQuietDriverCalls[] = {3, 4, 16, 304, 392};
+inline constexpr uint32_t kEventSync = 1, kStreamWaitEvent = 2;
 
 // Each release appends to its records. These are the beginnings that all of 12 and 13 share.
 struct Call {
@@ -105,13 +101,16 @@ struct Memset {
 struct Sync {
   uint32_t kind, type;
   uint64_t start, end;
-  uint32_t correlation, context, stream;
+  uint32_t correlation, context, stream, event;
+};
+
+struct EventRecord {
+  uint32_t kind, correlation, context, stream, event;
 };
 
 using BufferRequest = void (*)(uint8_t** buffer, size_t* bytes, size_t* max_records);
 using BufferReturn = void (*)(Handle context, uint32_t stream, uint8_t* buffer, size_t bytes,
                               size_t valid_bytes);
-using Clock = uint64_t (*)();
 using Subscriber = void (*)(void* data, uint32_t domain, uint32_t id, const void* details);
 
 // X(name, parameters...); each returns a Result. They are lists so that no loader or check can
@@ -124,7 +123,6 @@ using Subscriber = void (*)(void* data, uint32_t domain, uint32_t id, const void
   X(cuptiUnsubscribe, abi::Handle)                                         \
   X(cuptiGetThreadIdType, uint32_t*)                                       \
   X(cuptiSetThreadIdType, uint32_t)                                        \
-  X(cuptiActivityRegisterTimestampCallback, abi::Clock)                    \
   X(cuptiActivityRegisterCallbacks, abi::BufferRequest, abi::BufferReturn) \
   X(cuptiActivityEnable, uint32_t)                                         \
   X(cuptiActivityDisable, uint32_t)                                        \
@@ -132,8 +130,9 @@ using Subscriber = void (*)(void* data, uint32_t domain, uint32_t id, const void
   X(cuptiActivityGetNextRecord, uint8_t*, size_t, void**)                  \
   X(cuptiActivityGetNumDroppedRecords, abi::Handle, uint32_t, size_t*)
 
-// Early releases of CUDA 12 lack these.
+// Recording works without these. Early releases of CUDA 12 lack the last two.
 #define TICKLINE_CUPTI_OPTIONAL_FUNCTIONS(X)          \
+  X(cuptiGetTimestamp, uint64_t*)                     \
   X(cuptiActivityEnableRuntimeApi, uint32_t, uint8_t) \
   X(cuptiActivityEnableDriverApi, uint32_t, uint8_t)
 

@@ -5,38 +5,64 @@
 
 #include "core/demangle.h"
 #include "core/json_text.h"
+#include "cuda/calls.h"
 
 namespace tickline::cuda {
 namespace {
 
-// A second or more, at any counter's rate. A time that far outside the recording is on another
-// clock; a smaller skew is kept, for the queue analysis to report.
-constexpr int64_t kMostSkew = int64_t{1} << 32;
-
-constexpr size_t kMostUnplacedSyncs = 4096;
+// No device has this many launches queued. The limit keeps ids that wrap round from matching.
+constexpr uint32_t kMostQueued = 1 << 20;
 
 const char* word_for(std::span<const char* const> words, size_t value) {
   return words[value < words.size() ? value : 0];
 }
 
-// cudaLaunchKernel_ptsz_v7000 and cuMemcpyHtoD_v2 are named as the program wrote them.
-std::string_view without_suffixes(std::string_view name) {
-  return name.substr(0, name.find('_', name.find_first_not_of('_')));
-}
-
-int64_t difference(Ticks later, Ticks earlier) { return static_cast<int64_t>(later - earlier); }
-
 }  // namespace
 
 void ActivityDecoder::decode(const Buffer& buffer, ThreadLog& log) {
   log_ = &log;
-  received_ = clock::now();
   is_late_ = buffer.is_late;
+  read_clocks();
+  if (was_warmed_) find_warm_up_calls(buffer);
   auto visit = [&](const void* record) { decode_record(record); };
   if (!cupti_.for_each_record(buffer.data(), buffer.valid_bytes, visit)) {
     losses_.add(Losses::kUnreadable);
   }
-  std::erase_if(unplaced_syncs_, [&](const abi::Sync& sync) { return put_sync(sync); });
+  for (const Wait& wait : waits_.take_ready(clock_.latest(), false)) put_wait(wait);
+}
+
+void ActivityDecoder::read_clocks() {
+  if (!clock_.update()) losses_.add(Losses::kClockSet);
+}
+
+void ActivityDecoder::finish(ThreadLog& log) {
+  log_ = &log;
+  for (const Wait& wait : waits_.take_ready(clock_.latest(), true)) put_wait(wait);
+}
+
+// A pass of its own, since a task's record may come before that of its launch.
+void ActivityDecoder::find_warm_up_calls(const Buffer& buffer) {
+  cupti_.for_each_record(buffer.data(), buffer.valid_bytes, [&](const void* record) {
+    uint32_t kind = *static_cast<const uint32_t*>(record);
+    if (kind != abi::kRuntimeCall && kind != abi::kDriverCall) return;
+    const auto& call = *static_cast<const abi::Call*>(record);
+    auto ahead = static_cast<int32_t>(call.correlation - last_warm_up_call_.value_or(0));
+    if (call.start && clock_.is_before_start(call.start)) {
+      if (!last_warm_up_call_ || ahead > 0) last_warm_up_call_ = call.correlation;
+    } else if (ahead > INT32_MAX / 2) {
+      last_warm_up_call_.reset();
+    }
+  });
+}
+
+// A task belongs to the step that launched it, even if it runs later.
+template <class Record>
+bool ActivityDecoder::is_from_warm_up(const Record& record) const {
+  if constexpr (requires { record.graph; }) {
+    // Before CUDA 13.1 Update 1, a graph's tasks may carry the id of an earlier launch.
+    if (record.graph && !clock_.is_before_start(record.start)) return false;
+  }
+  return last_warm_up_call_ && *last_warm_up_call_ - record.correlation < kMostQueued;
 }
 
 void ActivityDecoder::decode_record(const void* record) {
@@ -54,18 +80,21 @@ void ActivityDecoder::decode_record(const void* record) {
       return add_if_timed<abi::Memset>(record);
     case abi::kSync:
       return add_if_timed<abi::Sync>(record);
+    case abi::kEventRecord:
+      return waits_.add_event(*static_cast<const abi::EventRecord*>(record));
   }
 }
 
 template <class Record>
 void ActivityDecoder::add_if_timed(const void* raw) {
-  const Record& record = *static_cast<const Record*>(raw);
+  Record record = *static_cast<const Record*>(raw);
+  if (is_from_warm_up(record)) return;
   if (record.start == 0 || record.end == 0) return losses_.add(Losses::kUnstamped);
-  if (is_late_ && record.start < began_) return;  // its own recording noted it as unreturned
-  if (record.end < record.start || difference(began_, record.start) > kMostSkew ||
-      difference(record.end, received_) > kMostSkew) {
-    return losses_.add(Losses::kMistimed);
-  }
+  // It is a warm-up step's, or else its own recording noted it as unreturned.
+  if ((is_late_ || was_warmed_) && clock_.is_before_start(record.start)) return;
+  std::optional<Ticks> start = clock_.to_ticks(record.start), end = clock_.to_ticks(record.end);
+  if (!start || !end || record.end < record.start) return losses_.add(Losses::kMistimed);
+  record.start = *start, record.end = *end;
   arguments_.clear();
   add(record);
 }
@@ -73,8 +102,10 @@ void ActivityDecoder::add_if_timed(const void* raw) {
 void ActivityDecoder::add(const abi::Call& call) {
   auto [known, is_new] = call_names_.try_emplace(uint64_t{call.kind} << 32 | call.id);
   if (is_new) known->second = call_name(call);
-  if (known->second == kNoName) return;
-  log_->put(Op::kHostWork, known->second,
+  auto [name, waits] = known->second;
+  if (name == kNoName) return;
+  if (waits) waits_.add_waiting_call(call.correlation);
+  log_->put(Op::kHostWork, name,
             {static_cast<int64_t>(call.start), static_cast<int64_t>(call.end), call.correlation,
              call.thread, -1});
 }
@@ -102,17 +133,11 @@ void ActivityDecoder::add(const abi::Memset& memset) {
   put_task(memset, log_->name(Kind::kMemset, name), memset.bytes);
 }
 
-// It names only its context, whose device a task may yet tell. A wait on a context that runs
-// nothing has no row to be drawn on, and shows as its call alone.
-void ActivityDecoder::add(const abi::Sync& sync) {
-  if (!put_sync(sync) && unplaced_syncs_.size() < kMostUnplacedSyncs) {
-    unplaced_syncs_.push_back(sync);
-  }
-}
+void ActivityDecoder::add(const abi::Sync& sync) { waits_.add_sync(sync); }
 
 template <class Record>
 void ActivityDecoder::put_task(const Record& task, NameId name, int64_t bytes) {
-  device_by_context_[task.context] = task.device;
+  waits_.set_device(task.context, task.device);
   add_argument("context", task.context);
   if (task.graph) add_argument("graph id", task.graph);
   log_->put(Op::kDeviceWork, name,
@@ -121,30 +146,31 @@ void ActivityDecoder::put_task(const Record& task, NameId name, int64_t bytes) {
             arguments_);
 }
 
-bool ActivityDecoder::put_sync(const abi::Sync& sync) {
-  auto device = device_by_context_.find(sync.context);
-  if (device == device_by_context_.end()) return false;
+void ActivityDecoder::put_wait(const Wait& wait) {
+  const abi::Sync& sync = wait.sync;
+  const char* kind = word_for(abi::kSyncKinds, sync.type);
+  arguments_.assign("\"cuda_sync_kind\":\"").append(kind).append("\"");
+  add_argument("context", sync.context);
+  if (wait.is_for_event()) {
+    add_argument("wait_on_stream", wait.event_stream);
+    add_argument("wait_on_cuda_event_id", sync.event);
+    add_argument("wait_on_cuda_event_record_corr_id", wait.event_correlation);
+  }
   int64_t stream = sync.stream == abi::kNoStream ? -1 : int64_t{sync.stream};
-  log_->put(Op::kDeviceWork, log_->name(Kind::kOverlay, word_for(abi::kSyncKinds, sync.type)),
+  log_->put(Op::kDeviceWork, log_->name(Kind::kOverlay, kind),
             {static_cast<int64_t>(sync.start), static_cast<int64_t>(sync.end), sync.correlation,
-             device->second, stream, -1});
-  return true;
+             wait.device, stream, -1},
+            arguments_);
 }
 
-// kNoName for a call that is left out.
-NameId ActivityDecoder::call_name(const abi::Call& call) {
+ActivityDecoder::CallName ActivityDecoder::call_name(const abi::Call& call) {
   bool is_runtime = call.kind == abi::kRuntimeCall;
-  if (is_runtime ? std::ranges::count(abi::kQuietRuntimeCalls, call.id)
-                 : std::ranges::count(abi::kQuietDriverCalls, call.id)) {
-    return kNoName;
-  }
   Kind kind = is_runtime ? Kind::kRuntime : Kind::kDriver;
-  const char* name = nullptr;
   uint32_t domain = is_runtime ? abi::kRuntimeDomain : abi::kDriverDomain;
-  if (cupti_.cuptiGetCallbackName(domain, call.id, &name) != abi::kSuccess || !name) {
-    return log_->name(kind, "[CUDA call " + std::to_string(call.id) + "]");
-  }
-  return log_->name(kind, without_suffixes(name));
+  std::string_view name = cupti_.call_name(domain, call.id);
+  if (name.empty()) return {log_->name(kind, "[CUDA call " + std::to_string(call.id) + "]")};
+  if (!calls::is_recorded(domain, name)) return {};
+  return {log_->name(kind, name), calls::waits(name)};
 }
 
 // By content, since another name may take the address of an unloaded module's.

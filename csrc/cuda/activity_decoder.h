@@ -1,31 +1,48 @@
 // From CUPTI's records to ours, a buffer at a time.
 #pragma once
 
-#include <map>
+#include <optional>
 #include <string>
 #include <unordered_map>
-#include <vector>
 
 #include "core/thread_log.h"
 #include "cuda/buffer_exchange.h"
 #include "cuda/cupti.h"
 #include "cuda/losses.h"
+#include "cuda/record_clock.h"
+#include "cuda/waits.h"
 
 namespace tickline::cuda {
 
 // Serves one thread and one recording, whose name ids it caches.
 class ActivityDecoder {
  public:
-  ActivityDecoder(const Cupti& cupti, Losses& losses, Ticks began)
-      : cupti_(cupti), losses_(losses), began_(began) {}
+  // `was_warmed` says that CUPTI was already collecting before this recording began.
+  ActivityDecoder(const Cupti& cupti, Losses& losses, bool was_warmed)
+      : cupti_(cupti),
+        losses_(losses),
+        clock_(RecordClock::clock_of(cupti)),
+        was_warmed_(was_warmed) {}
 
   void decode(const Buffer& buffer, ThreadLog& log);
+  // Keeps the conversion of times exact while no buffers come.
+  void read_clocks();
+  // Writes what was held back for later buffers.
+  void finish(ThreadLog& log);
 
  private:
   struct Hash : std::hash<std::string_view> {
     using is_transparent = void;
   };
 
+  struct CallName {
+    NameId name = kNoName;  // for a call that is left out
+    bool waits = false;
+  };
+
+  void find_warm_up_calls(const Buffer& buffer);
+  template <class Record>
+  bool is_from_warm_up(const Record& record) const;
   void decode_record(const void* record);
   template <class Record>
   void add_if_timed(const void* record);
@@ -37,9 +54,9 @@ class ActivityDecoder {
   void add(const abi::Sync& sync);
   template <class Record>
   void put_task(const Record& task, NameId name, int64_t bytes);
-  bool put_sync(const abi::Sync& sync);
+  void put_wait(const Wait& wait);
 
-  NameId call_name(const abi::Call& call);
+  CallName call_name(const abi::Call& call);
   NameId kernel_name(std::string_view symbol);
   NameId copy_name(uint8_t direction, uint8_t from, uint8_t to);
   void add_argument(std::string_view key, int64_t value);
@@ -47,15 +64,15 @@ class ActivityDecoder {
 
   const Cupti& cupti_;
   Losses& losses_;
-  const Ticks began_;
-  std::unordered_map<uint64_t, NameId> call_names_;
+  RecordClock clock_;
+  const bool was_warmed_;
+  std::optional<uint32_t> last_warm_up_call_;  // its correlation id
+  std::unordered_map<uint64_t, CallName> call_names_;
   std::unordered_map<std::string, NameId, Hash, std::equal_to<>> kernel_names_;
-  std::map<uint32_t, uint32_t> device_by_context_;
-  std::vector<abi::Sync> unplaced_syncs_;
+  Waits waits_;
 
   // Of the buffer being decoded.
   ThreadLog* log_ = nullptr;
-  Ticks received_ = 0;
   bool is_late_ = false;
   std::string arguments_;
 };

@@ -1,6 +1,7 @@
 #include "cuda/buffer_exchange.h"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <chrono>
 
@@ -32,7 +33,10 @@ size_t BufferExchange::close() {
   is_open_ = false;
   spare_.clear();
   changed_.notify_all();
-  return std::ranges::count_if(lent_, [](const auto& lent) { return !lent.second.is_late; });
+  return std::ranges::count_if(lent_, [](const auto& lent) {
+    const Buffer& buffer = lent.second;
+    return !buffer.is_late && std::atomic_ref(buffer.words[0]).load(std::memory_order_relaxed);
+  });
 }
 
 void BufferExchange::lend(uint8_t** data, size_t* bytes) noexcept try {
@@ -44,6 +48,7 @@ void BufferExchange::lend(uint8_t** data, size_t* bytes) noexcept try {
     buffer = std::move(spare_.back());
     spare_.pop_back();
   }
+  buffer.words[0] = 0;  // a record begins with its kind, which is never 0
   *data = buffer.data();
   *bytes = buffer.bytes;
   lent_.emplace(*data, std::move(buffer));

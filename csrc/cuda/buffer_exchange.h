@@ -26,7 +26,7 @@ struct Buffer {
 class BufferExchange {
  public:
   void open(uint64_t max_bytes);
-  // Returns how many of the buffers lent since `open` CUPTI still has.
+  // Returns how many of the buffers lent since `open` CUPTI still has, and has written to.
   size_t close();
 
   // For CUPTI's callbacks. `lend` refuses only when memory has run out, since some releases crash

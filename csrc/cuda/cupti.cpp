@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include "cuda/calls.h"
 #include "cuda/driver.h"
 
 namespace tickline::cuda {
@@ -39,6 +40,12 @@ void Cupti::require(abi::Result result, std::string_view function) const {
   std::string failure = std::string(function) + " in " + path + " returned " +
                         (named ? name : "error " + std::to_string(result));
   throw Unavailable(driver::version() ? failure : "there is no NVIDIA driver (" + failure + ")");
+}
+
+std::string_view Cupti::call_name(uint32_t domain, uint32_t id) const {
+  const char* name = nullptr;
+  bool is_known = cuptiGetCallbackName(domain, id, &name) == abi::kSuccess && name;
+  return is_known ? calls::without_suffixes(name) : "";
 }
 
 std::string loaded_library(std::string_view prefix) {

@@ -21,6 +21,9 @@ struct Cupti {
   // Throws Unavailable unless `result`, which `function` returned, is success.
   void require(abi::Result result, std::string_view function) const;
 
+  // As the program wrote it; empty if the id is unknown.
+  std::string_view call_name(uint32_t domain, uint32_t id) const;
+
   // Calls visit(record) for each. False if CUPTI could not read the buffer to its end.
   template <class Visit>
   bool for_each_record(uint8_t* buffer, size_t bytes, Visit visit) const {

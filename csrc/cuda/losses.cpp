@@ -23,6 +23,10 @@ Wording wording(Losses::Cause cause) {
       return {"cuda_mistimed", "CUDA records with impossible times are left out"};
     case Losses::kUnreadable:
       return {"cuda_unreadable", "CUPTI buffers could not be read to their end"};
+    case Losses::kClockSet:
+      return {"cuda_clock_set",
+              "the system's clock was set during the profile, so CUDA work from just before then "
+              "is shifted or missing"};
     default:
       return {"cuda_unreturned",
               "CUPTI had not returned buffers at stop; their records are missing"};

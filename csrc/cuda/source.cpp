@@ -10,21 +10,37 @@
 
 #include "core/recorder.h"
 #include "cuda/activity_decoder.h"
+#include "cuda/calls.h"
 #include "cuda/driver.h"
 
 namespace tickline::cuda::source {
 namespace {
 
-constexpr abi::Activity kHostActivities[] = {abi::kRuntimeCall, abi::kDriverCall, abi::kSync};
+constexpr abi::Activity kHostActivities[] = {abi::kRuntimeCall, abi::kDriverCall, abi::kSync,
+                                             abi::kEventRecord};
 constexpr abi::Activity kDeviceActivities[] = {abi::kKernel, abi::kCopy, abi::kPeerCopy,
                                                abi::kMemset};
 
 // CUPTI returns a buffer unasked only when it is full, which on a quiet device is never.
 constexpr std::chrono::milliseconds kFlushPeriod{200};
 
+// Well past the highest id of any release so far. A call beyond it is left out when it is decoded.
+constexpr uint32_t kMostCallIds = 2048;
+
+std::vector<uint32_t> unrecorded_calls(const Cupti& cupti, uint32_t domain) {
+  std::vector<uint32_t> ids;
+  for (uint32_t id = 1; id < kMostCallIds; ++id) {
+    std::string_view name = cupti.call_name(domain, id);
+    if (!name.empty() && !calls::is_recorded(domain, name)) ids.push_back(id);
+  }
+  return ids;
+}
+
 // What lasts as long as CUPTI may call back: for good.
 struct Shared {
   const Cupti cupti;
+  const std::vector<uint32_t> quiet_runtime_calls = unrecorded_calls(cupti, abi::kRuntimeDomain);
+  const std::vector<uint32_t> quiet_driver_calls = unrecorded_calls(cupti, abi::kDriverDomain);
   const pid_t process = getpid();
   BufferExchange buffers;
   Losses losses;
@@ -53,8 +69,6 @@ void on_buffer_filled(abi::Handle, uint32_t, uint8_t* data, size_t, size_t valid
   }
 }
 
-uint64_t our_clock() { return clock::now(); }
-uint64_t default_clock() { return clock::nanoseconds(CLOCK_REALTIME); }
 void ignore_callback(void*, uint32_t, uint32_t, const void*) {}
 
 // The program's signals must reach its own threads.
@@ -85,44 +99,55 @@ class Subscription {
     }
     if (decoder_.joinable()) drain();
     shared_.buffers.close();
-    cupti_.cuptiActivityRegisterTimestampCallback(default_clock);  // it cannot be unregistered
     cupti_.cuptiSetThreadIdType(thread_ids_);
     cupti_.cuptiUnsubscribe(subscriber_);
   }
 
-  void begin() {
+  void begin(uint64_t max_bytes) {
     abi::Handle subscriber = nullptr;
     cupti_.require(cupti_.cuptiSubscribe(&subscriber, ignore_callback, nullptr), "cuptiSubscribe");
     subscriber_ = subscriber;
-    // A call finds its span by nesting, which takes the same thread ids and the very same clock.
+    // A call finds its span by nesting, which takes the same thread ids.
     cupti_.cuptiGetThreadIdType(&thread_ids_);
     cupti_.require(cupti_.cuptiSetThreadIdType(abi::kSystemThreadIds), "cuptiSetThreadIdType");
-    cupti_.require(cupti_.cuptiActivityRegisterTimestampCallback(our_clock),
-                   "cuptiActivityRegisterTimestampCallback");
-    shared_.buffers.open((recording_ ? recording_->options() : RecordingOptions{}).max_bytes);
+    shared_.buffers.open(max_bytes);
     cupti_.require(cupti_.cuptiActivityRegisterCallbacks(on_buffer_wanted, on_buffer_filled),
                    "cuptiActivityRegisterCallbacks");
     take_dropped();  // an earlier subscriber's
-    decoder_ = background([this, began = clock::now()] { decode_buffers(began); });
+    decoder_ = background([this] { decode_buffers(); });
     enable();
     flusher_ = background([this, stopping = stopping_.get_future()] {
       while (stopping.wait_for(kFlushPeriod) == std::future_status::timeout) flush();
     });
   }
 
+  // Until this is called it only warms up, and its records are thrown away.
+  void record_into(std::shared_ptr<Recording> recording) {
+    if (is_enabled_) take_dropped();
+    std::lock_guard lock(decoding_);
+    recording_ = std::move(recording);
+    records_.emplace(cupti_, shared_.losses, is_enabled_);
+  }
+
+  bool is_warming_up() const { return !records_; }
+
   // Devices first, so that no launch is recorded without its task.
   void enable() {
+    if (std::exchange(is_enabled_, true)) return;
     for (auto activity : kDeviceActivities) enable(activity);
     for (auto activity : kHostActivities) enable(activity);
     // The decoder leaves these out anyway; this spares the program their cost.
     if (!cupti_.cuptiActivityEnableRuntimeApi || !cupti_.cuptiActivityEnableDriverApi) return;
-    for (uint32_t call : abi::kQuietRuntimeCalls) cupti_.cuptiActivityEnableRuntimeApi(call, 0);
-    for (uint32_t call : abi::kQuietDriverCalls) cupti_.cuptiActivityEnableDriverApi(call, 0);
+    for (uint32_t call : shared_.quiet_runtime_calls) cupti_.cuptiActivityEnableRuntimeApi(call, 0);
+    for (uint32_t call : shared_.quiet_driver_calls) cupti_.cuptiActivityEnableDriverApi(call, 0);
   }
 
-  void disable(bool wait_for_devices = false) {
+  // A kernel that is in flight when its kind is disabled would last until it is enabled again.
+  void disable() {
+    if (!std::exchange(is_enabled_, false)) return;
     for (auto activity : kHostActivities) cupti_.cuptiActivityDisable(activity);
-    if (wait_for_devices) driver::synchronise();  // here, so that it is not recorded itself
+    driver::synchronise();  // here, so that it is not recorded itself
+    cupti_.cuptiActivityFlushAll(abi::kForcedFlush);
     for (auto activity : kDeviceActivities) cupti_.cuptiActivityDisable(activity);
   }
 
@@ -138,22 +163,29 @@ class Subscription {
     cupti_.require(cupti_.cuptiActivityEnable(activity), "cuptiActivityEnable");
   }
 
-  void decode_buffers(Ticks began) {
-    ActivityDecoder decoder(cupti_, shared_.losses, began);
+  void decode_buffers() {
     while (std::optional<Buffer> buffer = shared_.buffers.next()) {
+      with_log([&](ThreadLog& log) { records_->decode(*buffer, log); });
       try {
-        ThreadLog* log = recorder::thread_log();
-        if (log && &log->recording() == recording_.get()) decoder.decode(*buffer, *log);
         shared_.buffers.recycle(std::move(*buffer));
       } catch (const std::bad_alloc&) {
-        shared_.losses.add(Losses::kUnreadable);
         shared_.buffers.recycle({.is_late = true});  // which is counted as done, and not reused
       }
     }
+    with_log([&](ThreadLog& log) { records_->finish(log); });
+  }
+
+  template <class Write>
+  void with_log(Write write) try {
+    std::lock_guard lock(decoding_);
+    ThreadLog* log = recording_ ? recorder::thread_log() : nullptr;
+    if (log && &log->recording() == recording_.get()) write(*log);
+  } catch (const std::bad_alloc&) {
+    shared_.losses.add(Losses::kUnreadable);
   }
 
   void drain() {
-    disable(true);
+    disable();
     cupti_.cuptiActivityFlushAll(abi::kForcedFlush);
     shared_.losses.add(Losses::kUnreturned, shared_.buffers.close());
     decoder_.join();
@@ -168,14 +200,19 @@ class Subscription {
 
   void publish_losses() try {
     shared_.losses.add(Losses::kDropped, take_dropped());
-    if (recording_) shared_.losses.publish(*recording_);
+    std::lock_guard lock(decoding_);
+    if (records_) records_->read_clocks();
+    recording_ ? shared_.losses.publish(*recording_) : shared_.losses.forget();
   } catch (const std::bad_alloc&) {
     shared_.losses.add(Losses::kUnreadable);
   }
 
   Shared& shared_;
   const Cupti& cupti_;
-  const std::shared_ptr<Recording> recording_ = recorder::active();
+  std::mutex decoding_;  // guards the next two
+  std::shared_ptr<Recording> recording_;
+  std::optional<ActivityDecoder> records_;
+  bool is_enabled_ = false;
   abi::Handle subscriber_ = nullptr;
   uint32_t thread_ids_ = 0;
   std::promise<void> stopping_;
@@ -193,19 +230,45 @@ void with_subscription(Action action) {
   if (g_subscription) action(*g_subscription);
 }
 
-}  // namespace
-
-uint32_t start(const std::string& library) try {
-  if (is_fork()) throw Unavailable("this process is a fork of one that has loaded CUPTI");
-  std::lock_guard lock(g_mutex);
-  if (g_subscription) throw Unavailable("another recording in this process holds CUPTI");
+// The caller holds g_mutex. `prepare(subscription)` runs before anything is enabled.
+template <class Prepare>
+void subscribe(const std::string& library, uint64_t max_bytes, Prepare prepare) try {
   if (!g_shared) g_shared = new Shared{Cupti::load(library)};
   auto subscription = std::make_unique<Subscription>(*g_shared);
-  subscription->begin();
+  prepare(*subscription);
+  subscription->begin(max_bytes);
   g_subscription = subscription.release();
-  return g_shared.load()->cupti.version;
 } catch (const std::system_error& error) {
   throw Unavailable(std::string("its decoding thread cannot be started: ") + error.what());
+}
+
+}  // namespace
+
+uint32_t start(const std::string& library) {
+  if (is_fork()) throw Unavailable("this process is a fork of one that has loaded CUPTI");
+  std::lock_guard lock(g_mutex);
+  std::shared_ptr<Recording> recording = recorder::active();
+  auto record = [&](Subscription& held) { held.record_into(recording); };
+  if (!g_subscription) {
+    subscribe(library, (recording ? recording->options() : RecordingOptions{}).max_bytes, record);
+  } else if (g_subscription->is_warming_up()) {
+    record(*g_subscription);
+  } else {
+    throw Unavailable("another recording in this process holds CUPTI");
+  }
+  return g_shared.load()->cupti.version;
+}
+
+void warm_up(const std::string& library, uint64_t max_bytes) {
+  if (is_fork()) return;
+  std::lock_guard lock(g_mutex);
+  if (!g_subscription) subscribe(library, max_bytes, [](Subscription&) {});
+}
+
+void end_warm_up() {
+  with_subscription([](Subscription& held) {
+    if (held.is_warming_up()) delete std::exchange(g_subscription, nullptr);
+  });
 }
 
 void set_enabled(bool enabled) {

@@ -12,6 +12,12 @@ namespace tickline::cuda::source {
 // loads serves the process for good.
 uint32_t start(const std::string& library);
 
+// Has CUPTI collect, and throws its records away until `start`, which then costs the program
+// nothing. `end_warm_up` gives CUPTI back unless `start` has been called since.
+void warm_up(const std::string& library, uint64_t max_bytes);
+void end_warm_up();
+
+// Disabling waits for the devices.
 void set_enabled(bool enabled);
 
 // Records what the devices have finished, without waiting for them.

@@ -134,7 +134,8 @@ void write_flops(JsonBuffer& out, const at::RecordFunction& function) {
 
 std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction& function) {
   unsigned options = g_options.load(std::memory_order_relaxed);
-  if (options != kOn || is_scope(function) || function.forwardThreadId() || is_collective(function)) {
+  if (options != kOn || is_scope(function) || function.forwardThreadId() ||
+      is_collective(function)) {
     return begin_with_options(function, options);
   }
   if (ThreadState* thread = ThreadState::get()) thread->begin(function);

@@ -51,7 +51,17 @@ class Signature {
   }
 
  private:
-  enum Sort : uint64_t { kOther, kTensor, kInteger, kReal, kBoolean, kComplex, kScalar, kList, kTensorList };
+  enum Sort : uint64_t {
+    kOther,
+    kTensor,
+    kInteger,
+    kReal,
+    kBoolean,
+    kComplex,
+    kScalar,
+    kList,
+    kTensorList
+  };
 
   static constexpr uint32_t kCapacity = 256;
 

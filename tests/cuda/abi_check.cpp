@@ -115,6 +115,16 @@ struct Sync {
   FIELD(abi::Sync, type, type)
   FIELD(abi::Sync, context, contextId)
   FIELD(abi::Sync, stream, streamId)
+  FIELD(abi::Sync, event, cudaEventId)
+};
+
+template <class Theirs>
+struct Event {
+  FIELD(abi::EventRecord, kind, kind)
+  FIELD(abi::EventRecord, correlation, correlationId)
+  FIELD(abi::EventRecord, context, contextId)
+  FIELD(abi::EventRecord, stream, streamId)
+  FIELD(abi::EventRecord, event, eventId)
 };
 
 template struct Call<CUpti_ActivityAPI>;
@@ -123,6 +133,7 @@ template struct Copy<CopyRecord>;
 template struct PeerCopy<PeerCopyRecord>;
 template struct Memset<MemsetRecord>;
 template struct Sync<SyncRecord>;
+template struct Event<EventRecord>;
 
 // The records of the releases in between, which the newest headers still declare.
 #if CUPTI_API_VERSION >= 130500
@@ -151,16 +162,9 @@ VALUE(abi::kRuntimeCall, CUPTI_ACTIVITY_KIND_RUNTIME)
 VALUE(abi::kKernel, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
 VALUE(abi::kPeerCopy, CUPTI_ACTIVITY_KIND_MEMCPY2)
 VALUE(abi::kSync, CUPTI_ACTIVITY_KIND_SYNCHRONIZATION)
-VALUE(abi::kQuietRuntimeCalls[0], CUPTI_RUNTIME_TRACE_CBID_cudaGetLastError_v3020)
-VALUE(abi::kQuietRuntimeCalls[1], CUPTI_RUNTIME_TRACE_CBID_cudaPeekAtLastError_v3020)
-VALUE(abi::kQuietRuntimeCalls[2], CUPTI_RUNTIME_TRACE_CBID_cudaSetDevice_v3020)
-VALUE(abi::kQuietRuntimeCalls[3], CUPTI_RUNTIME_TRACE_CBID_cudaGetDevice_v3020)
-VALUE(abi::kQuietDriverCalls[0], CUPTI_DRIVER_TRACE_CBID_cuDeviceGet)
-VALUE(abi::kQuietDriverCalls[1], CUPTI_DRIVER_TRACE_CBID_cuDeviceGetCount)
-VALUE(abi::kQuietDriverCalls[2], CUPTI_DRIVER_TRACE_CBID_cuCtxGetDevice)
-VALUE(abi::kQuietDriverCalls[3], CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent)
-VALUE(abi::kQuietDriverCalls[4], CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxGetState)
-static_assert(std::size(abi::kQuietRuntimeCalls) == 4 && std::size(abi::kQuietDriverCalls) == 5);
+VALUE(abi::kEventRecord, CUPTI_ACTIVITY_KIND_CUDA_EVENT)
+VALUE(abi::kEventSync, CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_EVENT_SYNCHRONIZE)
+VALUE(abi::kStreamWaitEvent, CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_WAIT_EVENT)
 
 #define WORD(words, value, word) static_assert(abi::words[value] == std::string_view(word));
 WORD(kCopyKinds, CUPTI_ACTIVITY_MEMCPY_KIND_UNKNOWN, "Unknown")

@@ -17,8 +17,10 @@ using MemsetRecord = CUpti_ActivityMemset4;
 #if CUPTI_API_VERSION < 28
 using CopyRecord = CUpti_ActivityMemcpy5;
 using SyncRecord = CUpti_ActivitySynchronization;
+using EventRecord = CUpti_ActivityCudaEvent;
 #else
 using SyncRecord = CUpti_ActivitySynchronization2;
+using EventRecord = CUpti_ActivityCudaEvent2;
 #endif
 
 #if CUPTI_API_VERSION == 28

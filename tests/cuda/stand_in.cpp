@@ -3,9 +3,11 @@
 // mistake.
 #include <cupti.h>
 #include <pthread.h>
+#include <time.h>
 #include <unistd.h>
 
 #include <atomic>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <map>
@@ -20,6 +22,8 @@
 extern "C" {
 uint32_t version = CUPTI_API_VERSION, subscribers, refused_kind, dropped, syncs;
 uint32_t is_initialised, has_context, keeps_buffer, thread_id_type, device, graph;
+uint32_t subscriptions, clock_registrations, keeps_empty_buffer, stamps_cycles, is_wsl;
+uint32_t records_written;
 uint64_t enabled_kinds;
 std::atomic<uint32_t> stalls_decoder;
 }
@@ -37,6 +41,13 @@ size_t g_size, g_used;
 uint32_t g_correlation;
 std::set<std::string> g_names;
 std::vector<KernelRecord> g_running;
+std::set<std::pair<CUpti_ActivityKind, uint32_t>> g_disabled_calls;
+
+// For a use of CUPTI that the real library would accept, and answer with spoilt records.
+void refuse(const char* mistake) {
+  std::fprintf(stderr, "misuse of CUPTI: %s\n", mistake);
+  std::abort();
+}
 
 // Using the real library in a fork is undefined; here it is fatal.
 std::unique_lock<std::recursive_mutex> enter() {
@@ -56,15 +67,19 @@ void hand_back() {
   }
 }
 
+void borrow_buffer() {
+  if (g_buffer) return;
+  size_t max_records;
+  g_request(&g_buffer, &g_size, &max_records);
+  g_used = 0;
+}
+
 template <class Record>
 void append(const Record& record) {
   auto lock = enter();
   if (g_buffer && g_used + sizeof record > g_size) hand_back();
-  if (!g_buffer) {
-    size_t max_records;
-    g_request(&g_buffer, &g_size, &max_records);
-    g_used = 0;
-  }
+  borrow_buffer();
+  ++records_written;
   if (!g_buffer || reinterpret_cast<uintptr_t>(g_buffer) % ACTIVITY_RECORD_ALIGNMENT) std::abort();
   if (g_used + sizeof record > g_size) std::abort();
   std::memcpy(g_buffer + g_used, &record, sizeof record);
@@ -107,6 +122,7 @@ size_t size_of(CUpti_ActivityKind kind) {
       {CUPTI_ACTIVITY_KIND_MEMCPY, sizeof(CopyRecord)},
       {CUPTI_ACTIVITY_KIND_MEMCPY2, sizeof(PeerCopyRecord)},
       {CUPTI_ACTIVITY_KIND_MEMSET, sizeof(MemsetRecord)},
+      {CUPTI_ACTIVITY_KIND_CUDA_EVENT, sizeof(EventRecord)},
       {CUPTI_ACTIVITY_KIND_SYNCHRONIZATION, sizeof(SyncRecord)}};
   return sizes.contains(kind) ? sizes.at(kind) : 0;
 }
@@ -119,17 +135,48 @@ struct Api {
 
 #define RUNTIME(name) {CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_##name, #name}
 #define DRIVER(name) {CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_##name, #name}
-constexpr Api kApis[] = {RUNTIME(cudaLaunchKernel_v7000), RUNTIME(cudaGraphLaunch_ptsz_v10000),
-                         RUNTIME(cudaMemcpyAsync_v3020),  RUNTIME(cudaMemsetAsync_v3020),
-                         RUNTIME(cudaGetDevice_v3020),    RUNTIME(cudaStreamSynchronize_v3020),
-                         DRIVER(cuLaunchKernel),          DRIVER(cuCtxSynchronize)};
+constexpr Api kApis[] = {RUNTIME(cudaLaunchKernel_v7000),
+                         RUNTIME(cudaGraphLaunch_ptsz_v10000),
+                         RUNTIME(cudaMemcpyAsync_v3020),
+                         RUNTIME(cudaMemsetAsync_v3020),
+                         RUNTIME(cudaGetDevice_v3020),
+                         RUNTIME(cudaStreamSynchronize_v3020),
+                         DRIVER(cuLaunchKernel),
+                         DRIVER(cuCtxSynchronize),
+                         RUNTIME(cudaEventRecord_v3020),
+                         RUNTIME(cudaEventQuery_v3020),
+                         RUNTIME(cudaEventSynchronize_v3020),
+                         RUNTIME(cudaStreamWaitEvent_v3020),
+                         RUNTIME(cudaStreamQuery_v3020),
+                         DRIVER(cuKernelGetName),
+                         DRIVER(cuCtxGetDevice),
+                         DRIVER(cuEventQuery),
+                         DRIVER(cuMemcpyHtoD_v2)};
+
+CUptiResult enable_call(CUpti_ActivityKind kind, uint32_t id, bool enable) {
+  auto lock = enter();
+  if (enable) {
+    g_disabled_calls.erase({kind, id});
+  } else {
+    g_disabled_calls.insert({kind, id});
+  }
+  return CUPTI_SUCCESS;
+}
 
 }  // namespace
 
 // What tests dictate.
 extern "C" {
 
-uint64_t now() { return g_clock ? g_clock() : 1; }
+uint64_t now() {
+  if (g_clock) return g_clock();
+#if defined(__x86_64__)
+  if (stamps_cycles) return __builtin_ia32_rdtsc();
+#endif
+  timespec time;
+  clock_gettime(is_wsl ? CLOCK_MONOTONIC_RAW : CLOCK_REALTIME, &time);
+  return time.tv_sec * uint64_t{1'000'000'000} + time.tv_nsec;
+}
 
 uint32_t call(const char* name, uint64_t start, uint64_t end) {
   auto lock = enter();
@@ -142,7 +189,8 @@ uint32_t call(const char* name, uint64_t start, uint64_t end) {
     record.cbid = api.id;
     record.threadId =
         thread_id_type == CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM ? gettid() : pthread_self();
-    emit(record);
+    CUpti_ActivityKind kind = record.kind;
+    if (!g_disabled_calls.contains({kind, api.id})) emit(record);
     return g_correlation;
   }
   std::abort();
@@ -198,6 +246,26 @@ void wait_for(uint32_t correlation, uint32_t stream, uint64_t start, uint64_t en
   emit(record);
 }
 
+void record_event(uint32_t correlation, uint32_t stream, uint32_t event) {
+  EventRecord record;
+  std::memset(&record, 0x5A, sizeof record);
+  record.kind = CUPTI_ACTIVITY_KIND_CUDA_EVENT;
+  record.correlationId = correlation, record.contextId = device + 1;
+  record.streamId = stream, record.eventId = event;
+  emit(record);
+}
+
+// The host waits, or asks, if there is no stream.
+void wait_for_event(uint32_t correlation, uint32_t stream, uint64_t start, uint64_t end,
+                    uint32_t event) {
+  auto record = timed<SyncRecord>(CUPTI_ACTIVITY_KIND_SYNCHRONIZATION, correlation, start, end);
+  record.type = stream == CUPTI_SYNCHRONIZATION_INVALID_VALUE
+                    ? CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_EVENT_SYNCHRONIZE
+                    : CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_WAIT_EVENT;
+  record.contextId = device + 1, record.streamId = stream, record.cudaEventId = event;
+  emit(record);
+}
+
 void invalid_record() { append(timed<CUpti_ActivityAPI>(CUPTI_ACTIVITY_KIND_INVALID, 0, 0, 0)); }
 
 void launch_many(uint32_t count) {
@@ -227,6 +295,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc, v
   auto lock = enter();
   if (subscribers) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
   g_owner = getpid();
+  ++subscriptions;
   *handle = reinterpret_cast<CUpti_SubscriberHandle>(&++subscribers);
   return CUPTI_SUCCESS;
 }
@@ -245,8 +314,20 @@ CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType type) {
 
 CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc clock) {
   auto lock = enter();
-  if (!clock || enabled_kinds) std::abort();
+  if (!clock || enabled_kinds) refuse("a clock was registered while records were collected");
+  if (clock_registrations++) refuse("a clock was registered twice");
+  if (has_context) refuse("a clock was registered after a context was made");
   return g_clock = clock, CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetTimestamp(uint64_t* out) { return *out = now(), CUPTI_SUCCESS; }
+
+CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId id, uint8_t enable) {
+  return enable_call(CUPTI_ACTIVITY_KIND_RUNTIME, id, enable);
+}
+
+CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId id, uint8_t enable) {
+  return enable_call(CUPTI_ACTIVITY_KIND_DRIVER, id, enable);
 }
 
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
@@ -257,11 +338,17 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
   auto lock = enter();
   if (kind == refused_kind) return CUPTI_ERROR_NOT_COMPATIBLE;
+  std::erase_if(g_disabled_calls, [&](const auto& call) { return call.first == kind; });
   return enabled_kinds |= uint64_t{1} << kind, CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
-  return enter(), enabled_kinds &= ~(uint64_t{1} << kind), CUPTI_SUCCESS;
+  auto lock = enter();
+  if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && is_enabled(kind)) {
+    if (!g_running.empty()) refuse("kernels were disabled with one in flight");
+    if (g_buffer && g_used && !keeps_buffer) refuse("kernels were disabled with no flush");
+  }
+  return enabled_kinds &= ~(uint64_t{1} << kind), CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiActivityFlushAll(uint32_t flag) {
@@ -271,6 +358,7 @@ CUptiResult cuptiActivityFlushAll(uint32_t flag) {
     g_running.clear();
   }
   if (g_running.empty()) hand_back();
+  if (keeps_empty_buffer) borrow_buffer();
   return CUPTI_SUCCESS;
 }
 

@@ -36,7 +36,7 @@ class StandIn:
     def take_time(self, ticks=100_000):
         """Let this much time pass, for the records that follow to lie in."""
         vars(self)["origin"] = self.library.now()
-        while self.subscribers and self.library.now() < self.origin + ticks:
+        while self.library.now() < self.origin + ticks:
             pass
 
     def _times(self, *times):

@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 import threading
-import time
 import warnings
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 
 import tickline
-from support.recording import counts, mark, run_script
+from support.recording import counts, mark, run_script, spans
 from tickline._capture import cuda_first_use, cuda_source
 from tickline.profiler import ProfilerActivity
 
@@ -63,16 +62,16 @@ def test_nothing_is_left_enabled_after_stop(cupti):
     for _ in range(3):
         with cupti.profile():
             assert cupti.subscribers == cupti.thread_id_type == 1
-            assert cupti.enabled_kinds == sum(1 << kind for kind in (1, 2, 4, 5, 10, 22, 38))
+            assert cupti.enabled_kinds == sum(1 << kind for kind in (1, 2, 4, 5, 10, 22, 36, 38))
         assert cupti.subscribers == cupti.enabled_kinds == cupti.thread_id_type == 0
-        assert time.time_ns() <= cupti.library.now() <= time.time_ns()
+    assert cupti.clock_registrations == 0
     cupti.until(lambda: thread_count() == threads)
 
 
 def test_another_subscriber_is_left_alone(cupti):
     cupti.subscribers = 1
     assert_refused(cupti, "another subscriber holds CUPTI")
-    assert (cupti.subscribers, cupti.library.now()) == (1, 1)
+    assert (cupti.subscribers, cupti.subscriptions) == (1, 0)
 
 
 def test_an_unknown_version_is_not_read(cupti):
@@ -113,7 +112,7 @@ def test_by_default_cupti_is_untouched_until_the_program_uses_cuda(cupti):
     cupti.is_initialised = cupti.has_context = 0
     with tickline.profile() as unused:
         mark("host")
-    assert (cupti.library.now(), codes(unused.trace), threading.active_count()) == (1, [], 1)
+    assert (cupti.subscriptions, codes(unused.trace), threading.active_count()) == (0, [], 1)
 
     with tickline.profile() as profile:
         cupti.is_initialised = 1
@@ -171,17 +170,84 @@ def test_cupti_and_torchs_profiler_are_never_both_used(cupti):
         tickline.profile(activities=[ProfilerActivity.CUDA, ProfilerActivity.XPU])
 
 
-def test_the_programs_own_torch_profiler_is_given_cupti(cupti):
+def pretend_torch_profiler(cupti, cuda="13.0"):
+    """Its start says how many subscribers it would have met."""
+
     class Theirs(SimpleNamespace):
         def _prepare_trace(self):
             return cupti.subscribers
 
     sys.modules["torch.autograd.profiler"] = SimpleNamespace(profile=Theirs)
+    sys.modules["torch.version"] = SimpleNamespace(cuda=cuda)
+    return Theirs
+
+
+def test_the_programs_own_torch_profiler_is_given_cupti_even_for_the_cpu(cupti):
+    theirs = pretend_torch_profiler(cupti)
+    for device in (None, "cuda"):
+        with cupti.profile() as profile:
+            cupti.launch_now("kernel")
+            assert theirs(use_device=device)._prepare_trace() == 0
+        assert (counts(profile.trace), codes(profile.trace)) == (LAUNCHED, ["cuda_missing"])
+
+
+def test_a_torch_built_without_cuda_takes_nothing(cupti):
+    theirs = pretend_torch_profiler(cupti, cuda=None)
     with cupti.profile() as profile:
+        assert theirs(use_device=None)._prepare_trace() == 1
         cupti.launch_now("kernel")
-        assert Theirs(use_device=None)._prepare_trace() == 1
-        assert Theirs(use_device="cuda")._prepare_trace() == 0
-    assert (counts(profile.trace), codes(profile.trace)) == (LAUNCHED, ["cuda_missing"])
+    assert (counts(profile.trace), codes(profile.trace)) == (LAUNCHED, [])
+
+
+def test_cupti_is_left_to_the_fallback_without_a_note(cupti):
+    from tickline._capture.torch_fallback import TorchProfiler
+
+    theirs = pretend_torch_profiler(cupti)
+    with cupti.profile() as torch_came_late:
+        TorchProfiler.running = SimpleNamespace(device="cuda")
+        assert theirs(use_device="cuda")._prepare_trace() == 0
+    with cupti.profile(schedule=tickline.schedule(wait=0, warmup=1, active=1)) as profile:
+        profile.step()
+    assert (codes(torch_came_late.trace), codes(profile.trace), cupti.subscriptions) == ([], [], 1)
+
+
+def test_warm_up_steps_warm_cupti_and_leave_no_records(cupti):
+    cycles = []
+    plan = tickline.schedule(wait=1, warmup=2, active=1)
+    with cupti.profile(schedule=plan, on_trace_ready=lambda p: cycles.append(p.trace)) as profile:
+        for step in range(10):
+            assert bool(cupti.enabled_kinds) == (step % 4 != 0)
+            cupti.launch_now("kernel", runs_on=step % 2)
+            if step % 4 == 2:  # launched now, and run in the next step
+                late = cupti.call("cudaLaunchKernel", 40, 45)
+            profile.step()
+            if step % 4 == 2:
+                cupti.take_time()
+                cupti.task("kernel", late, 7, 10, 20, b"late", 0)
+    for trace in cycles:
+        assert (counts(trace), codes(trace)) == ({"ProfilerStep*": 1, **LAUNCHED}, [])
+    assert (len(cycles), cupti.subscriptions, cupti.subscribers, cupti.enabled_kinds) == (2, 3, 0, 0)
+
+
+def test_a_warm_up_makes_way_for_torch_profiler(cupti):
+    theirs = pretend_torch_profiler(cupti)
+    original = theirs._prepare_trace
+    plan = tickline.schedule(wait=0, warmup=1, active=1)
+    with tickline.profile(activities=[ProfilerActivity.CUDA], schedule=plan):
+        assert (cupti.subscribers, theirs()._prepare_trace()) == (1, 0)
+    assert theirs._prepare_trace is original
+
+
+def test_a_kernel_in_flight_does_not_last_through_a_pause(cupti):
+    with cupti.profile() as profile:
+        cupti.launch_now("running", runs_on=1)
+        for _ in range(2):
+            profile.toggle_collection_dynamic(False, [ProfilerActivity.CUDA])
+        cupti.take_time()
+        mark("paused")
+    (kernel,), (paused,) = spans(profile.trace, "running"), spans(profile.trace, "paused")
+    assert kernel["end_ns"] < paused["start_ns"]
+    assert (codes(profile.trace), cupti.syncs) == ([], 1)
 
 
 def test_cuda_and_the_cpu_pause_separately(cupti):
@@ -193,7 +259,7 @@ def test_cuda_and_the_cpu_pause_separately(cupti):
         profile.toggle_collection_dynamic(False, [ProfilerActivity.CPU])
         cupti.launch_now("kernel")
         mark("unwanted")
-    assert (counts(profile.trace), cupti.syncs) == ({"host": 1, **LAUNCHED}, 1)
+    assert (counts(profile.trace), cupti.syncs) == ({"host": 1, **LAUNCHED}, 2)
 
 
 def test_a_snapshot_has_finished_work_and_spoils_none_that_is_running(cupti):

@@ -1,8 +1,11 @@
 """Records from the stand-in, through the real callbacks and decoder, to tables and files."""
 
 import importlib.util
+import itertools
 import json
 import os
+import shlex
+import subprocess
 import time
 from ctypes import c_uint64
 from pathlib import Path
@@ -10,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import tickline
-from support.recording import counts, mark, on_thread, spans
+from support.recording import counts, mark, on_thread, run_script, spans
 
 
 def rows(trace):
@@ -68,7 +71,7 @@ def test_each_thread_gets_its_own_launches_on_the_default_clock(cupti):
     def work(name):
         for _ in range(200):
             with tickline.span(name):
-                cupti.take_time(10)
+                cupti.take_time(1000)
                 cupti.launch(f"{name} kernel", start=1000, end=5000)
 
     with cupti.profile() as profile:
@@ -165,6 +168,102 @@ def test_an_export_is_in_kinetos_dialect_and_reads_back(cupti):
     assert rows(profile.trace)["step"]["device_ns"] == 30  # a wait is not work
 
 
+def test_calls_that_only_ask_are_not_even_collected(cupti):
+    with cupti.profile() as profile:
+        cupti.take_time()
+        for name in ("cuKernelGetName", "cuCtxGetDevice", "cuEventQuery", "cudaGetDevice"):
+            cupti.call(name, 0, 5)
+        cupti.call("cuMemcpyHtoD", 10, 15)
+    assert (counts(profile.trace), cupti.records_written) == ({"cuMemcpyHtoD": 1}, 1)
+
+
+def wait_on_events(cupti):
+    """Event 3 is recorded twice, and its first record comes after the wait for it."""
+    cupti.launch_now("kernel")
+    first = cupti.call("cudaEventRecord", 100, 105)
+    cupti.task("wait_for_event", cupti.call("cudaStreamWaitEvent", 110, 115), 13, 111, 114, 3)
+    cupti.library.record_event(cupti.call("cudaEventRecord", 120, 125), 9, 3)
+    cupti.task("wait_for_event", cupti.call("cudaEventQuery", 130, 135), -1, 131, 134, 3)
+    cupti.task("wait_for", cupti.call("cudaStreamQuery", 136, 139), 7, 137, 138)
+    cupti.task("wait_for_event", cupti.call("cudaEventSynchronize", 140, 145), -1, 141, 144, 3)
+    cupti.task("wait_for_event", cupti.call("cudaEventSynchronize", 150, 155), -1, 151, 154, 4)
+    cupti.library.cuptiActivityFlushAll(0)
+    cupti.library.record_event(first, 7, 3)
+
+
+def assert_waits_name_their_events(events):
+    events = sorted(events, key=lambda event: event.get("ts", 0))
+    first, second = (e["args"]["correlation"] for e in events if e["name"] == "cudaEventRecord")
+    keys = "cuda_sync_kind", "stream", "wait_on_stream", "wait_on_cuda_event_id"
+    waits = [e["args"] for e in events if e.get("cat") == "cuda_sync"]
+    assert [[*map(w.get, keys), w["wait_on_cuda_event_record_corr_id"]] for w in waits] == [
+        ["Stream Wait Event", 13, 7, 3, first],
+        ["Event Sync", -1, 9, 3, second],
+        ["Event Sync", -1, -1, 4, -1],
+    ]
+
+
+def test_waits_name_the_event_that_they_wait_on_and_queries_are_no_waits(cupti):
+    with cupti.profile() as profile:
+        wait_on_events(cupti)
+    assert_waits_name_their_events(exported(profile))
+
+
+def test_a_childs_waits_name_its_own_calls(cupti):
+    program = f"""
+        import sys, threading
+        sys.path[:0] = {[os.path.dirname(__file__), os.path.dirname(os.path.dirname(__file__))]!r}
+        from stand_in import StandIn
+        from test_records import wait_on_events
+
+        cupti = StandIn({cupti.path!r})
+        import cupy
+        cupti.until(lambda: threading.active_count() == 1)
+        wait_on_events(cupti)
+    """
+    Path("cupy.py").touch()
+    with cupti.profile(children="all") as profile:
+        run_script(Path.cwd(), program)
+    assert_waits_name_their_events(exported(profile))
+
+
+def test_launches_find_their_spans_on_every_clock_that_cupti_may_use(cupti):
+    for ours, theirs in itertools.product(("monotonic", ""), ("is_wsl", "stamps_cycles", "device")):
+        os.environ["TICKLINE_CLOCK"] = ours
+        cupti.is_wsl = cupti.stamps_cycles = 0
+        setattr(cupti, theirs, 1)
+        with cupti.profile() as profile:
+            for _ in range(50):
+                with tickline.span("launcher"):
+                    time.sleep(0.0001)
+                    cupti.launch_now("kernel", start=1000, end=5000)
+                time.sleep(0.005)
+        table = rows(profile.trace)
+        assert table["launcher"]["device_ns"] == table["kernel"]["total_ns"] > 0
+        assert (table["kernel"]["count"], notes(profile.trace)) == (50, {})
+
+
+def test_setting_the_wall_clock_is_noted_and_later_work_keeps_its_place(cupti):
+    compiler = shlex.split(os.environ.get("CXX", "c++"))
+    source = Path(__file__).with_name("settable_clock.cpp")
+    subprocess.run([*compiler, "-shared", "-fPIC", source, "-o", "clock.so"], check=True)
+    program = f"""
+        import ctypes, sys, tickline
+        sys.path.insert(0, {os.path.dirname(__file__)!r})
+        from stand_in import StandIn
+
+        cupti = StandIn({cupti.path!r})
+        with cupti.profile(capture_dir="capture"):
+            ctypes.c_int.in_dll(ctypes.CDLL(None), "seconds_added").value = -3600
+            with tickline.span("later"):
+                cupti.take_time()
+                cupti.launch_now("kernel", start=100, end=1100)
+    """
+    run_script(Path.cwd(), program, env={"LD_PRELOAD": Path("clock.so").resolve()})
+    trace = tickline.load("capture")
+    assert (rows(trace)["later"]["device_ns"], notes(trace)) == (1000, {"cuda_clock_set": 1})
+
+
 def test_dropped_unstamped_and_mistimed_records_reach_the_notes(cupti):
     cupti.dropped = 1000  # an earlier subscriber's
     with cupti.profile() as profile:
@@ -174,7 +273,7 @@ def test_dropped_unstamped_and_mistimed_records_reach_the_notes(cupti):
             cupti.launch_now("bad", start=None, end=None)
             cupti.call("cudaLaunchKernel", 10, 15)
         cupti.launch_now("backwards", start=30, end=20)
-        cupti.launch_now("on another clock", start=10**18, end=10**18 + 5)
+        cupti.launch_now("on another clock", start=10**17, end=10**17 + 5)
         cupti.dropped = 5
         cupti.library.invalid_record()
 
@@ -194,6 +293,14 @@ def test_a_late_buffer_is_noted_and_kept_out_of_the_next_profile(cupti):
 
     assert (counts(first.trace), notes(first.trace)) == ({}, {"cuda_unreturned": 1})
     assert (counts(second.trace), notes(second.trace)) == ({"cudaLaunchKernel": 1, "later": 1}, {})
+
+
+def test_an_empty_buffer_that_cupti_keeps_is_no_loss(cupti):
+    cupti.keeps_empty_buffer = 1
+    for _ in range(3):
+        with cupti.profile() as profile:
+            cupti.launch_now("kernel")
+        assert (counts(profile.trace)["kernel"], notes(profile.trace)) == (1, {})
 
 
 def test_a_buffer_that_comes_back_between_profiles_is_harmless(cupti):

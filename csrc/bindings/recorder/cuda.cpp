@@ -47,6 +47,8 @@ void bind_cuda(py::module_& module) {
   module.def("cuda_is_initialised", cuda::driver::is_initialised);
   module.def("cuda_has_context", cuda::driver::has_context);
   module.def("start_cuda", cuda::source::start, unlocked);
+  module.def("warm_up_cuda", cuda::source::warm_up, unlocked);
+  module.def("end_cuda_warm_up", cuda::source::end_warm_up, unlocked);
   module.def("enable_cuda", cuda::source::set_enabled, unlocked);
   module.def("flush_cuda", cuda::source::flush, unlocked);
   module.def("stop_cuda", cuda::source::stop, unlocked);

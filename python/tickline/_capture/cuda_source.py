@@ -5,18 +5,23 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from tickline import _recorder
 from tickline._capture.cuda_first_use import on_first_use
 from tickline._capture.cuda_library import find_cupti
 from tickline._capture.facts import publish_note, warn
+from tickline._capture.guard import Guard
+from tickline._capture.imports import imported
 from tickline._capture.patching import wrap_method
+from tickline._capture.settings import Settings
 from tickline._model.notes import Note
 from tickline._recorder import CudaUnavailable
 
 _ASK = "ask for ProfilerActivity.CUDA to record it from the start"
+
+_TORCH_TAKES_CUPTI = "torch.autograd.profiler", "profile._prepare_trace"
 
 _warned: set[str] = set()
 
@@ -41,12 +46,45 @@ def _start() -> tuple[int, str]:
     raise CudaUnavailable(f"libcupti was not found; pip install {wheel}, or set CUDA_HOME")
 
 
+class WarmUp:
+    """Has CUPTI pay its first costs in a schedule's warm-up steps, and not in a recorded one."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._undo = ExitStack()
+        if not _is_left_to_torch(settings):
+            wrap_method(self._undo, *_TORCH_TAKES_CUPTI, self._make_way)
+            with suppress(CudaUnavailable):  # the recording will say why
+                if path := find_cupti(_recorder.cuda_driver_version()):
+                    _recorder.warm_up_cuda(os.fsencode(path), settings.budget)
+
+    def __enter__(self) -> None:
+        """A recording that starts in this block takes CUPTI over; if none does, it is let go."""
+        self._undo.close()
+
+    def __exit__(self, *exception: object) -> None:
+        _recorder.end_cuda_warm_up()
+
+    def _make_way(self, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        _recorder.end_cuda_warm_up()
+        return original(*args, **kwargs)
+
+
+def _torch_has_cuda() -> bool:
+    return bool(getattr(imported("torch.version"), "cuda", None))
+
+
+def _is_left_to_torch(settings: Settings) -> bool:
+    """Without the bridge torch's profiler records the operators, and it takes CUPTI for that."""
+    bridge = imported("tickline._capture.torch_bridge")
+    return settings.operators and _torch_has_cuda() and not (bridge and bridge.Bridge.loaded)
+
+
 class _State:
     """A process's share. A fork starts afresh, and so leaves its parent's CUPTI alone."""
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.has_tried = self.is_attached = False
+        self.has_tried = self.is_attached = self.has_made_way = False
 
 
 class CudaSource:
@@ -57,7 +95,10 @@ class CudaSource:
         self._states: dict[int, _State] = {}
         self._enabled = True
         undo.callback(self._stop)
-        wrap_method(undo, "torch.autograd.profiler", "profile._prepare_trace", self._make_way)
+        if _fallback_records_cuda():
+            self._state.has_tried = True
+            return
+        wrap_method(undo, *_TORCH_TAKES_CUPTI, self._make_way)
         if asked or _recorder.cuda_is_initialised():
             self._attach(asked=asked)
         else:
@@ -116,17 +157,30 @@ class CudaSource:
         return _active_run() == self._run
 
     def _stop(self) -> None:
-        if not self._state.has_tried and self._is_current() and _recorder.cuda_has_context():
-            _note("cuda_missing", f"CUDA is not recorded: its first use went unseen; {_ASK}")
+        state = self._state
+        if self._is_current() and _recorder.cuda_has_context():
+            if state.has_made_way:
+                _note("cuda_missing", "CUDA is not recorded from when torch.profiler took CUPTI")
+            elif not state.has_tried:
+                _note("cuda_missing", f"CUDA is not recorded: its first use went unseen; {_ASK}")
         self._detach()
 
-    def _make_way(self, original: Callable[..., Any], profiler: Any, /, *args: Any) -> Any:
-        """A program under `tickline run` may use torch.profiler itself, which needs CUPTI."""
-        if getattr(profiler, "use_device", None) == "cuda":
-            would_record = not self._state.has_tried
-            if self._detach() or would_record:
-                _note("cuda_missing", "CUDA is not recorded from when torch.profiler took CUPTI")
-        return original(profiler, *args)
+    def _make_way(self, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """In a build for CUDA, torch's profiler takes CUPTI even to record the CPU alone."""
+        if _torch_has_cuda():
+            with Guard("tickline could not give CUPTI up to torch.profiler"):
+                state = self._state
+                would_record = not state.has_tried
+                state.has_made_way |= self._detach() or would_record
+                if _fallback_records_cuda():
+                    state.has_made_way = False
+        return original(*args, **kwargs)
+
+
+def _fallback_records_cuda() -> bool:
+    fallback = imported("tickline._capture.torch_fallback")
+    profiler = fallback and fallback.TorchProfiler.running
+    return bool(profiler and profiler.device == "cuda")
 
 
 def _active_run() -> int | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from types import ModuleType
 
@@ -19,6 +19,15 @@ def prepare(settings: Settings) -> None:
         from tickline._capture.torch_source import prepare_operators
 
         prepare_operators(torch, settings)
+
+
+def warm_up(settings: Settings) -> AbstractContextManager[None] | None:
+    """For a schedule's warm-up steps. The recording must start inside the result's `with` block."""
+    if settings.cuda == "no" or not (settings.cuda == "yes" or _recorder.cuda_is_initialised()):
+        return None
+    from tickline._capture.cuda_source import WarmUp
+
+    return WarmUp(settings)
 
 
 class Hooks:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, Self
 
 from tickline import _recorder
+from tickline._capture import other_profiler
 from tickline._capture.facts import warn
-from tickline._capture.hooks import prepare
+from tickline._capture.hooks import prepare, warm_up
 from tickline._capture.machine import this_machine
 from tickline._capture.session import Session
 from tickline._capture.settings import Settings
@@ -48,6 +50,7 @@ class Cycles:
         self._metadata: dict[str, Any] = {"machine": this_machine()}
         self._running = False
         self._session: Session | None = None
+        self._warm_up: AbstractContextManager[None] | None = None
         self._step_scope: _recorder.OpenScope | None = None
         self._steps: list[int] = []  # of the cycle being recorded
         self._accumulated: list[Capture] = []
@@ -80,6 +83,7 @@ class Cycles:
             if not self._is_running():
                 return
             self._running = False
+            self._end_warm_up()
             self._end_step()
             if self._session:
                 self._end_cycle(announce=True)
@@ -154,11 +158,17 @@ class Cycles:
         return action is ProfilerAction.RECORD or action is ProfilerAction.RECORD_AND_SAVE
 
     def _begin_step(self) -> None:
+        if self.current_action is ProfilerAction.WARMUP:
+            self._warm_up = self._warm_up or warm_up(self._settings)
+            return
         if not self._should_record():
+            self._end_warm_up()
             return
         if self._session is None:
-            self._before_cycle()
-            self._session = Session(self._settings, self._id, self._metadata)
+            warmed, self._warm_up = self._warm_up, None
+            with warmed or nullcontext():
+                self._before_cycle()
+                self._session = Session(self._settings, self._id, self._metadata)
             if self.execution_trace_observer:
                 self._start_observer(self._session)
         elif not self.schedule:
@@ -166,6 +176,10 @@ class Cycles:
         if self.schedule:
             self._steps.append(self.step_num)
             self._step_scope = _recorder.open_scope(f"ProfilerStep#{self.step_num}")
+
+    def _end_warm_up(self) -> None:
+        with self._warm_up or nullcontext():
+            self._warm_up = None
 
     def _start_observer(self, session: Session) -> None:
         try:
@@ -185,11 +199,16 @@ class Cycles:
         steps, self._steps = self._steps, []
         if session is None:
             return  # it failed to start
+        observer = self.execution_trace_observer
+        # torch's own profiler hands its operators over only as the session stops.
+        stops_last = other_profiler.runs_for_us
         try:
-            if self.execution_trace_observer:
-                self.execution_trace_observer.stop()
+            if observer and not stops_last:
+                observer.stop()
         finally:
             captures = session.stop(steps)
+        if observer and stops_last:
+            observer.stop()
         self._results = self._last_cycle = Results(captures)
         if self.acc_events:
             self._accumulated += captures
