@@ -45,7 +45,7 @@ def test_native_threads_record_without_the_gil(extension, tmp_path):
     profile.export_chrome_trace(tmp_path / "trace.json")
     events = strict_json((tmp_path / "trace.json").read_bytes())["traceEvents"]
     marks = {event["ph"]: event.get("args") for event in events if event["name"] == "progress"}
-    assert marks == {"i": None, "C": {"value": 0.5}}
+    assert marks == {"i": {}, "C": {"value": 0.5}}
 
 
 def test_a_span_that_ends_on_another_thread_has_a_total_but_takes_no_self_time(extension):

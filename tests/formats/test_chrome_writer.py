@@ -60,7 +60,7 @@ def test_everything_reads_back_with_equal_answers(tmp_path):
     second = exported(again, tmp_path / "second.json")
     for phase in "XCi":
         before, after = (
-            sorted(repr(event | {"tid": 0}) for event in events_of(document, phase))
+            sorted(json.dumps(e | {"tid": 0}, sort_keys=True) for e in events_of(document, phase))
             for document in (first, second)
         )
         assert before == after

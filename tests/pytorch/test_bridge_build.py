@@ -5,6 +5,7 @@ import os
 import stat
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -99,3 +100,84 @@ def test_run_records_the_operators_of_an_unmodified_program(tmp_path):
     ]
     found = {row["name"]: row["count"] for row in rows}
     assert (found["aten::mm"], found["square (program.py:2)"]) == (1, 1)
+
+
+def no_compiler(folder):
+    return {"TICKLINE_CACHE": folder / "cache", "CXX": "no-such-compiler"}
+
+
+def test_the_fallback_gives_the_answers_that_torchs_profiler_gives(tmp_path):
+    differential = Path(__file__).with_name("test_against_torch.py")
+    allowed = "ignore:torch's own, slower profiler:tickline.TicklineWarning"
+    options = ["-q", "-p", "no:cacheprovider", "-W", allowed, "--basetemp", tmp_path / "tests"]
+    result = python("-m", "pytest", *options, differential, env=no_compiler(tmp_path), check=False)
+    assert result.returncode == 0, result.stdout
+
+
+BROKEN = """
+    import json, sys, warnings, torch, tickline
+    from tickline._cli.main import main
+
+    def fail(*arguments, **options):
+        raise TypeError("it has changed")
+
+    def run():
+        with tickline.profile(record_shapes=True) as profile, tickline.span("span"):
+            torch.ones(1)
+        names = {{row.key for row in profile.key_averages()}} & {{"span", "aten::ones"}}
+        return [sorted(names), [note.code for note in profile.trace.notes]]
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", tickline.TicklineWarning)
+        {scenario}
+    print(json.dumps([runs, [str(w.message) for w in caught if "Tickline" in w.category.__name__]]))
+    main(["doctor"])
+"""
+SPANS_ONLY = [["span"], ["operators_missing"]]
+FALLEN_BACK = [["aten::ones", "span"], ["torch_profiler_used"]]
+
+
+def broken(folder, *lines):
+    source = BROKEN.format(scenario="; ".join(lines))
+    first, *doctor = run_script(folder, source, env=no_compiler(folder)).stdout.splitlines()
+    return *json.loads(first), next(line for line in doctor if line.startswith("PyTorch"))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "torch.autograd.profiler.profile.__init__ = fail",
+        "torch.autograd.profiler.profile._start_trace = fail",
+        "torch.autograd.profiler.profile.__exit__ = fail",
+        "torch._C._autograd._KinetoEvent.start_ns = fail",
+        "del torch.autograd.profiler._run_on_profiler_start",
+    ],
+)
+def test_a_torch_that_breaks_both_routes_gives_one_warning_and_a_profile_of_spans(tmp_path, damage):
+    runs, (warning,), doctor = broken(tmp_path, damage, "runs = [run(), run()]")
+    assert runs == [SPANS_ONLY] * 2
+    assert "only spans" in warning
+    assert "operators are not recorded" in doctor
+
+
+def test_a_failed_stop_does_not_block_the_next_profile(tmp_path):
+    runs, warned, doctor = broken(
+        tmp_path,
+        "theirs = torch.autograd.profiler.profile; runs, whole = [run()], theirs.__exit__",
+        "theirs.__exit__ = fail; runs.append(run())",
+        "theirs.__exit__ = whole; runs.append(run())",
+    )
+    assert runs == [FALLEN_BACK, SPANS_ONLY, FALLEN_BACK]
+    assert "failed at stop (TypeError: it has changed)" in warned[1]
+    assert "through its own, slower profiler" in doctor
+
+
+def test_an_execution_trace_has_the_fallbacks_operators(tmp_path):
+    source = """
+        import torch, tickline
+        observer = tickline.ExecutionTraceObserver().register_callback("graph.json")
+        with tickline.profile(execution_trace_observer=observer):
+            torch.ones(1)
+    """
+    run_script(tmp_path, source, env=no_compiler(tmp_path))
+    assert "aten::ones" in (tmp_path / "graph.json").read_text()

@@ -1,14 +1,18 @@
 """Whole PyTorch programs: ranks, loader workers, and other tools reading what we write."""
 
+import ctypes
 import json
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
 
 import tickline
-from support.models import training_step
+from support.models import torch, training_step
 from support.recording import python, run_script, spans, write_script
+from tickline._capture.torch_versions import include_folders
+from tickline._model.operator_inputs import COLLECTIVE_KEYS
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -71,6 +75,30 @@ def test_a_two_rank_job_gives_files_and_captures_that_name_the_straggler(tmp_pat
         assert [row["count"] for row in rows if row["name"] == "gloo:all_reduce"] == [3, 3]
 
 
+def test_a_collective_is_exported_with_its_sizes_and_its_group(tmp_path):
+    """gloo does not describe its collectives, so this does it as NCCL's backend does."""
+    source = Path(__file__).with_name("collective.cpp")
+    folders = [*include_folders(torch), Path(torch.__file__).parent / "lib"]
+    abi = f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}"
+    flags = ["-std=c++20", "-shared", "-fPIC", abi, *(f"-isystem{f}" for f in folders[:-1])]
+    library = tmp_path / "collective.so"
+    link = [f"-L{folders[-1]}", "-ltorch_cpu", "-lc10"]
+    subprocess.run(["c++", *flags, source, "-o", library, *link], check=True)
+
+    def described(module):
+        with module.profile(record_shapes=True) as profile:
+            ctypes.CDLL(library).all_reduce()
+        profile.export_chrome_trace(str(tmp_path / "trace.json"))
+        events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+        return next(event["args"] for event in events if event["name"] == "record_param_comms")
+
+    ours, theirs = described(tickline), described(torch.profiler)
+    keys = "Collective name", "In msg nelems", "Out msg nelems", "Group size", "dtype"
+    assert [ours[key] for key in keys] == ["allreduce", 6, 6, 4, "Float"]
+    for key in theirs.keys() & COLLECTIVE_KEYS:
+        assert ours[key] == theirs[key], key
+
+
 @pytest.mark.parametrize("started_early", [False, True])
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_loader_workers_are_in_the_trace_and_the_wait_is_put_down_to_them(
@@ -95,7 +123,10 @@ def test_loader_workers_are_in_the_trace_and_the_wait_is_put_down_to_them(
 def test_the_training_example_runs(tmp_path):
     output = python(EXAMPLES / "train_classifier.py", tmp_path).stdout
     assert all(text in output for text in ("decode image", "Self CPU Mem", "Steps: 3-7"))
-    assert len(tickline.steps(next(tmp_path.glob("*.pt.trace.json"))).steps) == 5
+    trace = tickline.load(next(tmp_path.glob("*.pt.trace.json")))
+    assert len(tickline.steps(trace).steps) == 5
+    assert spans(trace, "aten::conv2d")
+    assert {"torch_profiler_used", "operators_missing"}.isdisjoint(n.code for n in trace.notes)
 
 
 def test_holistic_trace_analysis_loads_an_export(tmp_path):

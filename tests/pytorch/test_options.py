@@ -2,16 +2,16 @@ import gzip
 import json
 import re
 import threading
+from collections import Counter
 
 import pytest
 
 import tickline
-from support.models import torch, training_step
+from support.models import experimental_config, torch, training_step
 from support.recording import counts, mark, on_thread, record, spans
 from support.traces import note_counts
 from tickline.profiler import ProfilerActivity, profile
 
-_ExperimentalConfig = torch._C._profiler._ExperimentalConfig
 _RecordFunctionFast = torch._C._profiler._RecordFunctionFast
 
 
@@ -133,6 +133,18 @@ def test_stacks_need_no_private_option_and_backward_has_its_forward_stack(stacke
     assert not any(s["clipped"] for s in spans(stacked.trace) if s["track"] == "MainThread")
 
 
+def test_python_functions_have_rows_unless_they_are_left_out(stacked):
+    rows, without = (
+        {row.key.split()[0] for row in stacked.key_averages(**options)}
+        for options in ({}, {"include_python_functions": False})
+    )
+    assert ("first_site" in rows, "first_site" in without, "aten::sin" in without) == (
+        True,
+        False,
+        True,
+    )
+
+
 def test_exported_stacks_are_folded_and_add_up(stacked, tmp_path):
     stacked.export_stacks(tmp_path / "stacks.txt")
     lines = [line.split(" ") for line in (tmp_path / "stacks.txt").read_text().splitlines()]
@@ -146,12 +158,14 @@ def test_exported_stacks_are_folded_and_add_up(stacked, tmp_path):
 
 
 @pytest.mark.parametrize("option", ["with_modules", "with_stack"])
-def test_modules_are_named_and_numbered_as_torch_does(option):
+def test_modules_are_named_and_numbered_as_torch_does(option, tmp_path):
     step = training_step("mlp")
     with torch.profiler.profile(with_stack=True) as theirs:
         step()
     ours = counts(record(step, **{option: True}))
-    expected = {row.key: row.count for row in theirs.key_averages() if "nn.Module" in row.key}
+    theirs.export_chrome_trace(str(tmp_path / "trace.json"))  # not every torch's table has them
+    events = json.loads((tmp_path / "trace.json").read_text(errors="replace"))["traceEvents"]
+    expected = Counter(event["name"] for event in events if event["name"].startswith("nn.Module"))
     assert {name: count for name, count in ours.items() if "nn.Module" in name} == expected
     assert "nn.Module: Linear_1" in expected
 
@@ -196,8 +210,8 @@ def test_the_memory_timeline_follows_allocations(tmp_path):
         ({"activities": [{ProfilerActivity.CPU: ["CPU_OP"]}]}, "cannot filter"),
         ({"activities": [ProfilerActivity.CPU, ProfilerActivity.XPU]}, "XPU is not recorded"),
         (
-            {"experimental_config": _ExperimentalConfig(trace_only=True, verbose=True)},
-            "'s trace_only$",
+            {"experimental_config": experimental_config(performance_events=["a"], verbose=True)},
+            "'s performance_events$",
         ),
     ],
 )

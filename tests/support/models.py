@@ -1,9 +1,23 @@
 """Small models, each with a training step. Importing this skips a test module without torch."""
 
+import inspect
+
 import pytest
 
 torch = pytest.importorskip("torch", reason="needs torch; make test-all installs it")
 nn = torch.nn
+
+
+def takes(function, parameter):
+    return parameter in inspect.signature(function).parameters
+
+
+def experimental_config(**options):
+    """Skips the test on a torch that lacks one of the options."""
+    try:
+        return torch._C._profiler._ExperimentalConfig(**options)
+    except TypeError:
+        pytest.skip(f"this torch lacks one of {', '.join(options)}")
 
 
 def _mlp():

@@ -57,11 +57,13 @@ class WarmUp:
                 if path := find_cupti(_recorder.cuda_driver_version()):
                     _recorder.warm_up_cuda(os.fsencode(path), settings.budget)
 
-    def __enter__(self) -> None:
-        """A recording that starts in this block takes CUPTI over; if none does, it is let go."""
+    def unpatch(self) -> None:
+        """Before a recording starts, which patches the same method and takes CUPTI over."""
         self._undo.close()
 
-    def __exit__(self, *exception: object) -> None:
+    def end(self) -> None:
+        """Gives CUPTI back, unless a recording has taken it over."""
+        self.unpatch()
         _recorder.end_cuda_warm_up()
 
     def _make_way(self, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

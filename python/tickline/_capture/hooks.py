@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from functools import partial
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from tickline import _recorder
 from tickline._capture.imports import imported, when_imported
 from tickline._capture.settings import Settings
+
+if TYPE_CHECKING:
+    from tickline._capture.cuda_source import WarmUp
 
 
 def prepare(settings: Settings) -> None:
@@ -21,8 +25,8 @@ def prepare(settings: Settings) -> None:
         prepare_operators(torch, settings)
 
 
-def warm_up(settings: Settings) -> AbstractContextManager[None] | None:
-    """For a schedule's warm-up steps. The recording must start inside the result's `with` block."""
+def warm_up(settings: Settings) -> WarmUp | None:
+    """For a schedule's warm-up steps. Only CUDA has anything to warm."""
     if settings.cuda == "no" or not (settings.cuda == "yes" or _recorder.cuda_is_initialised()):
         return None
     from tickline._capture.cuda_source import WarmUp

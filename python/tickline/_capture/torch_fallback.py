@@ -20,7 +20,7 @@ from tickline._capture.torch_versions import (
     event_metadata,
     overload_name_options,
 )
-from tickline._model.kinds import USER_SCOPE, Kind
+from tickline._model.kinds import BACKWARD_SCOPE, USER_SCOPE, Kind
 from tickline._model.notes import Note
 
 _KINDS = {
@@ -180,8 +180,11 @@ class TorchProfiler:
             "flops": event.flops(),
             "Overload Name": self._settings.overload_names and event_detail(event, "overload_name"),
             "Fwd thread id": event.fwd_thread_id(),
-            "Fwd tid": tids.get(event.fwd_thread_id()),
         }
+        if event.scope() == BACKWARD_SCOPE:
+            # A node is known by having a forward thread, which torch leaves out of AccumulateGrad.
+            arguments["Fwd thread id"] = event.fwd_thread_id() or event.start_thread_id()
+            arguments["Fwd tid"] = tids.get(event.fwd_thread_id())
         keywords: dict[str, Any] = {}
         if self._settings.record_shapes or self._settings.with_flops:
             keywords = event_detail(event, "kwinputs") or {}

@@ -83,9 +83,9 @@ def _torch() -> str:
 
 def _why_no_operator(torch: Any) -> str | None:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            with profile(activities=[ProfilerActivity.CPU], children=False) as trial:
-                torch.ones(1)
+        trial = profile(activities=[ProfilerActivity.CPU], children=False)
+        with warnings.catch_warnings(action="ignore"), trial:
+            torch.ones(1)
         if any(row.key == "aten::ones" for row in trial.key_averages()):
             return None
     except Exception as error:

@@ -8,11 +8,13 @@ class _TorchEnum(Enum):
     """Equal to, and hashed like, the member of torch's enum of the same name."""
 
     def __eq__(self, other: object) -> bool:
-        same_enum = type(other).__name__ == type(self).__name__
-        return same_enum and getattr(other, "name", None) == self.name
+        if type(other).__name__ != type(self).__name__:
+            return False
+        # `name` runs Python code of the standard library's, which would show among traced calls.
+        return (getattr(other, "_name_", None) or getattr(other, "name", None)) == self._name_
 
     def __hash__(self) -> int:
-        return hash(self.value)
+        return hash(self._value_)
 
     def __int__(self) -> int:
         return int(self.value)
@@ -40,7 +42,7 @@ class ProfilerAction(_TorchEnum):
 
     def __hash__(self) -> int:
         # torch's is a Python enum, which hashes its name; the others are pybind11's.
-        return hash(self.name)
+        return hash(self._name_)
 
 
 class DeviceType(_TorchEnum):

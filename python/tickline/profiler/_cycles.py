@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, Self
 
 from tickline import _recorder
@@ -22,6 +21,7 @@ from tickline.profiler._results import Results
 from tickline.profiler._schedule import action_of
 
 if TYPE_CHECKING:
+    from tickline._capture.cuda_source import WarmUp
     from tickline._model.trace import Trace
 
 _FORKED = "this process is a fork of the one that is profiling, which has its spans"
@@ -50,7 +50,7 @@ class Cycles:
         self._metadata: dict[str, Any] = {"machine": this_machine()}
         self._running = False
         self._session: Session | None = None
-        self._warm_up: AbstractContextManager[None] | None = None
+        self._warm_up: WarmUp | None = None
         self._step_scope: _recorder.OpenScope | None = None
         self._steps: list[int] = []  # of the cycle being recorded
         self._accumulated: list[Capture] = []
@@ -165,10 +165,13 @@ class Cycles:
             self._end_warm_up()
             return
         if self._session is None:
-            warmed, self._warm_up = self._warm_up, None
-            with warmed or nullcontext():
+            try:
                 self._before_cycle()
+                if self._warm_up:
+                    self._warm_up.unpatch()
                 self._session = Session(self._settings, self._id, self._metadata)
+            finally:
+                self._end_warm_up()
             if self.execution_trace_observer:
                 self._start_observer(self._session)
         elif not self.schedule:
@@ -178,8 +181,9 @@ class Cycles:
             self._step_scope = _recorder.open_scope(f"ProfilerStep#{self.step_num}")
 
     def _end_warm_up(self) -> None:
-        with self._warm_up or nullcontext():
+        if warmed := self._warm_up:
             self._warm_up = None
+            warmed.end()
 
     def _start_observer(self, session: Session) -> None:
         try:

@@ -140,6 +140,15 @@ class Event(Row):
     def fwd_thread(self) -> int:
         return int(self._arguments.get("Fwd thread id", 0))
 
+    def append_kernel(self, name: str, device: int, duration: float) -> None:
+        self.kernels.append(Kernel(name, device, duration))
+
+    def append_cpu_child(self, child: Event) -> None:
+        self.cpu_children.append(child)
+
+    def set_cpu_parent(self, parent: Event) -> None:
+        self.cpu_parent = parent
+
     def __getattr__(self, name: str) -> Any:
         """torch keeps older names, such as `self_cuda_time_total`, for its device figures."""
         if "cuda_" in name:

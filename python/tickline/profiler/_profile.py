@@ -206,7 +206,7 @@ class profile(Cycles):
         with self._lock:
             for activity in map(activity_of, activities):
                 if self._session:
-                    self._session.toggle(enable, activity.name)
+                    self._session.toggle(enable, activity._name_)
 
     def add_metadata(self, key: str, value: str) -> None:
         """Add a string to `trace.metadata` and to the top level of an export."""
