@@ -19,6 +19,7 @@ def measure(report, replicates):
     results = interleave(runs, replicates)
     for name, result in results.items():
         report.figure(f"Added to a CUDA launch, {name}", result["added_ns"], "ns")
+        report.figure(f"Left on a launch after stop, {name}", result["left_ns"], "ns")
         report.figure(f"Stop and table of {LAUNCHES:,} launches, {name}", result["table_ms"], "ms")
     ours, theirs = results.values()
     added = ours["added_ns"] / theirs["added_ns"]
@@ -68,4 +69,5 @@ def run(module):
     kernels = sum(row.count for row in rows if "elementwise_kernel" in row.key)
     if kernels != LAUNCHES:
         sys.exit(f"{module} recorded {kernels:,} of {LAUNCHES:,} kernels")
-    return {"added_ns": profiled_ns - plain_ns, "table_ms": table_ms}
+    left_ns = launch(LAUNCHES) - plain_ns
+    return {"added_ns": profiled_ns - plain_ns, "left_ns": left_ns, "table_ms": table_ms}

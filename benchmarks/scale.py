@@ -74,7 +74,7 @@ def against_torch(report, replicates):
         for work, results, key, bound, stretch in (
             ("stop plus table, faster than torch.profiler", table, "table", 300, 1000),
             ("stop plus table, less memory than torch.profiler", table, "peak", 20, None),
-            ("Chrome export, faster than torch.profiler", export, "export", 5, 10),
+            ("Chrome export, faster than torch.profiler", export, "export", 8, 10),
         ):
             ratio = results["torch"][key] / results["tickline"][key]
             report.at_least(work, ratio, bound, stretch=stretch)

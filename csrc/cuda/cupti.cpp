@@ -20,6 +20,10 @@ Cupti Cupti::load(const std::string& path) {
   TICKLINE_CUPTI_OPTIONAL_FUNCTIONS(FIND)
 #undef NEED
 #undef FIND
+  // Without a driver, any call into the CUPTI of CUDA 13.2 recurses until the stack overflows.
+  if (!driver::version()) {
+    throw Unavailable("there is no NVIDIA driver (cuptiGetVersion in " + path + " needs one)");
+  }
   cupti.require(cupti.cuptiGetVersion(&cupti.version), "cuptiGetVersion");
   if (!abi::is_known_version(cupti.version)) {
     throw Unavailable(path + " has the unknown CUPTI version " + std::to_string(cupti.version) +
@@ -37,9 +41,8 @@ void Cupti::require(abi::Result result, std::string_view function) const {
   }
   const char* name = nullptr;
   bool named = cuptiGetResultString(result, &name) == abi::kSuccess && name;
-  std::string failure = std::string(function) + " in " + path + " returned " +
-                        (named ? name : "error " + std::to_string(result));
-  throw Unavailable(driver::version() ? failure : "there is no NVIDIA driver (" + failure + ")");
+  throw Unavailable(std::string(function) + " in " + path + " returned " +
+                    (named ? name : "error " + std::to_string(result)));
 }
 
 std::string_view Cupti::call_name(uint32_t domain, uint32_t id) const {

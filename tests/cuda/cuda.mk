@@ -7,7 +7,7 @@ cuda_wheels_12.9 := nvidia-cuda-cupti-cu12==12.9.79 nvidia-cuda-runtime-cu12==12
   nvidia-cuda-nvcc-cu12==12.9.86
 cuda_wheels_13.5 := nvidia-cuda-cupti==13.5.76 nvidia-cuda-runtime==13.5.76 nvidia-cuda-crt==13.5.79
 
-.PHONY: cuda-wheels test-gpu
+.PHONY: cuda-wheels test-gpu bench-gpu
 
 cuda-wheels: $(foreach release,12.0 12.9 13.5,$(CUDA_WHEELS)/$(release)/fetched)
 
@@ -16,7 +16,9 @@ $(CUDA_WHEELS)/%/fetched: tests/cuda/cuda.mk | $(VENV)/pyvenv.cfg
 	$(PIP) --no-deps --target $(@D) $(cuda_wheels_$*)
 	@touch $@
 
-# The benchmark comes first: it fails without a GPU, where the tests would only be skipped.
-test-gpu: $(VENV)/has-test $(VENV)/has-peers
-	$(BIN)/python benchmarks/overhead.py --cuda
-	$(BIN)/pytest -m gpu tests/cuda
+# These two need no network: they use $(PYTHON) and the packages that it has.
+test-gpu:
+	PYTHON=$(PYTHON) tests/cuda/on_gpu.sh tests
+
+bench-gpu:
+	PYTHON=$(PYTHON) tests/cuda/on_gpu.sh benchmark

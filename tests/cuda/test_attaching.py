@@ -226,7 +226,12 @@ def test_warm_up_steps_warm_cupti_and_leave_no_records(cupti):
                 cupti.task("kernel", late, 7, 10, 20, b"late", 0)
     for trace in cycles:
         assert (counts(trace), codes(trace)) == ({"ProfilerStep*": 1, **LAUNCHED}, [])
-    assert (len(cycles), cupti.subscriptions, cupti.subscribers, cupti.enabled_kinds) == (2, 3, 0, 0)
+    assert (len(cycles), cupti.subscriptions, cupti.subscribers, cupti.enabled_kinds) == (
+        2,
+        3,
+        0,
+        0,
+    )
 
 
 def test_a_warm_up_makes_way_for_torch_profiler(cupti):

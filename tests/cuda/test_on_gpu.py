@@ -1,22 +1,21 @@
-"""Real devices. Each profile has a process of its own, as torch.profiler never lets go of CUPTI."""
+"""torch's work on real devices."""
 
-import importlib.util
 import json
-from collections import Counter
 
 import pytest
 
 import tickline
-from support.recording import run_script
-from tickline._capture.cuda_library import has_driver
+from support.gpu import (
+    NEEDS_GPU,
+    cuda_notes,
+    device_time,
+    device_work,
+    events_of,
+    kernels_named,
+    run_on_gpu,
+)
 
-pytestmark = [
-    pytest.mark.gpu,
-    pytest.mark.skipif(
-        not (has_driver() and importlib.util.find_spec("torch")),
-        reason="needs a GPU, and torch built for it",
-    ),
-]
+pytestmark = NEEDS_GPU
 
 PROGRAM = """
 import torch
@@ -57,16 +56,7 @@ def profiled(folder, work, setup="", module="tickline.profiler"):
     """The trace's path and the printed table."""
     folder = folder / module
     source = PROGRAM.format(module=module, setup=setup, work=work)
-    return folder / "trace.json", run_script(folder, source).stdout
-
-
-def device_work(path):
-    events = json.loads(path.read_text())["traceEvents"]
-    return Counter(
-        (event["name"], event["args"].get("bytes"), str(event["args"].get("grid")))
-        for event in events
-        if event.get("cat") in ("kernel", "gpu_memcpy", "gpu_memset")
-    )
+    return folder / "trace.json", run_on_gpu(folder, source)
 
 
 def queues_of(path):
@@ -121,7 +111,7 @@ def test_a_default_profile_sees_cuda_start_and_leaves_earlier_forks_free_to_use_
             torch.ones(1000).cuda()
         profile.export_chrome_trace("trace.json")
     """
-    run_script(tmp_path, program)
+    run_on_gpu(tmp_path, program)
     copy = "Memcpy HtoD (Pageable -> Device)", 4000, "None"
     assert device_work(tmp_path / "trace.json")[copy] == 1
 
@@ -141,4 +131,170 @@ def test_every_cycle_of_a_schedule_has_the_kernels_of_its_own_steps(tmp_path):
                 x.sin_()
                 profile.step()
     """
-    assert run_script(tmp_path, program).stdout.split() == ["3", "3", "3"]
+    assert run_on_gpu(tmp_path, program).split() == ["3", "3", "3"]
+
+
+def test_kernel_durations_agree_with_cuda_events(tmp_path):
+    program = """
+        import json, torch, tickline
+
+        torch.cuda._sleep(1000)
+        marks = [torch.cuda.Event(enable_timing=True) for _ in range(6)]
+        with tickline.profile() as profile:
+            torch.cuda._sleep(100_000_000)  # so that the rest is queued before any of it runs
+            marks[0].record()
+            for number, mark in enumerate(marks[1:], 1):
+                torch.cuda._sleep(10_000_000 * number)
+                mark.record()
+        profile.export_chrome_trace("trace.json")
+        print(json.dumps([a.elapsed_time(b) * 1000 for a, b in zip(marks, marks[1:])]))
+    """
+    expected = json.loads(run_on_gpu(tmp_path, program))
+    _, *kernels = kernels_named(tmp_path / "trace.json", "spin_kernel")
+    assert [kernel["dur"] for kernel in kernels] == pytest.approx(expected, rel=0.02, abs=50)
+
+
+def test_ten_cycles_with_idle_gaps_and_graph_replays_are_each_whole(tmp_path):
+    program = """
+        import time, torch, tickline
+
+        x, graph = torch.ones(1024, device="cuda").sin_().cos_(), torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            x.cos_().cos_()
+        save = lambda profile: profile.export_chrome_trace(f"{profile.step_num // 4}.json")
+        plan = tickline.schedule(wait=1, warmup=1, active=2)
+        with tickline.profile(schedule=plan, on_trace_ready=save) as profile:
+            for step in range(40):
+                x.sin_()
+                graph.replay()
+                time.sleep(0.3 * (step % 8 == 0) + 0.01)
+                profile.step()
+    """
+    run_on_gpu(tmp_path, program)
+    for cycle in range(1, 11):
+        path = tmp_path / f"{cycle}.json"
+        sines, cosines = kernels_named(path, "sin_kernel"), kernels_named(path, "cos_kernel")
+        assert (cycle, len(sines), len(cosines), cuda_notes(path)) == (cycle, 2, 4, [])
+        assert all(0 < kernel["dur"] < 1000 for kernel in sines + cosines)
+        launches = {e["args"]["correlation"]: e["ts"] for e in events_of(path, "cuda_runtime")}
+        for kernel in sines:
+            assert -20 < kernel["ts"] - launches[kernel["args"]["correlation"]] < 10_000
+
+
+def test_a_pause_leaves_out_its_kernels_and_stretches_none(tmp_path):
+    program = """
+        import time, torch, tickline
+
+        x, cuda = torch.ones(16, device="cuda").sin_().cos_(), [tickline.ProfilerActivity.CUDA]
+        with tickline.profile() as profile:
+            torch.cuda._sleep(50_000_000)
+            profile.toggle_collection_dynamic(False, cuda)
+            x.cos_()
+            time.sleep(1)
+            profile.toggle_collection_dynamic(True, cuda)
+            x.sin_()
+        profile.export_chrome_trace("trace.json")
+    """
+    run_on_gpu(tmp_path, program)
+    in_flight, resumed = events_of(path := tmp_path / "trace.json", "kernel")
+    assert in_flight["dur"] < 500_000
+    assert ("sin_kernel" in resumed["name"], cuda_notes(path)) == (True, [])
+
+
+def test_backward_and_other_threads_are_charged_for_their_launches(tmp_path):
+    setup = """
+import threading
+weight = torch.ones(1024, device="cuda", requires_grad=True)
+
+def elsewhere():
+    with record_function("elsewhere"):
+        small.tan()
+
+def both():
+    weight.sin().sum().backward()
+    (thread := threading.Thread(target=elsewhere)).start()
+    thread.join()
+"""
+    path, _ = profiled(tmp_path, "both()", setup)
+    charged, (tangent,) = device_time(path), kernels_named(path, "tan_kernel")
+    assert charged["elsewhere"] == round(tangent["dur"] * 1000)
+    assert charged["SinBackward0"] >= kernels_named(path, "cos_kernel")[0]["dur"] * 1000 > 0
+
+
+def test_a_wait_names_the_stream_and_the_call_that_it_waits_for(tmp_path):
+    setup = """
+side = torch.cuda.Stream()
+
+def hand_over():
+    large.sin()
+    event = torch.cuda.current_stream().record_event()
+    event.query()
+    side.wait_event(event)
+"""
+    path, _ = profiled(tmp_path, "hand_over()", setup)
+    (wait,) = (e["args"] for e in events_of(path, "cuda_sync"))
+    (record,) = (e for e in events_of(path, "cuda_runtime") if "EventRecord" in e["name"])
+    assert wait["wait_on_stream"] == kernels_named(path, "sin_kernel")[0]["args"]["stream"]
+    assert wait["wait_on_cuda_event_record_corr_id"] == record["args"]["correlation"]
+
+
+def test_run_records_the_kernels_of_a_program_and_of_its_spawned_workers(tmp_path):
+    program = """
+        import multiprocessing, torch
+
+        def work():
+            torch.ones(16, device="cuda").sin().cpu()
+
+        if __name__ == "__main__":
+            workers = [multiprocessing.get_context("spawn").Process(target=work) for _ in "ab"]
+            for worker in workers:
+                worker.start()
+            work()
+            for worker in workers:
+                worker.join()
+    """
+    run_on_gpu(tmp_path, program, "-m", "tickline", "run", "-o", "trace.json")
+    assert len(kernels_named(path := tmp_path / "trace.json", "sin_kernel")) == 3
+    assert set(cuda_notes(path)) <= {"cuda_started_late"}
+
+
+def test_without_a_compiler_torchs_profiler_records_the_kernels(tmp_path):
+    source = PROGRAM.format(module="tickline.profiler", setup="", work="small.sin()")
+    run_on_gpu(tmp_path, source, env={"CXX": "none", "TICKLINE_CACHE": str(tmp_path / "cache")})
+    (kernel,) = kernels_named(path := tmp_path / "trace.json", "sin_kernel")
+    assert (device_time(path)["work"], cuda_notes(path)) == (round(kernel["dur"] * 1000), [])
+
+
+WITH_TORCHS_PROFILER = """
+import torch, tickline
+x = torch.ones(16, device="cuda")
+
+def theirs(*activities):
+    with torch.profiler.profile(activities=activities or None) as profile:
+        x.cos()
+        torch.cuda.synchronize()
+    print(sum(row.count for row in profile.key_averages() if "cos_kernel" in row.key))
+
+{before}
+with tickline.profile() as ours:
+    x.sin()
+    {inside}
+ours.export_chrome_trace("trace.json")
+theirs()
+"""
+
+
+def test_after_torchs_profiler_cuda_is_recorded_rightly_or_noted_as_missing(tmp_path):
+    output = run_on_gpu(tmp_path, WITH_TORCHS_PROFILER.format(before="theirs()", inside=""))
+    path = tmp_path / "trace.json"
+    outcome = len(kernels_named(path, "sin_kernel")), device_time(path)["aten::sin"] > 0
+    assert (*outcome, cuda_notes(path)) in [(1, True, []), (0, False, ["cuda_missing"])]
+    assert output.split() == ["1", "1"]
+
+
+@pytest.mark.parametrize("activities", ["", "torch.profiler.ProfilerActivity.CPU"])
+def test_torchs_profiler_inside_a_profile_keeps_its_kernels(tmp_path, activities):
+    source = WITH_TORCHS_PROFILER.format(before="", inside=f"theirs({activities})")
+    assert run_on_gpu(tmp_path, source).split() == ["0" if activities else "1", "1"]
+    path = tmp_path / "trace.json"
+    assert (len(kernels_named(path, "sin_kernel")), cuda_notes(path)) == (1, ["cuda_missing"])

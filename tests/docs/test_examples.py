@@ -85,8 +85,9 @@ def with_own_cluster(text):
 def test_python(source, folder):
     given = [code for use, code in GIVEN.items() if use in source]
     source = "\n".join([*given, source])
-    if "import torch" in source:
-        pytest.importorskip("torch", reason="needs torch")
+    for package in ("torch", "lightning", "accelerate", "transformers"):
+        if re.search(rf"(import|from) {package}\b", source):
+            pytest.importorskip(package, reason=f"needs {package}")
     if "def test_" in source:
         assert "2 passed" in python("-m", "pytest", write_script(folder, source), cwd=folder).stdout
         return

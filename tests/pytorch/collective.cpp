@@ -6,8 +6,8 @@
 extern "C" void all_reduce() {
   std::vector<int64_t> no_splits;
   auto group = std::make_tuple(std::string("0"), std::string("default_pg"));
-  auto info = std::make_shared<torch::ParamCommsDebugInfo>(
-      group, 1, "allreduce", 6, 6, at::kFloat, no_splits, no_splits, 0, 1, 4);
+  auto info = std::make_shared<torch::ParamCommsDebugInfo>(group, 1, "allreduce", 6, 6, at::kFloat,
+                                                           no_splits, no_splits, 0, 1, 4);
   c10::DebugInfoGuard described(c10::DebugInfoKind::PARAM_COMMS_INFO, info);
   RECORD_FUNCTION(at::kParamCommsCallName, std::vector<c10::IValue>{});
 }

@@ -206,8 +206,8 @@ def test_every_name_argument_and_method_of_torchs_is_there():
 
     def parameters(function):
         found = inspect.signature(function).parameters.values()
-        # Python functions have always had rows here, and programs rely on that.
-        kept = {"include_python_functions": True}
+        # Releases of torch differ in these defaults, and programs rely on ours.
+        kept = {"include_python_functions": True, "with_modules": False}
         return [(p.name, p.kind, kept.get(p.name, p.default)) for p in found if p.name != "self"]
 
     internal = {"prepare_trace", "start_trace", "stop_trace"}

@@ -30,10 +30,7 @@ def operators(nodes, keys):
             (
                 node["name"],
                 nodes[node["ctrl_deps"]]["name"],
-                [
-                    [node[side][key] for key in keys]
-                    for side in ("inputs", "outputs")
-                ],
+                [[node[side][key] for key in keys] for side in ("inputs", "outputs")],
                 [attribute(node, key) for key in ("scope", "op_schema")],
             )
         )

@@ -1,6 +1,7 @@
 """`patch_torch()`, and the real frameworks that construct a profiler themselves."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -52,6 +53,19 @@ ACCELERATE = """
 """
 
 
+TRAINER = """
+import torch, transformers
+
+class Model(torch.nn.Linear):
+    def forward(self, x):
+        return {"loss": super().forward(x).sum()}
+
+options = transformers.TrainingArguments("out", max_steps=6, use_cpu=True, report_to=[])
+data = [{"x": torch.ones(4)}] * 64
+transformers.Trainer(Model(4, 1), options, train_dataset=data, callbacks=[Profile()]).train()
+"""
+
+
 def our_export(folder):
     (path,) = folder.glob("*.json")
     assert "machine" in json.loads(path.read_text())  # which torch's exports lack
@@ -82,3 +96,12 @@ def test_accelerate_profiles_through_tickline(tmp_path):
     pytest.importorskip("accelerate", reason="needs Accelerate; make test-all installs it")
     assert "aten::linear" in run_script(tmp_path, ACCELERATE).stdout
     assert counts(our_export(tmp_path / "out"))["aten::linear"] == 3
+
+
+def test_the_manuals_callback_profiles_a_hugging_face_trainer(tmp_path):
+    pytest.importorskip("transformers", reason="needs Transformers; make test-all installs it")
+    manual = (Path(__file__).parents[2] / "docs/pytorch.md").read_text()
+    (callback,) = (code for code in manual.split("```") if "(TrainerCallback)" in code)
+    run_script(tmp_path, callback.removeprefix("python") + TRAINER)
+    found = counts(our_export(tmp_path / "traces"))
+    assert found["aten::linear"] == found["ProfilerStep*"] == 3
