@@ -19,7 +19,7 @@ SPANS = 10_000_000
 _OPERATORS_A_ROUND = 4
 
 
-def export_operators(profiler_name):
+def export_operators(profiler_name, suffix):
     import torch
 
     import tickline
@@ -32,7 +32,7 @@ def export_operators(profiler_name):
             x.add(x).mul(x).neg().sigmoid()
     with tempfile.TemporaryDirectory() as folder:
         began = time.perf_counter()
-        if profiler_name == "torch":
+        if suffix == ".json":
             recording.export_chrome_trace(path := f"{folder}/trace.json")
         else:
             tickline.export(recording.trace, path := f"{folder}/trace.pftrace")
@@ -59,7 +59,9 @@ def perfetto_export(report, replicates):
     if not report.has("torch"):
         return
     contenders = {
-        name: partial(in_fresh_process, export_operators, name) for name in ("tickline", "torch")
+        "tickline": partial(in_fresh_process, export_operators, "tickline", ".pftrace"),
+        "tickline as JSON": partial(in_fresh_process, export_operators, "tickline", ".json"),
+        "torch": partial(in_fresh_process, export_operators, "torch", ".json"),
     }
     result = interleave(contenders, replicates)
     for name, figures in result.items():
@@ -71,6 +73,8 @@ def perfetto_export(report, replicates):
     for work, key, bound in (("faster", "seconds", 8), ("smaller", "size", 6)):
         ratio = result["torch"][key] / result["tickline"][key]
         report.at_least(f".pftrace, {work} than torch.profiler's export", ratio, bound)
+    ratio = result["torch"]["seconds"] / result["tickline as JSON"]["seconds"]
+    report.at_least("Chrome export of operators, faster than torch.profiler's", ratio, 8)
 
 
 def record_spans(folder):

@@ -28,7 +28,6 @@ from tickline._model.columns import Events, Int32s, Int64s, Sparse, Texts
 from tickline._model.kinds import Extra, Kind
 from tickline._model.launches import device_links, host_links
 from tickline._model.notes import Note
-from tickline._model.operator_ids import with_operator_ids
 from tickline._model.trace import Timeline
 
 
@@ -44,7 +43,6 @@ def without_foreign(timeline: Timeline) -> Timeline:
 
 
 def write_perfetto_trace(timeline: Timeline, depths: Sequence[Series], file: IO[bytes]) -> None:
-    timeline = with_operator_ids(timeline)
     lanes = Lanes(timeline)
     tracks = TrackDeclarations(lanes)
     plotted = plotted_marks(timeline.marks)

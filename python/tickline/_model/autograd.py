@@ -23,6 +23,8 @@ def autograd_links(timeline: Timeline) -> tuple[Int64s, Int64s]:
         return NO_ROWS, NO_ROWS
     which, tids = classify(timeline, "Fwd tid", lambda tid: tid if type(tid) is int else None)
     is_node = which[numbered.rows] > 0
+    if not is_node.any():
+        return NO_ROWS, NO_ROWS
     is_forward = classify(timeline, "Fwd thread id", bool)[0][numbered.rows] == 0
     nodes, forward = numbered.where(is_node), numbered.where(is_forward)
 
@@ -32,9 +34,11 @@ def autograd_links(timeline: Timeline) -> tuple[Int64s, Int64s]:
     )
     keys = of_track[spans.track[forward.rows]] << _SEQUENCE_BITS | forward.values
     # Operators that need no gradient carry the next number too; the last with it made the node.
-    order = np.lexsort((-spans.start[forward.rows], keys))
-    distinct, last = np.unique(keys[order], return_index=True)
-    makers = Sparse(distinct, forward.rows[order[last]])
+    # Both columns are nearly in order already, which a stable sort is quick at.
+    order = np.argsort(spans.start[forward.rows], kind="stable")
+    order = order[np.argsort(keys[order], kind="stable")]
+    last = order[np.diff(keys[order], append=-1) != 0]
+    makers = Sparse(keys[last], forward.rows[last])
 
     pairs, position = np.unique(
         spans.track[nodes.rows] * len(tids) + which[nodes.rows], False, True
