@@ -59,12 +59,20 @@ bool has_writer(int file) {
 
 }  // namespace
 
-Capture::File::~File() {
-  if (descriptor >= 0) close(descriptor);
+bool is_of_ended_child(const std::string& path) {
+  auto file = OwnFile::open(path, O_RDONLY | O_NONBLOCK);
+  CaptureHeader header{};
+  return file && pread(file->descriptor(), &header, sizeof header, 0) == sizeof header &&
+         header.is_child && !has_writer(file->descriptor());
 }
 
-Capture::Capture(Contents contents) {
-  if (!contents.path.empty()) open_file(contents.path);
+Capture::Capture(Contents contents) : file_(std::move(contents.file)) {
+  // Through the writer's descriptor, since the path may be gone or closed to this process by now.
+  if (file_ && file_->descriptor() < 0) {
+    contents.header.failure = errno;
+    file_.reset();
+  }
+  if (file_) read_file();
   CaptureHeader stored = std::exchange(header_, contents.header);
   add_overwrites(header_, stored);
   cutoff_ = contents.cutoff;
@@ -72,14 +80,16 @@ Capture::Capture(Contents contents) {
   for (auto& block : contents.blocks) blocks_.push_back({block->header, block, 0});
 }
 
-Capture::Capture(const std::string& path) { open_file(path); }
+Capture::Capture(const std::string& path) : file_(OwnFile::open(path, O_RDONLY | O_NONBLOCK)) {
+  if (!file_) throw CaptureError(std::strerror(errno));
+  read_file();
+}
 
-void Capture::open_file(const std::string& path) {
-  // Read, not mapped: a file that shrinks under a mapping would end this process with SIGBUS.
-  file_.descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (file_.descriptor < 0) throw CaptureError(std::strerror(errno));
-  is_live_ = has_writer(file_.descriptor);
-  ssize_t size = pread(file_.descriptor, &header_, sizeof header_, 0);
+// Read, not mapped: a file that shrinks under a mapping would end this process with SIGBUS.
+void Capture::read_file() {
+  int file = file_->descriptor();
+  is_live_ = has_writer(file);
+  ssize_t size = pread(file, &header_, sizeof header_, 0);
   if (size == 0) throw EmptyCapture();
   if (size < 0) throw CaptureError(std::strerror(errno));
   check(header_);
@@ -118,12 +128,12 @@ void Capture::load_blocks() {
           words->begin(), std::max(last.base(), words->begin() + used));
     }
   }
-  close(std::exchange(file_.descriptor, -1));
+  file_.reset();
 }
 
 void Capture::list_blocks() {
-  struct stat status;
-  fstat(file_.descriptor, &status);
+  struct stat status{};
+  fstat(file_->descriptor(), &status);
   auto size = static_cast<uint64_t>(status.st_size);
   unreadable_bytes_ = header_.end_of_blocks - std::min(size, header_.end_of_blocks);
   uint64_t offset = header_.first_block, blank = 0;
@@ -148,9 +158,9 @@ void Capture::list_blocks() {
 }
 
 bool Capture::read_exactly(void* to, size_t bytes, uint64_t offset) const {
+  int file = file_->descriptor();
   for (size_t done = 0; done < bytes;) {
-    ssize_t got =
-        pread(file_.descriptor, static_cast<char*>(to) + done, bytes - done, offset + done);
+    ssize_t got = pread(file, static_cast<char*>(to) + done, bytes - done, offset + done);
     if (got == 0 || (got < 0 && errno != EINTR)) return false;
     done += std::max<ssize_t>(got, 0);
   }
@@ -161,7 +171,7 @@ std::optional<std::span<const Word>> Capture::read(size_t index, std::vector<Wor
   const Entry& entry = blocks_[index];
   if (entry.in_memory) return entry.in_memory->words();
   if (entry.copy) return *entry.copy;
-  if (file_.descriptor < 0) return std::nullopt;
+  if (!file_) return std::nullopt;
 
   size_t words = (entry.header.bytes - sizeof(BlockHeader)) / sizeof(Word);
   uint64_t body = entry.offset + sizeof(BlockHeader);
@@ -184,8 +194,18 @@ std::optional<std::span<const Word>> Capture::read(size_t index, std::vector<Wor
 
 void Capture::mark_stopped(const std::string& path, Ticks stop) {
   cut_at(header_.stop = stop);
-  File writable{open(path.c_str(), O_WRONLY | O_CLOEXEC)};
-  std::ignore = pwrite(writable.descriptor, &stop, sizeof stop, offsetof(CaptureHeader, stop));
+  if (auto file = OwnFile::open(path, O_WRONLY)) {
+    std::ignore = pwrite(file->descriptor(), &stop, sizeof stop, offsetof(CaptureHeader, stop));
+  }
+}
+
+EventCounts Capture::count_events() const {
+  EventCounts counts;
+  std::vector<Word> buffer;
+  for (size_t index = 0; index < blocks_.size(); ++index) {
+    counts.add(read(index, buffer).value_or(std::span<const Word>()));
+  }
+  return counts;
 }
 
 uint64_t Capture::bytes() const {

@@ -23,6 +23,9 @@ struct EmptyCapture : CaptureError {
   EmptyCapture() : CaptureError("it is empty") {}
 };
 
+// Whether this is the file of a child process that no longer writes it. Reads only its header.
+bool is_of_ended_child(const std::string& path);
+
 class Capture {
  public:
   struct Entry {
@@ -57,16 +60,12 @@ class Capture {
   // For a child that is still running when its parent stops: records the stop in its file.
   void mark_stopped(const std::string& path, Ticks stop);
 
+  EventCounts count_events() const;
   uint64_t bytes() const;
   uint64_t unreadable_bytes() const { return unreadable_bytes_; }
 
  private:
-  struct File {
-    ~File();
-    int descriptor = -1;
-  };
-
-  void open_file(const std::string& path);
+  void read_file();
   void list_blocks();
   void load_blocks();
   bool read_exactly(void* to, size_t bytes, uint64_t offset) const;
@@ -77,7 +76,7 @@ class Capture {
   bool is_live_ = false;
   uint64_t unreadable_bytes_ = 0;
   std::vector<Entry> blocks_;
-  File file_;
+  std::shared_ptr<OwnFile> file_;  // null once every block is in memory
 };
 
 }  // namespace tickline

@@ -33,6 +33,10 @@ std::string with_awaited_call_shifted(std::string_view arguments, int64_t shift)
   return text;
 }
 
+bool is_thread_record(Word head) {
+  return tag_of(head) == Tag::kLong && op_of(head) == Op::kThread && value_count_of(head) >= 2;
+}
+
 size_t values_needed(Op op) {
   switch (op) {
     case Op::kDeviceWork:
@@ -106,12 +110,13 @@ void Decoder::begin_capture() {
   ends_elsewhere_.clear();
   track_by_thread_.clear();
   thread_by_tid_.clear();
+  names_in_logs_.clear();
+  has_listed_threads_ = false;
   track_by_stream_.clear();
   header_ = {};
   block_ = 0;
   for (const Capture::Entry& block : capture().blocks()) {
     if (block.header.thread == kCatalogThread) ++block_;
-    thread_by_tid_[block.header.tid] = block.header.thread;
   }
   cutoff_ = capture().cutoff();
   end_time_ = nanoseconds(cutoff_);
@@ -144,9 +149,8 @@ void Decoder::decode_block() {
   auto words = capture().read(block_++, buffer_);
   if (!words) return void(++counts_.vanished_blocks);
   if (header.thread != header_.thread) {
-    end_thread();
+    begin_thread(header.thread, header.tid);
     lost_beginning_ = header.sequence != 0;
-    skip_ = catalog_->skips[header.thread];
   } else if (header.sequence != header_.sequence + 1) {
     abandon_open_spans();
     lost_beginning_ = true;
@@ -163,13 +167,38 @@ void Decoder::decode_block() {
       rest = rest.subspan(taken);
       continue;
     }
-    if (tag_of(head) == Tag::kLong) {
+    if (is_thread_record(head)) {
+      decode_thread(LongRecord::read(rest.data(), head), rest.size() == words->size());
+    } else if (tag_of(head) == Tag::kLong) {
       decode_long(LongRecord::read(rest.data(), head), rest[1]);
     } else {
       decode_short(rest.data(), head);
     }
     rest = rest.subspan(words_of(head));
   }
+}
+
+// It renames the thread, or says that the log has passed to another.
+void Decoder::decode_thread(const LongRecord& record, bool leads_block) {
+  auto thread = static_cast<uint32_t>(record.values[0]);
+  if (thread != thread_) {
+    begin_thread(thread, static_cast<uint32_t>(record.values[1]));
+    lost_beginning_ &= leads_block;
+    switch_track(0);
+  }
+  thread_name_ = record.text;
+  if (auto known = track_by_thread_.find(thread); known != track_by_thread_.end()) {
+    tracks_[known->second].name = name_of_thread(thread);
+  }
+}
+
+void Decoder::begin_thread(uint32_t thread, uint32_t tid) {
+  end_thread();
+  thread_ = thread;
+  tid_ = tid;
+  thread_name_.clear();
+  auto skip = catalog_->skips.find(thread);
+  skip_ = skip == catalog_->skips.end() ? Catalog::Skip() : skip->second;
 }
 
 // Most of a recording is short begins with their ends in order. This does for a run of those what
@@ -450,21 +479,51 @@ inline int32_t Decoder::current_track() {
   if (track_->index != kNone) [[likely]] {
     return track_->index;
   }
-  return track_->index = track_id_ == 0
-                             ? thread_track(header_.thread, header_.tid)
-                             : add_track(TrackInfo::kTask, header_.tid, kNone, track_->name);
+  return track_->index = track_id_ == 0 ? thread_track(thread_, tid_)
+                                        : add_track(TrackInfo::kTask, tid_, kNone, track_->name);
 }
 
 int32_t Decoder::thread_track(uint32_t thread, uint32_t tid) {
   auto [known, is_new] = track_by_thread_.try_emplace(thread);
-  if (is_new)
-    known->second = add_track(TrackInfo::kThread, tid, kNone, catalog_->thread_names[thread]);
+  if (is_new) known->second = add_track(TrackInfo::kThread, tid, kNone, name_of_thread(thread));
   return known->second;
+}
+
+std::string Decoder::name_of_thread(uint32_t thread) const {
+  auto given = catalog_->thread_names.find(thread);
+  if (given != catalog_->thread_names.end()) return given->second;
+  if (thread == thread_) return thread_name_;
+  auto found = names_in_logs_.find(thread);
+  return found == names_in_logs_.end() ? "" : found->second;
+}
+
+// A pass over all records, so only for a capture whose events name their threads by tid.
+void Decoder::list_threads() {
+  has_listed_threads_ = true;
+  std::vector<Word> buffer;
+  for (size_t at = 0; at < capture().blocks().size(); ++at) {
+    const BlockHeader& header = capture().blocks()[at].header;
+    if (header.thread == kCatalogThread) continue;
+    if (capture().header().version == 1) {
+      thread_by_tid_[header.tid] = header.thread;
+      continue;
+    }
+    auto words = capture().read(at, buffer).value_or(std::span<const Word>());
+    for_each_record(words, [&](const Word* slot, Word head) {
+      if (!is_thread_record(head)) return;
+      LongRecord record = LongRecord::read(slot, head);
+      auto thread = static_cast<uint32_t>(record.values[0]);
+      uint32_t& latest = thread_by_tid_[static_cast<uint32_t>(record.values[1])];
+      latest = std::max(latest, thread);
+      names_in_logs_[thread] = record.text;
+    });
+  }
 }
 
 int32_t Decoder::track_of_tid(int64_t given) {
   // A thread that recorded nothing itself gets a number past all that the recording gave out.
   auto tid = static_cast<uint32_t>(given);
+  if (!has_listed_threads_) list_threads();
   return thread_track(thread_by_tid_.try_emplace(tid, ~tid).first->second, tid);
 }
 

@@ -93,6 +93,8 @@ class Decoder {
   void begin_capture();
   void survey();
   void decode_block();
+  void decode_thread(const LongRecord& record, bool leads_block);
+  void begin_thread(uint32_t thread, uint32_t tid);
   void end_thread();
   void abandon(const OpenSpan& span);
   void abandon_open_spans();
@@ -120,6 +122,8 @@ class Decoder {
   Kind kind_of(int32_t label) const { return static_cast<Kind>(labels_[label][0]); }
   int32_t current_track();
   int32_t thread_track(uint32_t thread, uint32_t tid);
+  std::string name_of_thread(uint32_t thread) const;
+  void list_threads();
   int32_t track_of_tid(int64_t tid);
   int32_t stream_track(int64_t device, int64_t stream);
   int32_t add_track(TrackInfo::Type type, int64_t id, int64_t device, std::string name);
@@ -143,11 +147,15 @@ class Decoder {
   std::unordered_map<NameId, int32_t> args_by_name_;  // in the current slice
   std::unordered_map<int64_t, Ticks> ends_elsewhere_;
   std::map<uint32_t, int32_t> track_by_thread_;
+  bool has_listed_threads_ = false;  // into the next two
   std::map<uint32_t, uint32_t> thread_by_tid_;
+  std::map<uint32_t, std::string> names_in_logs_;
   std::map<std::pair<int64_t, int64_t>, int32_t> track_by_stream_;
 
   // Of the current thread.
   BlockHeader header_{};
+  uint32_t thread_ = 0, tid_ = 0;
+  std::string thread_name_;
   std::map<TrackId, OpenTrack> open_;
   TrackId track_id_ = 0;
   OpenTrack* track_ = nullptr;

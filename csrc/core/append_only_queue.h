@@ -86,6 +86,8 @@ class AppendOnlyQueue {
     return true;
   }
 
+  Source& source() { return source_; }
+
   size_t size() const {
     size_t total = 0;
     for (size_t block = 0; block < blocks_.size(); ++block) {

@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -21,8 +23,17 @@ constexpr size_t kSmallestInMemory = 1 << 10;
 // Kept allocated past the last block, for ends to go to when the disk is full.
 constexpr size_t kSpareBytes = 64 << 10;
 
+// Going past the program's limit on the size of files would send it SIGXFSZ.
+bool is_within_limit(uint64_t size) {
+  rlimit limit;
+  if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur) return true;
+  errno = EFBIG;
+  return false;
+}
+
 // Without this, a full disk would kill the program with SIGBUS at some later store.
 bool reserve(int file, uint64_t offset, size_t bytes) {
+  if (!is_within_limit(offset + bytes)) return false;
   do {
     errno = posix_fallocate(file, offset, bytes);
   } while (errno == EINTR);
@@ -40,6 +51,19 @@ void write_header(Block& block) {
 
 }  // namespace
 
+WritersLock::WritersLock(const std::string& path) : process_(getpid()) {
+  // Opened afresh, since the lock lasts as long as any mapping made through the same opening.
+  int file = open(path.c_str(), O_RDWR | O_CLOEXEC);
+  flock(file, LOCK_EX);
+  mapping_ = mmap(nullptr, page_bytes(), PROT_NONE, MAP_SHARED, file, 0);
+  if (mapping_ != MAP_FAILED) platform::keep_from_forks(mapping_, page_bytes());
+  if (file >= 0) close(file);
+}
+
+WritersLock::~WritersLock() {
+  if (mapping_ != MAP_FAILED && process_ == getpid()) munmap(mapping_, page_bytes());
+}
+
 BlockStore::BlockStore(const std::string& path, const CaptureHeader& initial) {
   CaptureHeader first = initial;
   first.first_block = static_cast<uint32_t>(end_ = page_bytes());
@@ -49,35 +73,25 @@ BlockStore::BlockStore(const std::string& path, const CaptureHeader& initial) {
     header() = first;
     return;
   }
-  file_ = open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  if (file_ < 0) throw std::system_error(errno, std::generic_category());
-  // Tells readers that the writer is alive. It has a descriptor to itself, since a mapping that a
-  // forked child inherits would keep the lock alive too.
-  lock_ = open(path.c_str(), O_RDWR | O_CLOEXEC);
-  flock(lock_, LOCK_EX);
-  if (pwrite(file_, &first, sizeof first, 0) < 0 || !reserve(file_, 0, end_ + kSpareBytes) ||
-      !(header_ = Pages::shared(file_, 0, end_))) {
+  file_ = OwnFile::open(path, O_RDWR | O_CREAT | O_EXCL);
+  if (!file_) throw std::system_error(errno, std::generic_category());
+  lock_ = std::make_unique<WritersLock>(path);
+  int file = file_->descriptor();
+  if (file < 0 || !is_within_limit(end_ + kSpareBytes) ||
+      pwrite(file, &first, sizeof first, 0) < 0 || !reserve(file, 0, end_ + kSpareBytes) ||
+      !(header_ = Pages::shared(file, 0, end_))) {
     int cause = errno;
-    close_files();
     unlink(path.c_str());
     throw std::system_error(cause, std::generic_category());
   }
 }
 
-BlockStore::~BlockStore() { close_files(); }
-
-void BlockStore::close_files() {
-  for (int* file : {&file_, &lock_}) {
-    if (*file >= 0) close(std::exchange(*file, -1));
-  }
-}
-
-size_t BlockStore::smallest_block() const { return file_ < 0 ? kSmallestInMemory : page_bytes(); }
+size_t BlockStore::smallest_block() const { return !file_ ? kSmallestInMemory : page_bytes(); }
 
 std::shared_ptr<Block> BlockStore::allocate(BlockHeader header, Purpose purpose) {
   auto block = std::make_shared<Block>();
   block->header = header;
-  if (file_ < 0 ? !(block->pages = Pages::anonymous(header.bytes)) : !place(*block, purpose)) {
+  if (!file_ ? !(block->pages = Pages::anonymous(header.bytes)) : !place(*block, purpose)) {
     return nullptr;
   }
   write_header(*block);
@@ -90,8 +104,9 @@ bool BlockStore::place(Block& block, Purpose purpose) {
   bool reused = vacancy != vacant_.end();
   block.offset = reused ? vacancy->second : end_;
   size_t spare = reused || purpose == Purpose::kClosing ? 0 : kSpareBytes;
-  if (!reserve(file_, block.offset, bytes + spare)) return false;
-  if (!(block.pages = Pages::shared(file_, block.offset, bytes))) return false;
+  int file = file_->descriptor();
+  if (file < 0 || !reserve(file, block.offset, bytes + spare)) return false;
+  if (!(block.pages = Pages::shared(file, block.offset, bytes))) return false;
   if (bytes >= kHugePageBytes) platform::prefer_huge_pages(block.pages->data(), bytes);
   platform::fault_in(block.pages->data(), bytes);
   if (reused) {
@@ -104,28 +119,30 @@ bool BlockStore::place(Block& block, Purpose purpose) {
 }
 
 void BlockStore::seal(Block& block) {
-  if (file_ >= 0) block.pages.reset();
+  if (file_) block.pages.reset();
 }
 
 void BlockStore::recycle(const Block& block) {
-  if (file_ < 0) return;
+  if (!file_) return;
+  int file = file_->descriptor();
   uint64_t field = block.offset + offsetof(BlockHeader, thread);
-  if (pwrite(file_, &kVacantThread, sizeof kVacantThread, field) < 0) return;
+  if (pwrite(file, &kVacantThread, sizeof kVacantThread, field) < 0) return;
   // The header stays, to lead a reader to the next block.
   if (size_t rest = block.header.bytes - page_bytes()) {
-    platform::punch_hole(file_, block.offset + page_bytes(), rest);
+    platform::punch_hole(file, block.offset + page_bytes(), rest);
   }
   vacant_.emplace(block.header.bytes, block.offset);
 }
 
 void BlockStore::trim() {
-  if (file_ >= 0) std::ignore = ftruncate(file_, end_);
+  if (file_) std::ignore = ftruncate(file_->descriptor(), end_);
 }
 
 void BlockStore::detach() {
-  if (file_ < 0) return;
+  if (!file_) return;
   header_->discard();
-  close_files();
+  lock_.reset();
+  file_.reset();
 }
 
 }  // namespace tickline

@@ -6,15 +6,11 @@
 #include <span>
 #include <string>
 
+#include "core/own_file.h"
 #include "core/pages.h"
 #include "core/record.h"
 
 namespace tickline {
-
-struct EventCounts {
-  uint64_t spans = 0, marks = 0;
-  int64_t last_id_ended = 0;  // of spans that began elsewhere
-};
 
 struct Block {
   ~Block() { release_pages(); }
@@ -41,15 +37,29 @@ struct Block {
 // Ends are granted room that other records are refused, so that open spans can still close.
 enum class Purpose { kOrdinary, kClosing };
 
+// Tells readers that a file's writer is alive. A mapping holds the lock, and no descriptor, so the
+// program cannot close it and forked children do not inherit it.
+class WritersLock {
+ public:
+  explicit WritersLock(const std::string& path);
+  WritersLock(const WritersLock&) = delete;
+  WritersLock& operator=(const WritersLock&) = delete;
+  ~WritersLock();
+
+ private:
+  const pid_t process_;
+  void* mapping_;
+};
+
 // Not thread-safe, except for the header's changing fields, which are updated atomically.
 class BlockStore {
  public:
   // An empty path means memory. Throws std::system_error; never replaces a file.
   BlockStore(const std::string& path, const CaptureHeader& header);
-  ~BlockStore();
 
   CaptureHeader& header() const { return *reinterpret_cast<CaptureHeader*>(header_->data()); }
   size_t smallest_block() const;
+  const std::shared_ptr<OwnFile>& file() const { return file_; }  // null in memory
 
   // A zeroed block of `header.bytes`, or null with errno set.
   std::shared_ptr<Block> allocate(BlockHeader header, Purpose purpose);
@@ -68,10 +78,9 @@ class BlockStore {
 
  private:
   bool place(Block& block, Purpose purpose);
-  void close_files();
 
-  int file_ = -1;
-  int lock_ = -1;
+  std::shared_ptr<OwnFile> file_;
+  std::unique_ptr<WritersLock> lock_;
   std::unique_ptr<Pages> header_;
   uint64_t end_ = 0;
   std::multimap<size_t, uint64_t> vacant_;  // offsets, by size

@@ -18,7 +18,7 @@ namespace {
 constexpr size_t kSlots = 192;
 
 // Changes with the board's layout, in case a child has another release of tickline.
-constexpr uint64_t kBoardVersion = 1;
+constexpr uint64_t kBoardVersion = 2;
 
 bool is_gone(int32_t pid) { return kill(pid, 0) != 0 && errno == ESRCH; }
 
@@ -29,11 +29,14 @@ struct Family::Board {
   std::atomic<uint64_t> epoch;
   std::atomic<int32_t> owners[kSlots];  // a pid claims a slot,
   std::atomic<uint64_t> runs[kSlots];   // and a run's id says that its offer is complete
+  Tally tallies[kSlots];
   Offer offers[kSlots];
 };
 
-Family::Family() : file_(platform::memory_file(sizeof(Board))), member_(platform::random_id()) {
-  pages_ = Pages::shared(file_, 0, sizeof(Board));
+Family::Family()
+    : file_(std::make_unique<OwnFile>(platform::memory_file(sizeof(Board)))),
+      member_(platform::random_id()) {
+  pages_ = Pages::shared(file_->descriptor(), 0, sizeof(Board));
   if (!pages_) throw std::bad_alloc();
   board().token = platform::random_id() + kBoardVersion;
   // A random start, so that an epoch remembered from before join() does not recur.
@@ -54,6 +57,8 @@ bool Family::make_offer(Offer offer) {
     if (!board().owners[slot].compare_exchange_strong(owner, getpid())) continue;
     board().runs[slot] = 0;
     board().offers[slot] = offer;
+    Tally& tally = board().tallies[slot];
+    tally.joined = tally.made_way = tally.refused = 0;
     board().runs[slot] = offer.run.id;
     slot_ = slot;
     return true;
@@ -81,9 +86,16 @@ std::optional<Offer> Family::offer_to_us() const {
   return std::nullopt;
 }
 
+Tally* Family::tally_of(uint64_t run) const {
+  for (size_t slot = 0; slot < kSlots; ++slot) {
+    if (board().runs[slot] == run) return &board().tallies[slot];
+  }
+  return nullptr;
+}
+
 std::string Family::address() const {
-  if (file_ < 0) return {};
-  std::string address = platform::path_of_open_file(file_);
+  std::string address = platform::path_of_open_file(file_->descriptor());
+  if (address.empty()) return {};
   address += " " + std::to_string(board().token - kBoardVersion);
   for (uint64_t ancestor : ancestors_) address += " " + std::to_string(ancestor);
   return address + " " + std::to_string(member_);
@@ -103,15 +115,14 @@ bool Family::join(const std::string& address) {
   std::string path = address.substr(0, space);
   struct stat status;
   if (stat(path.c_str(), &status) != 0 || status.st_size != sizeof(Board)) return false;
-  int file = open(path.c_str(), O_RDWR | O_CLOEXEC);
+  auto file = std::make_unique<OwnFile>(open(path.c_str(), O_RDWR | O_CLOEXEC));
   uint64_t token = 0;
-  std::unique_ptr<Pages> pages;
-  if (pread(file, &token, sizeof token, 0) > 0 && token == numbers[0] + kBoardVersion) {
-    pages = Pages::shared(file, 0, sizeof(Board));
-  }
-  if (int unused = pages ? std::exchange(file_, file) : file; unused >= 0) close(unused);
+  if (pread(file->descriptor(), &token, sizeof token, 0) <= 0) return false;
+  if (token != numbers[0] + kBoardVersion) return false;
+  std::unique_ptr<Pages> pages = Pages::shared(file->descriptor(), 0, sizeof(Board));
   if (!pages) return false;
 
+  file_ = std::move(file);
   std::ignore = pages_.release();  // another thread may be reading the old epoch
   pages_ = std::move(pages);
   ancestors_.assign(numbers.begin() + 1, numbers.end());

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "core/own_file.h"
 #include "core/pages.h"
 #include "core/recording.h"
 
@@ -21,6 +22,13 @@ struct Offer {
   bool folder_is_temporary;  // it exists only once a child has made it
   char folder[2048];
   char settings[1024];  // for the Python layer
+};
+
+// What became of the children that took up an offer.
+struct Tally {
+  std::atomic<uint64_t> joined, made_way;  // files made, and files removed to make room
+  std::atomic<uint64_t> refused;           // could not make their file
+  std::atomic<int32_t> cause;              // the errno of the last of those
 };
 
 // Call with the recorder's mutex held.
@@ -39,7 +47,10 @@ class Family {
   // That of the nearest ancestor with one.
   std::optional<Offer> offer_to_us() const;
 
-  // What a child that is not forked needs in order to join().
+  // Null once that run's offer has been withdrawn.
+  Tally* tally_of(uint64_t run) const;
+
+  // What a child that is not forked needs in order to join(). Empty if none can.
   std::string address() const;
   bool join(const std::string& address);
 
@@ -50,7 +61,7 @@ class Family {
 
   Board& board() const;
 
-  int file_;
+  std::unique_ptr<OwnFile> file_;
   std::unique_ptr<Pages> pages_;
   uint64_t member_;
   std::vector<uint64_t> ancestors_;  // nearest last

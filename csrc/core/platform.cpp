@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -88,6 +89,12 @@ void fault_in([[maybe_unused]] void* data, [[maybe_unused]] size_t bytes) {
 #endif
 }
 
+void keep_from_forks([[maybe_unused]] void* data, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_DONTFORK
+  madvise(data, bytes, MADV_DONTFORK);
+#endif
+}
+
 void replace_with_zeros(void* data, size_t bytes) {
   constexpr int kFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
 #ifdef __SANITIZE_THREAD__
@@ -117,6 +124,7 @@ int memory_file([[maybe_unused]] size_t bytes) {
 }
 
 std::string path_of_open_file(int file) {
+  if (file < 0 || (prctl(PR_GET_DUMPABLE) != 1 && geteuid() != 0)) return {};
   return "/proc/" + std::to_string(getpid()) + "/fd/" + std::to_string(file);
 }
 

@@ -24,6 +24,8 @@ void prefer_huge_pages(void* data, size_t bytes);
 // Takes a mapping's write faults now, in one call.
 void fault_in(void* data, size_t bytes);
 
+void keep_from_forks(void* data, size_t bytes);
+
 // Swaps fresh private pages in, in one step, while other threads may be writing there.
 void replace_with_zeros(void* data, size_t bytes);
 
@@ -33,7 +35,8 @@ bool punch_hole(int file, uint64_t offset, size_t bytes);
 // A file without a name, or -1.
 int memory_file(size_t bytes);
 
-// A path by which a related process can open one of this process's files.
+// A path by which a related process can open one of this process's files. Empty if none
+// can, as after a change of user.
 std::string path_of_open_file(int file);
 
 }  // namespace tickline::platform

@@ -2,6 +2,7 @@
 // here needs a new kCaptureVersion, and a reader for the old one.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -13,9 +14,9 @@ namespace tickline {
 
 using Word = uint64_t;
 using NameId = uint32_t;
-using TrackId = uint32_t;  // 0 is the thread itself; others are its asyncio tasks
+using TrackId = uint32_t;  // 0 is the thread itself; others are its tasks and greenlets
 
-inline constexpr uint32_t kCaptureVersion = 1;
+inline constexpr uint32_t kCaptureVersion = 2;
 
 // `Kind` in python/tickline/_model/kinds.py has the same numbers.
 enum class Kind : uint8_t {
@@ -75,9 +76,10 @@ enum class Op : uint8_t {
   kDeviceWork = 12,      // [start, end, correlation, device, stream, bytes]
   kTrackName = 13,       // [track]; the text is the name
   kPastAllocation = 14,  // [bytes, device or -1, ticks, tid], after the fact
+  kThread = 15,          // [thread, tid]; the text is its name. What follows is that thread's.
   // Only in the catalog, which is never overwritten:
   kName = 24,        // [kind]; the text is the name
-  kThreadName = 25,  // [thread]; the text is the name
+  kThreadName = 25,  // [thread]; the text is the name, in place of any in kThread
   kFact = 26,        // the text is a JSON object about the process
   kSkip = 27,  // [thread, start, end]: tickline's own time, to be taken out of the thread's spans
 };
@@ -166,19 +168,35 @@ constexpr bool starts_span(Role role) {
   return role == Role::kOpens || role == Role::kOpensById || role == Role::kWholeSpan;
 }
 
+struct EventCounts {
+  void add(std::span<const Word> words) {
+    for_each_record(words, [&](const Word* slot, Word head) {
+      Role role = role_of(tag_of(head), op_of(head));
+      spans += starts_span(role);
+      marks += role == Role::kMark;
+      if (role == Role::kClosesById && op_of(head) == Op::kEndElsewhere && value_count_of(head)) {
+        last_id_ended = std::max(last_id_ended, LongRecord::read(slot, head).values[0]);
+      }
+    });
+  }
+
+  uint64_t spans = 0, marks = 0;
+  int64_t last_id_ended = 0;  // of spans that began elsewhere
+};
+
 inline constexpr uint32_t kCatalogThread = 0;
 inline constexpr uint32_t kVacantThread = UINT32_MAX;  // an overwritten block of a file
 
-// Leads every block. A thread's block then has a base and, if needed, a track, so that it decodes
-// without the blocks before it.
+// Leads every block. A log's block then has its thread, a base and, if needed, a track, so that it
+// decodes without the blocks before it.
 struct BlockHeader {
   static constexpr uint32_t kMagic = 0x4B4C4254;  // "TBLK"
 
   uint32_t magic;
   uint32_t bytes;     // this header included
-  uint32_t thread;    // the recording's own number for it
+  uint32_t thread;    // the recording's own number for the thread that opened this log
   uint32_t tid;       // the system's, which may be reused
-  uint64_t sequence;  // from 0, within the thread
+  uint64_t sequence;  // from 0, within the log
 };
 
 // Leads a capture file. The fields from `ns_per_tick` on change while it is being written.

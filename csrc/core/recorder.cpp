@@ -10,7 +10,6 @@
 #include <system_error>
 #include <utility>
 
-#include "core/family.h"
 #include "core/platform.h"
 #include "core/record_ids.h"
 
@@ -77,12 +76,15 @@ void follow(const Offer& offer) {
   if (offer.folder_is_temporary) mkdir(offer.folder, 0700);
   std::string path = capture_path(offer.folder, offer.run.id);
   clock::g_source = offer.run.clock;
+  Tally* tally = state.family.tally_of(offer.run.id);
   try {
     state.recording = std::make_shared<Recording>(offer.options, offer.run, path, true);
     state.followed = offer;
     state.following_changed = true;
-  } catch (const std::system_error&) {
+    if (tally) ++tally->joined;
+  } catch (const std::system_error& error) {
     state.refused_run = offer.run.id;
+    if (tally) tally->cause = error.code().value(), ++tally->refused;
   }
   // The parent may have stopped and cleaned up just before our file appeared.
   std::optional<Offer> still = state.family.offer_to_us();
@@ -108,6 +110,7 @@ void after_fork_in_child() {
   record_ids::g_wanted = false;  // the execution trace is the parent's
   if (state.recording) state.inherited = std::exchange(state.recording, nullptr);
   state.followed.reset();
+  state.refused_run = 0;
   t_log = nullptr;
   pthread_setspecific(state.log_owner, nullptr);
   recorder_mutex().unlock();
@@ -209,6 +212,11 @@ std::optional<std::string> followed_settings() {
   Lock lock;
   look_to_ancestors();
   return g_state->followed ? std::optional<std::string>(g_state->followed->settings) : std::nullopt;
+}
+
+Tally* children_of(const Recording& recording) {
+  Lock lock;
+  return g_state->family.tally_of(recording.run());
 }
 
 std::string family_address() {

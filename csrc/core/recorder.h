@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "core/family.h"
 #include "core/recording.h"
 #include "core/thread_log.h"
 
@@ -64,6 +65,9 @@ std::shared_ptr<Recording> active();
 
 // The settings of the ancestor that this process records for.
 std::optional<std::string> followed_settings();
+
+// Null if its run has ended, or is not offered to children.
+Tally* children_of(const Recording& recording);
 
 std::string family_address();
 bool join_family(const std::string& address);

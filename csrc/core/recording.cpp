@@ -20,6 +20,13 @@ constexpr size_t kBytesPerLog = sizeof(ThreadLog) + 704;
 // Under a tiny budget, each of many threads may still need a whole block for its ends.
 constexpr uint64_t kLeastRoomForEnds = 1 << 20;
 
+// A longer name of a thread goes in the catalog, since each of the thread's blocks repeats it.
+constexpr size_t kLongestNameInLog = 128;
+
+// A log is handed on only with room for the next thread's two names and its first event.
+constexpr size_t kLeastWordsToHandOn = 32;
+constexpr uint64_t kMostIdleBytes = 16 << 20;
+
 template <class T>
 std::atomic_ref<T> field(T& value) {
   return std::atomic_ref<T>(value);
@@ -49,18 +56,7 @@ CaptureHeader first_header(const RecordingOptions& options, const Run& run, bool
   return header;
 }
 
-EventCounts count_events(const Block& block) {
-  EventCounts counts;
-  for_each_record(block.words(), [&](const Word* slot, Word head) {
-    Role role = role_of(tag_of(head), op_of(head));
-    counts.spans += starts_span(role);
-    counts.marks += role == Role::kMark;
-    if (role == Role::kClosesById && op_of(head) == Op::kEndElsewhere) {
-      counts.last_id_ended = std::max(counts.last_id_ended, LongRecord::read(slot, head).values[0]);
-    }
-  });
-  return counts;
-}
+Block& last_block(const RecordQueue& queue) { return *queue.block(queue.block_count() - 1); }
 
 size_t round_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
 
@@ -87,6 +83,11 @@ Recording::Recording(const RecordingOptions& options, const Run& run, std::strin
       store_(path_, first_header(options, run, is_child)),
       budget_(options.max_bytes),
       catalog_({this, kCatalogThread, 0}) {}
+
+int Recording::descriptor() const {
+  std::lock_guard lock(recorder_mutex());
+  return store_.file() ? store_.file()->descriptor() : -1;
+}
 
 void Recording::count_refused(Role role) {
   CaptureHeader& header = store_.header();
@@ -159,8 +160,21 @@ void Recording::name_live_threads(const std::map<uint32_t, std::string>& names_b
 }
 
 void Recording::set_name(ThreadLog& log, std::string_view name) {
+  if (closed_ || name == log.catalogued_name_.value_or(log.name_)) return;
+  // In the log, a name makes way with its thread's events. Only that thread may write there.
+  bool is_own = log.tid_ == platform::thread_id();
+  if (is_own && !log.catalogued_name_ && name.size() <= kLongestNameInLog) {
+    std::string before = std::exchange(log.name_, name);
+    if (log.queue_.block_count() == 0) return;
+    if (log.queue_.room() >= log.thread_record_words()) return log.write_thread_record();
+    log.name_ = before;
+  }
+  if (options_.overwrite && catalog_bytes_ > options_.max_bytes / 4) {
+    if (is_own) log.name_ = name.substr(0, kLongestNameInLog);  // for its next block
+    return;
+  }
   int64_t values[] = {log.thread_};
-  if (name != log.name_ && catalog({Op::kThreadName, kNoName, values, name})) log.name_ = name;
+  if (catalog({Op::kThreadName, kNoName, values, name})) log.catalogued_name_ = name;
 }
 
 void Recording::add_fact(std::string_view json) {
@@ -193,10 +207,21 @@ bool Recording::catalog(const LongRecord& record, size_t other_bytes) {
 
 std::shared_ptr<ThreadLog> Recording::open_log() {
   uint32_t thread = next_thread_++;
-  auto log = logs_[thread] = std::make_shared<ThreadLog>(shared_from_this(), thread);
-  used_ += kBytesPerLog;
+  std::string name = platform::thread_name();
+  std::shared_ptr<ThreadLog> log;
+  if (idle_.empty()) {
+    log = logs_[thread] = std::make_shared<ThreadLog>(shared_from_this(), thread);
+    used_ += kBytesPerLog;
+    log->name_ = name;
+  } else {
+    log = logs_.at(idle_.back());
+    idle_.pop_back();
+    idle_bytes_ -= last_block(log->queue_).header.bytes;
+    log->take_over(thread);
+    log->name_ = name;
+    log->write_thread_record();
+  }
   live_by_tid_[log->tid_] = log.get();
-  set_name(*log, platform::thread_name());
   return log;
 }
 
@@ -206,12 +231,16 @@ void Recording::finish_log(ThreadLog& log) {
   log.pinned_.reset();
   log.recent_names_ = decltype(log.recent_names_)();
   log.task_hints = decltype(log.task_hints)();
-  if (size_t blocks = log.queue_.block_count()) {
-    seal(log, *log.queue_.block(blocks - 1));
-  } else {
+  if (log.queue_.block_count() == 0) {
     used_ -= kBytesPerLog;
-    logs_.erase(log.thread_);
+    logs_.erase(log.number_);
+    return;
   }
+  Block& block = last_block(log.queue_);
+  bool is_affordable = idle_bytes_ + block.header.bytes <= std::min(budget_ / 16, kMostIdleBytes);
+  if (!is_affordable || log.queue_.room() < kLeastWordsToHandOn) return seal(log, block);
+  idle_.push_back(log.number_);
+  idle_bytes_ += block.header.bytes;
 }
 
 Recording::Growth Recording::extend(ThreadLog& log, size_t words, Purpose purpose) {
@@ -220,10 +249,11 @@ Recording::Growth Recording::extend(ThreadLog& log, size_t words, Purpose purpos
   if (closed_) return {false, true};
   if (bytes > std::min<uint64_t>(kMaxTextBytes, options_.max_bytes / 4)) return {false, false};
   RecordQueue& queue = log.queue_;
-  bool granted = queue.grow(words, purpose);
+  bool granted = queue.grow(words + log.thread_record_words(), purpose);
   if (granted) {
     size_t blocks = queue.block_count();
     log.pinned_ = queue.block(blocks - 1)->pages;
+    log.write_thread_record();
     if (blocks > 1) seal(log, *queue.block(blocks - 2));
   }
   bool full = !options_.overwrite && !(granted && fits(0));
@@ -269,8 +299,8 @@ bool Recording::fits(size_t bytes) {
 
 void Recording::seal(ThreadLog& log, Block& block) {
   if (options_.overwrite) {
-    block.events = count_events(block);
-    sealed_.push_back(log.thread_);
+    block.events.add(block.words());
+    sealed_.push_back(log.number_);
   }
   store_.seal(block);
 }
@@ -295,7 +325,7 @@ void Recording::overwrite_oldest() {
 Contents Recording::snapshot() {
   CaptureHeader& live = store_.header();
   clock::Anchor now = clock::anchor();
-  Contents contents{first_header(options_, run_, live.is_child), clock::now(), {}, path_};
+  Contents contents{first_header(options_, run_, live.is_child), clock::now(), {}, store_.file()};
   CaptureHeader& header = contents.header;
   field(live.ns_per_tick) = header.ns_per_tick = clock::rate_between(run_.start, now);
   field(live.calibrated) = header.calibrated = now.ticks;
@@ -334,6 +364,7 @@ void Recording::abandon() {
   live_by_tid_.clear();
   logs_.clear();
   sealed_ = {};
+  idle_ = {};
   names_.clear();
   kinds_ = decltype(kinds_)();
   catalog_.clear();

@@ -41,7 +41,7 @@ struct Contents {
   CaptureHeader header;
   Ticks cutoff;
   std::vector<std::shared_ptr<Block>> blocks;
-  std::string path;
+  std::shared_ptr<OwnFile> file;
 };
 
 class Recording : public std::enable_shared_from_this<Recording> {
@@ -55,6 +55,7 @@ class Recording : public std::enable_shared_from_this<Recording> {
   uint64_t run() const { return run_.id; }
   const RecordingOptions& options() const { return options_; }
   const std::string& path() const { return path_; }
+  int descriptor() const;  // of its file, or -1
 
   // While paused, no span begins, but open ones still end.
   bool paused() const { return paused_.load(std::memory_order_relaxed); }
@@ -120,7 +121,11 @@ class Recording : public std::enable_shared_from_this<Recording> {
   uint32_t next_thread_ = kCatalogThread + 1;
   std::map<uint32_t, std::shared_ptr<ThreadLog>> logs_;
   std::map<uint32_t, ThreadLog*> live_by_tid_;
-  std::deque<uint32_t> sealed_;  // the thread of each full block, oldest first, when overwriting
+  // The logs of threads that have ended, whose last blocks new threads go on to fill. Else each
+  // short thread would take a whole block.
+  std::vector<uint32_t> idle_;
+  uint64_t idle_bytes_ = 0;
+  std::deque<uint32_t> sealed_;  // the log of each full block, oldest first, when overwriting
 };
 
 }  // namespace tickline

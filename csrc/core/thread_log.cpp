@@ -33,9 +33,42 @@ LogBlocks::Handle LogBlocks::acquire(size_t min_bytes, Purpose purpose) {
 ThreadLog::ThreadLog(std::shared_ptr<Recording> recording, uint32_t thread)
     : recording_id_(recording->id()),
       queue_({recording.get(), thread, platform::thread_id()}),
+      number_(thread),
       thread_(thread),
       tid_(platform::thread_id()),
       recording_(std::move(recording)) {}
+
+void ThreadLog::take_over(uint32_t thread) {
+  thread_ = thread;
+  queue_.source().tid = tid_ = platform::thread_id();
+  queue_.source().last_bytes = 0;
+  pinned_ = queue_.block(queue_.block_count() - 1)->pages;
+  window_ = base_lifetime_ = 0;
+  track_ = written_track_ = 0;
+  context_version = UINT64_MAX;
+  muted_calls = naming_attempts = 0;
+  out_of_room_ = false;
+  name_.clear();
+  catalogued_name_.reset();
+  pending_.clear();
+  task_clock_.reset();
+  task_time_offset_ = 0;
+  misses_ = 0;
+}
+
+void ThreadLog::write_thread_record() {
+  int64_t values[] = {thread_, tid_};
+  LongRecord record{Op::kThread, kNoName, values, name_};
+  record.write(queue_.claim_unsafe(record.words()), 0);
+}
+
+void ThreadLog::switch_task_clock(std::shared_ptr<std::atomic<int64_t>> clock) {
+  if (clock == task_clock_) return;
+  int64_t now = clock::nanoseconds(CLOCK_THREAD_CPUTIME_ID);
+  if (task_clock_) *task_clock_ = now - task_time_offset_;
+  task_clock_ = std::move(clock);
+  task_time_offset_ = task_clock_ ? now - *task_clock_ : 0;
+}
 
 void ThreadLog::put_slow(Tag tag, NameId name, Ticks now) noexcept {
   if (needs_record_id(role_of(tag, {}), name)) {
@@ -103,7 +136,7 @@ bool ThreadLog::prepare(Role role, NameId name, size_t words, Ticks& now) noexce
   }
   if (timed) {
     if (!closes(role)) thread_time = clock::nanoseconds(CLOCK_THREAD_CPUTIME_ID);
-    if (track_ != 0) thread_time = std::max<int64_t>(thread_time - task_time_offset, 0);
+    if (track_ != 0) thread_time = std::max<int64_t>(thread_time - task_time_offset_, 0);
     publish(queue_.claim_unsafe(1), value_record(Tag::kThreadTime, thread_time));
   }
   bool careful = recording_->options().thread_time || recording_->paused() || out_of_room_ ||

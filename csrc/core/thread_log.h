@@ -1,8 +1,10 @@
 // One thread's records in one recording: the write path.
 #pragma once
 
+#include <atomic>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -93,6 +95,9 @@ class ThreadLog {
   uint32_t recording_id() const { return recording_id_; }
   uint32_t thread() const { return thread_; }
 
+  // Stops the CPU clock of the task that was running, and starts this one, if it is not null.
+  void switch_task_clock(std::shared_ptr<std::atomic<int64_t>> clock);
+
   // The recorder's: the epoch in which this log was last found to be current.
   uint64_t epoch = 0;
 
@@ -100,12 +105,11 @@ class ThreadLog {
   uint64_t context_version = UINT64_MAX;
   uint32_t muted_calls = 0;  // while above 0, Python calls are not recorded
   struct TaskHint {
-    const void* context;
+    uintptr_t context;
     TrackId track;
   };
   std::vector<TaskHint> task_hints;
   uint32_t naming_attempts = 0;
-  int64_t task_time_offset = 0;  // the thread's time on the CPU, less the current task's
 
  private:
   friend class Recording;
@@ -122,6 +126,11 @@ class ThreadLog {
     Kind kind;
     NameId id = kNoName;
   };
+
+  // For a log whose thread has ended: makes it the calling thread's, under this number.
+  void take_over(uint32_t thread);
+  size_t thread_record_words() const { return 4 + (name_.size() + 7) / 8; }
+  void write_thread_record();  // in room that the caller has checked
 
   [[gnu::noinline]] void put_slow(Tag tag, NameId name, Ticks now) noexcept;
   [[gnu::noinline]] bool put_slow(LongRecord record, Ticks now) noexcept;
@@ -140,9 +149,13 @@ class ThreadLog {
 
   Ticks base_lifetime_ = 0;
   TrackId written_track_ = 0;
+  const uint32_t number_;  // that of its first thread
   uint32_t thread_, tid_;
   bool out_of_room_ = false;
   std::string name_;
+  std::optional<std::string> catalogued_name_;
+  std::shared_ptr<std::atomic<int64_t>> task_clock_;
+  int64_t task_time_offset_ = 0;  // the thread's time on the CPU, less the running task's
   std::vector<Pending> pending_;
   std::vector<RecentName> recent_names_;
   size_t misses_ = 0;  // since that last grew

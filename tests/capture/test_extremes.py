@@ -9,7 +9,7 @@ import pytest
 import tickline
 from support.recording import counts, python, record, run_script
 from support.traces import note_counts
-from tickline._capture.children import capture_files
+from tickline._capture.capture_files import capture_files
 from tickline._capture.memory_limit import container_limits
 
 

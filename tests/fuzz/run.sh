@@ -17,7 +17,7 @@ scanner)
   seeds=tests/fuzz/seeds longest=4096
   ;;
 capture)
-  sources="csrc/capture/*.cpp csrc/core/clock.cpp csrc/core/pages.cpp csrc/core/platform.cpp"
+  sources="csrc/capture/*.cpp csrc/core/clock.cpp csrc/core/own_file.cpp csrc/core/pages.cpp csrc/core/platform.cpp"
   seeds=$out/seeds longest=262144
   mkdir -p "$seeds"
   for packed in tests/fixtures/capture-v*/*.gz; do

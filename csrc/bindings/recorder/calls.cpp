@@ -7,7 +7,9 @@
 #include <cstddef>
 #include <map>
 #include <mutex>
+#include <set>
 #include <string>
+#include <utility>
 
 #include "bindings/recorder/code_info.h"
 #include "bindings/recorder/lookup.h"
@@ -142,7 +144,9 @@ void bind_hooks(py::module_& module) {
 // The profile hook. The frame-evaluation hook would be quicker, but torch.compile needs it, and it
 // puts every Python call on the C stack.
 bool g_hooked = false;
-PyObject* g_adopt;
+PyObject* g_resume;
+std::set<uint64_t> g_hooked_threads;  // by the ids of their states
+bool g_was_interrupted = false;       // whether another tool has replaced the hook on one of them
 
 int on_profile_event(PyObject*, PyFrameObject* frame, int what, PyObject*) {
   if (what != PyTrace_CALL && what != PyTrace_RETURN) return 0;
@@ -152,15 +156,19 @@ int on_profile_event(PyObject*, PyFrameObject* frame, int what, PyObject*) {
   return 0;
 }
 
+// Not through PyEval_SetProfile. That runs the program's audit hooks, and while it does, the same
+// call fails on every other thread.
 void set_hook(PyThreadState* thread, bool on) {
-  if (_PyEval_SetProfile(thread, on ? on_profile_event : nullptr, on ? g_adopt : nullptr) != 0) {
-    PyErr_Clear();
-  }
+  PyObject* before = std::exchange(thread->c_profileobj, on ? Py_NewRef(g_resume) : nullptr);
+  thread->c_profilefunc = on ? on_profile_event : nullptr;
+  PyThreadState_EnterTracing(thread);  // the pair has the interpreter look at its hooks again
+  PyThreadState_LeaveTracing(thread);
+  Py_XDECREF(before);
 }
 
-// What sys.setprofile() is given for a new thread, and what sys.getprofile() returns. On its first
-// event it puts the C hook in its own place.
-void adopt(py::handle frame, std::string_view event, py::handle) {
+// What sys.getprofile() returns. If another tool puts it back, it puts the C hook in its own place.
+void resume(py::handle frame, std::string_view event, py::handle) {
+  g_was_interrupted |= !g_hooked_threads.insert(PyThreadState_Get()->id).second;
   set_hook(PyThreadState_Get(), g_hooked);
   if (g_hooked && PyFrame_Check(frame.ptr()) && (event == "call" || event == "return")) {
     auto* running = reinterpret_cast<PyFrameObject*>(frame.ptr());
@@ -168,30 +176,47 @@ void adopt(py::handle frame, std::string_view event, py::handle) {
   }
 }
 
+// Returns false if another tool holds this thread's hook.
+bool hook_thread(PyThreadState* thread) {
+  if (thread->c_profilefunc && thread->c_profileobj != g_resume) return false;
+  set_hook(thread, true);
+  g_hooked_threads.insert(thread->id);
+  return true;
+}
+
+void check_thread(PyThreadState* thread) {
+  g_was_interrupted |= g_hooked_threads.erase(thread->id) && thread->c_profileobj != g_resume;
+}
+
 PyThreadState* first_thread() { return PyInterpreterState_ThreadHead(PyInterpreterState_Get()); }
 
-// Returns how many threads another tool's hook holds.
-int hook_threads(bool on) {
-  g_hooked = on;
-  // Setting a hook runs audit hooks, which can let a thread exit, so find each one afresh.
-  std::vector<uint64_t> ids;
-  for (PyThreadState* at = first_thread(); at; at = PyThreadState_Next(at)) ids.push_back(at->id);
-  int taken = 0;
-  for (uint64_t id : ids) {
-    PyThreadState* thread = first_thread();
-    while (thread && thread->id != id) thread = PyThreadState_Next(thread);
-    if (!thread) continue;
-    bool is_ours = thread->c_profileobj == g_adopt;
-    taken += thread->c_profilefunc && !is_ours;
-    if (is_ours || (on && !thread->c_profilefunc)) set_hook(thread, on);
+// Returns whether every thread's hook was free.
+bool hook_threads() {
+  g_hooked = true;
+  g_was_interrupted = false;
+  g_hooked_threads.clear();
+  bool were_free = true;
+  for (PyThreadState* at = first_thread(); at; at = PyThreadState_Next(at))
+    were_free &= hook_thread(at);
+  return were_free;
+}
+
+// Returns whether every thread kept the hook throughout.
+bool unhook_threads() {
+  g_hooked = false;
+  for (PyThreadState* at = first_thread(); at; at = PyThreadState_Next(at)) {
+    check_thread(at);
+    if (at->c_profileobj == g_resume) set_hook(at, false);
   }
-  return taken;
+  return !g_was_interrupted;
 }
 
 void bind_hooks(py::module_& module) {
-  module.def("adopt_thread", adopt);
+  g_resume = py::cpp_function(resume, py::name("tickline_call_hook")).release().ptr();
   module.def("hook_threads", hook_threads);
-  g_adopt = py::object(module.attr("adopt_thread")).release().ptr();
+  module.def("unhook_threads", unhook_threads);
+  module.def("hook_new_thread", [] { return !g_hooked || hook_thread(PyThreadState_Get()); });
+  module.def("check_ending_thread", [] { check_thread(PyThreadState_Get()); });
 }
 
 #endif

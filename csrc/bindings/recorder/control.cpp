@@ -36,8 +36,17 @@ std::shared_ptr<Capture> capture_of(Recording& recording) {
 }  // namespace
 
 void bind_control(py::module_& module) {
+  py::class_<Tally>(module, "Tally")
+      .def_property_readonly("joined", [](const Tally& tally) { return tally.joined.load(); })
+      .def_property_readonly("made_way", [](const Tally& tally) { return tally.made_way.load(); })
+      .def_property_readonly("refused", [](const Tally& tally) { return tally.refused.load(); })
+      .def_property_readonly("cause", [](const Tally& tally) { return tally.cause.load(); })
+      .def("count_made_way", [](Tally& tally) { ++tally.made_way; });
   py::class_<Recording, std::shared_ptr<Recording>>(module, "Recording")
       .def_property_readonly("run", &Recording::run)
+      .def_property_readonly("path", [](const Recording& own) { return py::bytes(own.path()); })
+      .def("descriptor", &Recording::descriptor)
+      .def("children", recorder::children_of, py::return_value_policy::reference)
       .def("add_fact", &Recording::add_fact)
       .def("name_live_threads", &Recording::name_live_threads)
       .def("set_paused", recorder::set_paused)
@@ -57,9 +66,6 @@ void bind_control(py::module_& module) {
     return log ? c_api::begin_by_id(*log, log->name(Kind::kScope, name)) : tickline_async_span{};
   });
 
-  module.def("set_task_time_offset", [](int64_t offset) {
-    if (ThreadLog* log = recorder::thread_log()) log->task_time_offset = offset;
-  });
   module.def("ticks", clock::now);
   module.def("skip_since", [](Ticks start) {
     if (ThreadLog* log = recorder::thread_log())

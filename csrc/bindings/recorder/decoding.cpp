@@ -68,6 +68,8 @@ void bind_decoding(py::module_& module) {
   auto& damaged = py::register_local_exception<CaptureError>(module, "CaptureError");
   py::register_local_exception<EmptyCapture>(module, "EmptyCapture", damaged);
 
+  module.def("is_of_ended_child", is_of_ended_child);
+
   using Header = CaptureHeader;
   py::class_<Capture, std::shared_ptr<Capture>>(module, "Capture")
       .def(py::init<const std::string&>(), py::call_guard<WithoutGil>())
@@ -96,6 +98,11 @@ void bind_decoding(py::module_& module) {
       .def_property_readonly("unreadable_bytes", &Capture::unreadable_bytes)
       .def("facts", facts_of)
       .def("kinds", kinds_of)
+      .def("count_events",
+           [](const Capture& capture) {
+             EventCounts counts = without_gil([&] { return capture.count_events(); });
+             return std::pair(counts.spans, counts.marks);
+           })
       .def("cut_at", &Capture::cut_at)
       .def("mark_stopped", &Capture::mark_stopped);
 

@@ -38,6 +38,11 @@ inline pybind11::object item(pybind11::handle dict, pybind11::handle key) {
   return checked(compat::dict_item(dict.ptr(), key.ptr()));
 }
 
+// Unlike vars(), this runs no attribute hook.
+inline pybind11::object dict_of(pybind11::handle object) {
+  return object ? checked(PyObject_GenericGetDict(object.ptr(), nullptr)) : pybind11::object();
+}
+
 template <Literal kModule, Literal kName>
 pybind11::object global() {
   pybind11::object module = item(PyImport_GetModuleDict(), interned<kModule>());

@@ -13,6 +13,7 @@ void bind_control(pybind11::module_& module);
 void bind_cuda(pybind11::module_& module);
 void bind_finished(pybind11::module_& module);
 void bind_scope_relay(pybind11::module_& module);
+void bind_tasks(pybind11::module_& module);
 void bind_decoding(pybind11::module_& module);
 
 namespace {
@@ -47,6 +48,7 @@ PYBIND11_MODULE(_recorder, module, pybind11::mod_gil_not_used()) {
   bind_annotations(module);
   bind_calls(module);
   bind_scope_relay(module);
+  bind_tasks(module);
   bind_decoding(module);
   bind_control(module);
   bind_finished(module);

@@ -1,5 +1,4 @@
-// A thread's log as Python code sees it: under the thread's Python name, on its asyncio task's
-// track.
+// A thread's log as Python code sees it: under the thread's Python name, on its task's track.
 #pragma once
 
 #include <Python.h>
@@ -15,7 +14,7 @@ namespace tickline::bindings {
 [[gnu::always_inline]] inline ThreadLog* python_log() {
   ThreadLog* log = recorder::thread_log();
   if (!log) return nullptr;
-  // Every step of a task enters the task's context, so while this stands the task is the same.
+  // Every switch of task or greenlet changes the context, so while this stands the task does too.
   PyThreadState* thread = PyThreadState_Get();
   return log->context_version == thread->context_ver ? log : look_at_thread_slow(thread);
 }

@@ -4,6 +4,8 @@ import os
 from enum import Enum
 from typing import Any
 
+from tickline._capture.naming import is_a, stored
+
 # Their `str` is short, cheap and free of side effects. Any other object's may be none of those:
 # a tensor's waits for its GPU.
 _PLAIN_MODULES = frozenset({"datetime", "decimal", "fractions", "ipaddress", "uuid"})
@@ -14,23 +16,24 @@ _LONGEST_BYTES = 64
 def describe(value: Any) -> object:
     """A number, a string, or a list of what `value` holds."""
     kind = type(value)
-    package = str(kind.__module__).partition(".")[0]
+    name = stored(kind, "__name__")
     try:
-        if isinstance(value, os.PathLike):
+        package = stored(kind, "__module__").partition(".")[0]
+        if issubclass(kind, os.PathLike):
             return os.fsdecode(value)
-        if isinstance(value, Enum):
-            return f"{kind.__name__}.{value.name}"
-        if package in _PLAIN_MODULES or f"{package}.{kind.__name__}" in _PLAIN_TYPES:
+        if is_a(value, Enum):
+            return f"{name}.{stored(value, '_name_')}"
+        if package in _PLAIN_MODULES or f"{package}.{name}" in _PLAIN_TYPES:
             return str(value)
         if kind is bytes:
             return repr(value) if len(value) <= _LONGEST_BYTES else f"<{len(value)} bytes>"
-        if kind in (set, frozenset):
+        if kind is set or kind is frozenset:
             return list(value)
         if package in ("numpy", "torch"):
             return _describe_array(value, package)
     except Exception:
         pass  # an argument that cannot be described must not fail the program
-    return f"<{kind.__name__}>"
+    return f"<{name}>"
 
 
 def _describe_array(value: Any, package: str) -> object:

@@ -4,11 +4,12 @@ import gc
 import os
 import sys
 import sysconfig
-import threading
 from collections.abc import Callable
+from contextlib import ExitStack
 
 from tickline import _recorder
-from tickline._capture.facts import warn_and_note
+from tickline._capture.facts import note_once, warn_and_note
+from tickline._capture.patching import patch
 from tickline._capture.settings import Settings
 
 # Not 0, 1 and 5, which debuggers, coverage tools and optimisers expect, nor at first cProfile's 2.
@@ -17,7 +18,7 @@ _TOOL_IDS = (4, 3, 2)
 _last_wanted: object = None
 
 
-def trace_calls(settings: Settings) -> Callable[[], None]:
+def trace_calls(settings: Settings, undo: ExitStack) -> Callable[[], None]:
     """Returns what stops the tracing. That calls no traced code itself."""
     everywhere = settings.calls == "all" or settings.with_stack
     wanted = everywhere or settings.calls == "own", everywhere, settings.with_modules
@@ -28,7 +29,7 @@ def trace_calls(settings: Settings) -> Callable[[], None]:
     if not _recorder.prepare_calls(*wanted, ours, roots):
         warn_and_note("calls_untraced", "calls are not traced: other tools hold every code slot")
         return lambda: None
-    unhook = _hook(wanted)
+    unhook = _hook(wanted, undo)
     if settings.calls != "none":
         gc.callbacks.append(_recorder.on_collection)
     if settings.with_stack:
@@ -46,7 +47,7 @@ def trace_calls(settings: Settings) -> Callable[[], None]:
 
 if sys.version_info >= (3, 12):
 
-    def _hook(wanted: object) -> Callable[[], None]:
+    def _hook(wanted: object, undo: ExitStack) -> Callable[[], None]:
         global _last_wanted
         monitoring = sys.monitoring
         tool = next((tool for tool in _TOOL_IDS if monitoring.get_tool(tool) is None), None)
@@ -63,33 +64,53 @@ if sys.version_info >= (3, 12):
         if _last_wanted not in (None, wanted):
             monitoring.restart_events()
         _last_wanted = wanted
-        for event, callback in callbacks.items():
-            monitoring.register_callback(tool, event, callback)
+        try:
+            for event, callback in callbacks.items():
+                monitoring.register_callback(tool, event, callback)
+        except Exception:  # an audit hook has refused
+            monitoring.free_tool_id(tool)
+            raise
         monitoring.set_events(tool, sum(callbacks))
 
         def unhook() -> None:
-            monitoring.set_events(tool, 0)
-            for event in callbacks:
-                monitoring.register_callback(tool, event, None)
-            monitoring.free_tool_id(tool)
+            is_whole = monitoring.get_tool(tool) == "tickline"
+            if is_whole:
+                is_whole = monitoring.get_events(tool) == sum(callbacks)
+                monitoring.set_events(tool, 0)
+                for event, callback in callbacks.items():
+                    is_whole &= monitoring.register_callback(tool, event, None) is callback
+                monitoring.free_tool_id(tool)
+            if not is_whole:
+                message = f"another tool changed sys.monitoring's tool {tool}, so calls are missing"
+                warn_and_note("calls_untraced", message)
 
         return unhook
 
 else:
 
-    def _hook(wanted: object) -> Callable[[], None]:
-        held_for_new_threads = threading.getprofile() is not None
-        if not held_for_new_threads:
-            threading.setprofile(_recorder.adopt_thread)
-        if (taken := _recorder.hook_threads(True)) or held_for_new_threads:
-            message = "calls are not traced on threads where another profiler holds sys.setprofile"
-            warn_and_note("calls_untraced", message)
+    def _hook(wanted: object, undo: ExitStack) -> Callable[[], None]:
+        held = "calls are not traced on threads where another profiler holds sys.setprofile"
+
+        def hook_new_thread(arguments: object) -> None:
+            if not _recorder.hook_new_thread():
+                note_once("calls_untraced", held)
+
+        # Not threading.setprofile(): an audit hook can make that kill a thread before it has run.
+        loss = "the calls of new threads may be missing"
+        patch(undo, "threading", "Thread._set_ident", loss, after=hook_new_thread)
+        patch(
+            undo,
+            "threading",
+            "Thread._delete",
+            loss,
+            before=lambda _: _recorder.check_ending_thread(),
+        )
+        if not _recorder.hook_threads():
+            warn_and_note("calls_untraced", held)
 
         def unhook() -> None:
-            if _recorder.hook_threads(False) > taken:
-                message = "another profiler took sys.setprofile, so later calls are missing"
+            if not _recorder.unhook_threads():
+                message = "another profiler took sys.setprofile, so calls are missing from then"
                 warn_and_note("calls_untraced", message)
-            if threading.getprofile() is _recorder.adopt_thread:
-                threading.setprofile(None)
 
         return unhook

@@ -3,35 +3,16 @@
 from __future__ import annotations
 
 import os
-import re
-import sys
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from typing import Any
 
 from tickline import _recorder
-from tickline._capture.patching import wrap_method
+from tickline._capture.capture_files import capture_files, pid_of
+from tickline._capture.facts import publish_note
 from tickline._capture.settings import Settings
-from tickline._model.notes import Note
-from tickline._model.paths import StrPath
-from tickline._recorder import Capture, CaptureError
+from tickline._recorder import Capture, CaptureError, Recording
 
-SUFFIX = ".tickline"
-
-_STARTUP = os.path.join(os.path.dirname(__file__), "startup")
+STARTUP_FOLDER = os.path.join(os.path.dirname(__file__), "startup")
 _ADDRESS_VARIABLE = "TICKLINE_PARENT"  # read by startup/sitecustomize.py
-
-
-def capture_files(folder: StrPath, run: int | None = None) -> list[str]:
-    """Of one run, or of all. A folder that is not there has none."""
-    prefix = "" if run is None else f"{run:016x}-"
-    try:
-        # Asked first: free-threaded Python loses an error's kind if a signal arrives just then.
-        names = os.listdir(folder) if os.path.isdir(folder) else []
-    except FileNotFoundError:
-        return []
-    wanted = (name for name in sorted(names) if name.startswith(prefix) and name.endswith(SUFFIX))
-    return [os.path.join(folder, name) for name in wanted if not name.startswith(".")]
 
 
 class Children:
@@ -41,31 +22,32 @@ class Children:
         self._through_environment = settings.children == "all"
         self._is_temporary = settings.capture_dir is None
         self.folder = os.fspath(settings.capture_dir or _unused_temporary_path())
-        self._subprocesses: list[int] = []
+        self._noted: dict[str, int] = {}
 
-    def watch_subprocesses(self, undo: ExitStack) -> None:
-        wrap_method(undo, "subprocess", "Popen._execute_child", self._execute_child)
+    def invite_subprocesses(self, undo: ExitStack) -> None:
         if self._through_environment:
             _set_variable(undo, _ADDRESS_VARIABLE, _recorder.family_address())
-            path = os.pathsep.join(filter(None, [_STARTUP, os.environ.get("PYTHONPATH")]))
-            _set_variable(undo, "PYTHONPATH", path)
+            _set_variable(undo, "PYTHONPATH", with_startup(os.environ.get("PYTHONPATH")))
 
-    def unrecorded(self, run: int) -> Note:
-        files = capture_files(self.folder, run) if self._subprocesses else []
-        recorded = {pid_of(path) for path in files}
-        reason = (
-            "they had no tickline, were started with -I, -E, -S or an environment of their own, "
-            "or were still starting"
-            if self._through_environment
-            else 'children="all" would record them'
-        )
-        missed = sum(pid not in recorded for pid in self._subprocesses)
-        return Note("unrecorded_children", missed, f"Python subprocesses are missing: {reason}")
+    def note_losses(self, recording: Recording) -> None:
+        """Of children whose files could not be made, are gone, or cannot be read."""
+        if (tally := recording.children()) is None:
+            message = "child processes are missing: too many related processes were profiling"
+            self._note(message, 1)
+            return
+        message = f"child processes are missing: they could not write in {self.folder!r}"
+        self._note(f"{message} ({os.strerror(tally.cause)})", tally.refused)
+        # In this order, a child that starts or makes way meanwhile is not taken for a lost one.
+        joined = tally.joined
+        readable = sum(os.access(path, os.R_OK) for path in self._paths(recording.run))
+        message = f"child processes are missing: their files in {self.folder!r} were removed"
+        lost = max(joined - readable - tally.made_way, 0)
+        self._note(f"{message} or cannot be read", lost)
 
     def collect(self, own: Capture) -> list[Capture]:
         """The children's captures, up to the same moment as ours. Waits for none of them."""
         captures = []
-        paths = [path for path in capture_files(self.folder, own.run) if pid_of(path) != own.pid]
+        paths = self._paths(own.run)
         for path in map(os.fsencode, paths):
             with suppress(CaptureError):  # just created, or just taken back
                 capture = Capture(path)
@@ -81,36 +63,30 @@ class Children:
                 os.rmdir(self.folder)
         return sorted(captures, key=lambda capture: capture.pid)
 
-    def _execute_child(
-        self, original: Callable[..., Any], popen: Any, args: Any, /, *rest: Any, **keywords: Any
-    ) -> Any:
-        result = original(popen, args, *rest, **keywords)
-        if _is_python(args):
-            self._subprocesses.append(popen.pid)
-        return result
+    def _note(self, message: str, total: int) -> None:
+        """Notes add up, so each snapshot adds only what is new since the last."""
+        publish_note("children_lost", message, total - self._noted.get(message, 0))
+        self._noted[message] = total
+
+    def _paths(self, run: int) -> list[str]:
+        with suppress(OSError):  # which `note_losses` counts
+            return [path for path in capture_files(self.folder, run) if pid_of(path) != os.getpid()]
+        return []
 
 
-def run_of(path: str) -> str:
-    return os.path.basename(path).partition("-")[0]
-
-
-def pid_of(path: str) -> int | None:
-    """A file is named RUN-PID-RANDOM."""
-    fields = os.path.basename(path).split("-")
-    return int(fields[1]) if len(fields) == 3 and fields[1].isdecimal() else None
+def with_startup(python_path: str | None) -> str:
+    """A PYTHONPATH that has Python run our sitecustomize."""
+    others = [path for path in (python_path or "").split(os.pathsep) if path != STARTUP_FOLDER]
+    return os.pathsep.join([STARTUP_FOLDER, *others]) if python_path else STARTUP_FOLDER
 
 
 def _unused_temporary_path() -> str:
     # Not tempfile's: asking it costs an import and a write, in every profile that has no children.
     candidates = (*map(os.environ.get, ("TMPDIR", "TEMP", "TMP")), "/tmp", "/var/tmp")
     parent = next((path for path in candidates if path and os.access(path, os.W_OK)), ".")
-    return os.path.abspath(os.path.join(parent, f"tickline-{os.urandom(12).hex()}"))
-
-
-def _is_python(args: Any) -> bool:
-    first = args[0] if isinstance(args, list | tuple) and args else args
-    program = os.fsdecode(first) if isinstance(first, str | bytes | os.PathLike) else ""
-    return program == sys.executable or bool(re.fullmatch(r"(.*/)?python[\d.]*t?", program))
+    with suppress(OSError):  # the current folder may have been removed
+        parent = os.path.abspath(parent)
+    return os.path.join(parent, f"tickline-{os.urandom(12).hex()}")
 
 
 def _set_variable(undo: ExitStack, key: str, value: str) -> None:

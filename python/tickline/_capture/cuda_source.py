@@ -4,24 +4,24 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from typing import Any
 
 from tickline import _recorder
 from tickline._capture.cuda_first_use import on_first_use
 from tickline._capture.cuda_library import find_cupti
 from tickline._capture.facts import publish_note, warn
-from tickline._capture.guard import Guard
 from tickline._capture.imports import imported
-from tickline._capture.patching import wrap_method
+from tickline._capture.patching import Arguments, patch
 from tickline._capture.settings import Settings
-from tickline._model.notes import Note
 from tickline._recorder import CudaUnavailable
 
 _ASK = "ask for ProfilerActivity.CUDA to record it from the start"
 
-_TORCH_TAKES_CUPTI = "torch.autograd.profiler", "profile._prepare_trace"
+_TORCH_TAKES_CUPTI = (
+    "torch.autograd.profiler",
+    "profile._prepare_trace",
+    "CUPTI was not given up to torch.profiler",
+)
 
 _warned: set[str] = set()
 
@@ -52,7 +52,7 @@ class WarmUp:
     def __init__(self, settings: Settings) -> None:
         self._undo = ExitStack()
         if not _is_left_to_torch(settings):
-            wrap_method(self._undo, *_TORCH_TAKES_CUPTI, self._make_way)
+            patch(self._undo, *_TORCH_TAKES_CUPTI, before=lambda _: _recorder.end_cuda_warm_up())
             with suppress(CudaUnavailable):  # the recording will say why
                 if path := find_cupti(_recorder.cuda_driver_version()):
                     _recorder.warm_up_cuda(os.fsencode(path), settings.budget)
@@ -65,10 +65,6 @@ class WarmUp:
         """Gives CUPTI back, unless a recording has taken it over."""
         self.unpatch()
         _recorder.end_cuda_warm_up()
-
-    def _make_way(self, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        _recorder.end_cuda_warm_up()
-        return original(*args, **kwargs)
 
 
 def _torch_has_cuda() -> bool:
@@ -100,7 +96,7 @@ class CudaSource:
         if _fallback_records_cuda():
             self._state.has_tried = True
             return
-        wrap_method(undo, *_TORCH_TAKES_CUPTI, self._make_way)
+        patch(undo, *_TORCH_TAKES_CUPTI, before=self._make_way)
         if asked or _recorder.cuda_is_initialised():
             self._attach(asked=asked)
         else:
@@ -114,7 +110,7 @@ class CudaSource:
             try:
                 _recorder.enable_cuda(enable)
             except CudaUnavailable as error:
-                _note("cuda_missing", f"CUDA is not recorded after it was paused: {error}")
+                publish_note("cuda_missing", f"CUDA is not recorded after it was paused: {error}")
 
     @property
     def _state(self) -> _State:
@@ -140,7 +136,9 @@ class CudaSource:
         _recorder.mute_calls(True)
         try:
             if self._attach() and _recorder.cuda_has_context():
-                _note("cuda_started_late", f"the program's first CUDA work may be missing; {_ASK}")
+                publish_note(
+                    "cuda_started_late", f"the program's first CUDA work may be missing; {_ASK}"
+                )
         finally:
             _recorder.mute_calls(False)
 
@@ -162,21 +160,23 @@ class CudaSource:
         state = self._state
         if self._is_current() and _recorder.cuda_has_context():
             if state.has_made_way:
-                _note("cuda_missing", "CUDA is not recorded from when torch.profiler took CUPTI")
+                publish_note(
+                    "cuda_missing", "CUDA is not recorded from when torch.profiler took CUPTI"
+                )
             elif not state.has_tried:
-                _note("cuda_missing", f"CUDA is not recorded: its first use went unseen; {_ASK}")
+                publish_note(
+                    "cuda_missing", f"CUDA is not recorded: its first use went unseen; {_ASK}"
+                )
         self._detach()
 
-    def _make_way(self, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def _make_way(self, arguments: Arguments) -> None:
         """In a build for CUDA, torch's profiler takes CUPTI even to record the CPU alone."""
         if _torch_has_cuda():
-            with Guard("tickline could not give CUPTI up to torch.profiler"):
-                state = self._state
-                would_record = not state.has_tried
-                state.has_made_way |= self._detach() or would_record
-                if _fallback_records_cuda():
-                    state.has_made_way = False
-        return original(*args, **kwargs)
+            state = self._state
+            would_record = not state.has_tried
+            state.has_made_way |= self._detach() or would_record
+            if _fallback_records_cuda():
+                state.has_made_way = False
 
 
 def _fallback_records_cuda() -> bool:
@@ -190,18 +190,14 @@ def _active_run() -> int | None:
     return recording.run if recording else None
 
 
-def _note(code: str, message: str, count: int = 1) -> None:
-    publish_note(Note(code, count, message))
-
-
 def _note_unflushed(count: int) -> None:
     """Said at the start and taken back at stop, so that a process which never stops has said it."""
     message = f"process {os.getpid()} was still recording CUDA, so its latest work may be missing"
-    _note("cuda_unflushed", message, count)
+    publish_note("cuda_unflushed", message, count)
 
 
 def _explain(message: str, asked: bool) -> None:
-    _note("cuda_missing", message)
+    publish_note("cuda_missing", message)
     if asked and message not in _warned:
         _warned.add(message)
         warn(message)

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tickline._capture.facts import Facts
 from tickline._capture.losses import loss_notes
+from tickline._capture.stored_facts import Facts
 from tickline._model.columns import Events, Int32s, Int64s, Sparse, Texts
 from tickline._model.kinds import Extra, Kind
 from tickline._model.notes import Note

@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any
 
 from tickline import _recorder
+from tickline._capture.naming import name_of
 from tickline._recorder import Span
 
 _Function = Callable[..., Any]
@@ -36,13 +37,6 @@ def decorate(span: Span | None, target: Any) -> Any:
     # torch.compile keeps a few compilations for each code object, which all wrappers would share.
     wrapper.__code__ = wrapper.__code__.replace()
     return functools.wraps(target)(wrapper)
-
-
-def name_of(function: object) -> str:
-    while isinstance(function, functools.partial):
-        function = function.func
-    name = getattr(function, "__qualname__", None)
-    return name if isinstance(name, str) else type(function).__qualname__
 
 
 def _wrap_function(span: Span, function: _Function) -> _Function:

@@ -4,13 +4,13 @@ import json
 import os
 import sys
 import warnings
-from collections.abc import Iterable
 from typing import Any
 
 from tickline import _recorder
+from tickline._capture.imports import imported
+from tickline._capture.naming import name_of_process
 from tickline._capture.torch_versions import process_groups
 from tickline._model.errors import TicklineWarning
-from tickline._model.notes import Note
 
 _MOST_NOTED = 100
 
@@ -23,8 +23,9 @@ def publish(recording: _recorder.Recording | None = None, **facts: Any) -> None:
         recording.add_fact(json.dumps(facts))
 
 
-def publish_note(note: Note, recording: _recorder.Recording | None = None) -> None:
-    publish(recording, notes=[[note.code, note.count, note.message]])
+def publish_note(code: str, message: str, count: int = 1) -> None:
+    if count:
+        publish(notes=[[code, count, message]])
 
 
 def note_once(code: str, message: str) -> None:
@@ -35,12 +36,12 @@ def note_once(code: str, message: str) -> None:
             _noted = place, set()
         if message not in _noted[1] and len(_noted[1]) < _MOST_NOTED:
             _noted[1].add(message)
-            publish_note(Note(code, 1, message), recording)
+            publish_note(code, message)
 
 
 def warn_and_note(code: str, message: str) -> None:
     """Tell the user now, and whoever reads the trace later. A child does only the latter."""
-    publish_note(Note(code, 1, message))
+    publish_note(code, message)
     if _recorder.followed_settings() is None:
         warn(message)
 
@@ -56,7 +57,7 @@ def warn(message: str) -> None:
 
 def distributed_info() -> dict[str, Any]:
     """As Kineto's metadata: from torch.distributed once it is up, or else from the launcher."""
-    distributed = sys.modules.get("torch.distributed")
+    distributed = imported("torch.distributed")
     if getattr(distributed, "is_initialized", bool)() and distributed:
         rank, size = distributed.get_rank(), distributed.get_world_size()
         info = {"backend": str(distributed.get_backend()), "rank": rank, "world_size": size}
@@ -74,42 +75,7 @@ def job_id() -> str:
 
 
 def process_name() -> str:
-    if (processes := sys.modules.get("multiprocessing.process")) and processes.parent_process():
-        return str(processes.current_process().name)
+    if (processes := imported("multiprocessing.process")) and processes.parent_process():
+        return name_of_process(processes.current_process())
     program = getattr(sys, "argv", None) or ["python"]
     return os.path.basename(program[0]) or "python"
-
-
-class Facts:
-    """Later facts replace earlier ones, except that metadata and notes add up.
-
-    Whatever has the wrong shape is passed over, since a file may be damaged.
-    """
-
-    def __init__(self, texts: Iterable[str]) -> None:
-        self.metadata: dict[str, Any] = {}
-        self.notes: list[Note] = []
-        self._others: dict[str, Any] = {}
-        for text in texts:
-            try:
-                self._add(**json.loads(text))
-            except (ValueError, TypeError, OverflowError, RecursionError):
-                continue
-
-    def _add(self, /, metadata: Any = (), notes: Any = (), **others: Any) -> None:
-        self.metadata.update({str(key): value for key, value in dict(metadata).items()})
-        self.notes += [Note(str(code), int(count), str(message)) for code, count, message in notes]
-        self._others.update(others)
-
-    def holds(self, key: str) -> bool:
-        return self._others.get(key) is True
-
-    def text(self, key: str) -> str:
-        value = self._others.get(key)
-        return value if isinstance(value, str) else ""
-
-    @property
-    def rank(self) -> int | None:
-        info = self.metadata.get("distributedInfo")
-        rank = info.get("rank") if isinstance(info, dict) else None
-        return rank if isinstance(rank, int) else None

@@ -10,6 +10,7 @@ import os
 import sys
 
 from tickline import _recorder
+from tickline._capture.guard import Guard
 from tickline._capture.imports import when_imported
 
 TYPE_CHECKING = False
@@ -23,6 +24,8 @@ _ACCEPT = (
     "__import__('tickline._capture.family', fromlist=['join']).join(address)"
 )
 
+_LOSS = "child processes may be missing, or have only their marked spans"
+
 _watching_pipes = False
 
 
@@ -30,12 +33,18 @@ class _Invitation:
     """Rides in the settings that multiprocessing hands from each process to its children."""
 
     def __reduce__(self) -> tuple[object, ...]:
-        return eval, (_ACCEPT, {"address": _recorder.family_address()})
+        if not (address := _recorder.family_address()):
+            with Guard(_LOSS):
+                from tickline._capture.facts import note_once
+
+                cause = "their parent had closed tickline's descriptors or changed its user"
+                note_once("children_lost", f"spawned child processes are missing: {cause}")
+        return eval, (_ACCEPT, {"address": address})
 
 
 def set_up() -> None:
     os.register_at_fork(after_in_child=_after_fork)
-    when_imported("multiprocessing.process", _invite_children)
+    when_imported("multiprocessing.process", _invite_children, _LOSS)
 
 
 def join(address: str) -> object:
@@ -49,9 +58,10 @@ def catch_up() -> None:
     """Start or stop recording for an ancestor, if it has started or stopped."""
     settings = _recorder.followed_settings()
     if settings is not None or "tickline._capture.hooks" in sys.modules:
-        from tickline._capture.following import follow
+        with Guard(_LOSS):
+            from tickline._capture.following import follow
 
-        follow(settings)
+            follow(settings)
 
 
 def _invite_children(processes: Any) -> None:
@@ -67,8 +77,13 @@ def _settle_in() -> None:
     global _watching_pipes
     if not _watching_pipes:
         _watching_pipes = True
-        when_imported("multiprocessing.connection", _catch_up_on_each_message)
+        when_imported("multiprocessing.connection", _catch_up_on_each_message, _LOSS)
     catch_up()
+    if (settings := _recorder.followed_settings()) is not None:
+        with Guard("the files of child processes that have ended are not being removed"):
+            from tickline._capture.ended_children import make_room
+
+            make_room(settings)
 
 
 def _catch_up_on_each_message(connections: Any) -> None:

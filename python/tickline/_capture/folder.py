@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from tickline._capture.children import SUFFIX, capture_files, pid_of, run_of
-from tickline._capture.facts import Facts
+from tickline._capture.capture_files import SUFFIX, capture_files, pid_of, run_of
+from tickline._capture.stored_facts import Facts
 from tickline._model.errors import ReadError
 from tickline._model.notes import Note
 from tickline._model.paths import StrPath
@@ -48,7 +48,7 @@ def is_capture(path: StrPath) -> bool:
     try:
         return os.fspath(path).endswith(SUFFIX) or bool(capture_files(path))
     except OSError:
-        return False
+        return False  # and reading it as a file or a folder of ranks will name the cause
 
 
 def read_folder(folder: StrPath) -> tuple[list[Profile], list[Note]]:

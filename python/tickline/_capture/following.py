@@ -2,15 +2,15 @@
 
 import atexit
 import os
-from collections.abc import Callable
-from typing import Any
 
 from tickline import _recorder
 from tickline._capture import facts
+from tickline._capture.guard import describe
 from tickline._capture.hooks import Hooks
-from tickline._capture.patching import wrap_method
+from tickline._capture.naming import name_of_process
+from tickline._capture.patching import patch
 from tickline._capture.settings import Settings
-from tickline._model.notes import Note
+from tickline._capture.subprocesses import count_unrecorded_subprocesses
 
 _changing: dict[int, object] = {}  # by pid, since a lock held across a fork would stay held
 _introduced: tuple[int, int] | None = None  # a pid and a run
@@ -29,26 +29,36 @@ def follow(settings: str | None) -> None:
         # A forked child keeps its parent's hooks for as long as it records the same run.
         if Hooks.current and Hooks.current.run != run:
             Hooks.current.remove()
-        if settings is None or run is None or _introduced == (os.getpid(), run):
+        if settings is None or recording is None or _introduced == (os.getpid(), run):
             return
-        _introduced = os.getpid(), run
+        _introduced = os.getpid(), recording.run
         facts.publish(process=facts.process_name())
-        hooks = Hooks.current or Hooks(run)
-        wrap_method(hooks.undo, "multiprocessing.process", "BaseProcess._bootstrap", _bootstrap)
-        hooks.install(Settings.from_parent(settings))
+        if Hooks.current is None:
+            folder = os.path.dirname(os.fsdecode(recording.path))
+            _install(Hooks(recording.run), Settings.from_parent(settings), folder)
     except Exception as error:
-        message = f"process {os.getpid()} records only its marked spans: {error}"
-        facts.publish_note(Note("child_hooks_failed", 1, message))
+        message = f"process {os.getpid()} records only its marked spans: {describe(error)}"
+        facts.publish_note("child_hooks_failed", message)
     finally:
         _changing.clear()
 
 
-def _bootstrap(original: Callable[..., Any], process: Any, /, *args: Any, **kwargs: Any) -> Any:
-    facts.publish(process=str(process.name))
-    try:
-        return original(process, *args, **kwargs)
-    finally:
-        _finish()  # since multiprocessing leaves through os._exit
+def _install(hooks: Hooks, settings: Settings, folder: str) -> None:
+    watch_workers(hooks)
+    count_unrecorded_subprocesses(hooks.undo, folder, settings.children == "all")
+    hooks.install(settings)
+
+
+def watch_workers(hooks: Hooks) -> None:
+    """Names each of multiprocessing's workers, and ends its hooks, as it leaves by os._exit."""
+    patch(
+        hooks.undo,
+        "multiprocessing.process",
+        "BaseProcess._bootstrap",
+        "worker processes may have the wrong names",
+        before=lambda arguments: facts.publish(process=name_of_process(arguments[0])),
+        after=lambda arguments: _finish(),
+    )
 
 
 @atexit.register

@@ -1,28 +1,37 @@
 """Keeps tickline's own failures away from the program that it profiles."""
 
+import _signal  # type: ignore[import-not-found]
+
+from tickline._model.errors import TicklineWarning
+
 
 class Guard:
-    """A `with` block whose exception becomes a note. `loss` says what the trace then lacks."""
+    """A `with` block whose exception becomes a note. `loss` says what the trace then lacks.
 
-    def __init__(self, loss: str) -> None:
+    With `warns`, one of our warnings that the program's filters make an error is still raised.
+    That is for where the program has called us, and so can expect it.
+    """
+
+    def __init__(self, loss: str, *, warns: bool = False) -> None:
         self._loss = loss
-        self.failed = False
+        self._warns = warns
 
-    def __enter__(self) -> "Guard":
-        return self
+    def __enter__(self) -> None:
+        pass
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        if not isinstance(error, Exception):
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: object) -> bool:
+        if kind is None or error is None or not issubclass(kind, Exception):
             return False  # Ctrl-C and sys.exit() are the program's
-        self.failed = True
-        # One of our warnings, raised by the program's filters, has a note of its own already.
-        if not isinstance(error, Warning):
-            try:
-                from tickline._capture.facts import note_once
+        if issubclass(kind, TicklineWarning):
+            return not self._warns  # it has a note of its own already
+        if _is_from_signal_handler(error):
+            return False
+        try:
+            from tickline._capture.facts import note_once
 
-                note_once("hook_failed", f"{self._loss}: {describe(error)}")
-            except Exception:
-                pass  # out of memory or of stack, or Python is shutting down
+            note_once("hook_failed", f"{self._loss}: {describe(error)}")
+        except Exception:
+            pass  # out of memory or of stack, or Python is shutting down
         return True
 
 
@@ -31,3 +40,23 @@ def describe(error: BaseException) -> str:
     words = [word for word in BaseException.args.__get__(error) if type(word) is str]  # type: ignore[attr-defined]
     name = type.__getattribute__(type(error), "__name__")
     return f"{name}: {words[0].strip().splitlines()[0]}" if words and words[0].strip() else name
+
+
+def _is_from_signal_handler(error: BaseException) -> bool:
+    """A handler can run in the midst of our code, and its timeout is the program's to catch."""
+    try:
+        handlers = [_signal.getsignal(number) for number in range(1, _signal.NSIG)]
+        codes = {id(_code_of(handler)) for handler in handlers}
+        trace = error.__traceback__
+        while trace and id(trace.tb_frame.f_code) not in codes:
+            trace = trace.tb_next
+    except Exception:
+        return False
+    return trace is not None
+
+
+def _code_of(handler: object) -> object:
+    from tickline._capture.naming import stored
+
+    function = stored(handler, "func") or handler  # of a partial
+    return stored(stored(function, "__func__") or function, "__code__")

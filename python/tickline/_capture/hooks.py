@@ -9,8 +9,11 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from tickline import _recorder
+from tickline._capture.guard import Guard
 from tickline._capture.imports import imported, when_imported
+from tickline._capture.replacement import note_replacement
 from tickline._capture.settings import Settings
+from tickline._capture.thread_names import name_threads_as_they_end
 
 if TYPE_CHECKING:
     from tickline._capture.cuda_source import WarmUp
@@ -29,9 +32,11 @@ def warm_up(settings: Settings) -> WarmUp | None:
     """For a schedule's warm-up steps. Only CUDA has anything to warm."""
     if settings.cuda == "no" or not (settings.cuda == "yes" or _recorder.cuda_is_initialised()):
         return None
-    from tickline._capture.cuda_source import WarmUp
+    with Guard("CUDA was not warmed up"):
+        from tickline._capture.cuda_source import WarmUp
 
-    return WarmUp(settings)
+        return WarmUp(settings)
+    return None
 
 
 class Hooks:
@@ -44,36 +49,38 @@ class Hooks:
         self.undo = ExitStack()
         # Each turns a device's collection on or off, given its activity's name.
         self.toggles: list[Callable[[bool, str], None]] = []
-        self._installed = False
         self._stop_calls: Callable[[], None] | None = None
         Hooks.current = self
 
     def install(self, settings: Settings) -> None:
-        """Does nothing for a forked child, which has its parent's."""
-        if self._installed:
-            return
-        self._installed = True
+        note_replacement(self.undo)
+        name_threads_as_they_end(self.undo)
         if settings.operators or settings.torch_devices:
-            self.undo.callback(when_imported("torch", lambda torch: self._attach(torch, settings)))
+            attach = partial(self._attach, settings)
+            self.undo.callback(when_imported("torch", attach, "torch's operators are missing"))
         if settings.cuda != "no":
-            from tickline._capture.cuda_source import CudaSource
+            with Guard("CUDA is not recorded", warns=True):
+                from tickline._capture.cuda_source import CudaSource
 
-            self.toggles.append(CudaSource(settings.cuda == "yes", self.undo).toggle)
+                self.toggles.append(CudaSource(settings.cuda == "yes", self.undo).toggle)
         if settings.executors:
-            from tickline._capture.executors import watch_executors
+            with Guard("executors are not recorded"):
+                from tickline._capture.executors import watch_executors
 
-            watch_executors(self.undo)
+                watch_executors(self.undo, settings)
         if settings.thread_time:
-            from tickline._capture.task_time import separate_task_times
+            with Guard("tasks have no time on the CPU of their own"):
+                from tickline._capture.task_time import separate_task_times
 
-            self.undo.callback(when_imported("asyncio", partial(separate_task_times, self.undo)))
+                separate_task_times(self.undo)
         # Last in and first out, so that setting up the others is not traced.
         if settings.calls != "none" or settings.with_stack or settings.with_modules:
-            from tickline._capture.calls import trace_calls
+            with Guard("calls are not traced", warns=True):
+                from tickline._capture.calls import trace_calls
 
-            self._stop_calls = trace_calls(settings)
+                self._stop_calls = trace_calls(settings, self.undo)
 
-    def _attach(self, torch: ModuleType, settings: Settings) -> None:
+    def _attach(self, settings: Settings, torch: ModuleType) -> None:
         # The program may import torch late, with its calls already being traced.
         _recorder.mute_calls(True)
         try:
@@ -88,8 +95,11 @@ class Hooks:
         if Hooks.current is self:
             Hooks.current = None
         stop_calls, self._stop_calls = self._stop_calls, None
+        guard = Guard("tickline could not undo one of its hooks", warns=True)
         try:
-            if stop_calls:
-                stop_calls()
+            with guard:
+                if stop_calls:
+                    stop_calls()
         finally:
-            self.undo.close()
+            with guard:
+                self.undo.close()

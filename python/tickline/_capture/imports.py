@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 
 from tickline._capture.guard import Guard
+from tickline._recorder import attributes_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,13 +25,18 @@ def imported(name: str) -> Any:
     return None if _is_lazy(module) or _is_running(_spec_of(module)) else module
 
 
-def when_imported(name: str, callback: Callback) -> Callable[[], None]:
+def when_imported(name: str, act: Callback, loss: str = "") -> Callable[[], None]:
     """Call back now, or once the module has been imported. The result cancels the wait.
 
-    An exception in the callback becomes a note.
+    An exception in `act` becomes a note, in which `loss` says what the trace then lacks.
     """
+
+    def callback(module: object) -> None:
+        with Guard(loss or f"tickline could not attach to {name}, so its events are missing"):
+            act(module)
+
     if (module := imported(name)) is not None:
-        _call(name, callback, module)
+        callback(module)
         return lambda: None
     callbacks = _waiting.setdefault(name, [])
     callbacks.append(callback)
@@ -47,11 +53,6 @@ def when_imported(name: str, callback: Callback) -> Callable[[], None]:
     return cancel
 
 
-def _call(name: str, callback: Callback, module: object) -> None:
-    with Guard(f"tickline could not attach to {name}, so what it records there is missing"):
-        callback(module)
-
-
 def _announce(name: str, module: object = None) -> None:
     module = imported(name) if module is None else module
     callbacks = [] if module is None else _waiting.get(name, [])
@@ -60,12 +61,11 @@ def _announce(name: str, module: object = None) -> None:
             callback = callbacks.pop(0)  # one at a time, since two threads may both be here
         except IndexError:
             return
-        _call(name, callback, module)
+        callback(module)
 
 
 def _spec_of(module: object) -> Any:
-    # Not getattr(), which would make a lazy module load.
-    return object.__getattribute__(module, "__spec__") if isinstance(module, type(sys)) else None
+    return attributes_of(module).get("__spec__")  # getattr() would make a lazy module load
 
 
 def _is_lazy(module: object) -> bool:

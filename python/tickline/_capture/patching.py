@@ -1,37 +1,65 @@
-"""Wrapping another library's method for as long as a recording lasts."""
+"""Running our code around another library's function, for as long as a recording lasts."""
 
 import functools
 from collections.abc import Callable
 from contextlib import ExitStack
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
+from tickline._capture.guard import Guard
 from tickline._capture.imports import when_imported
 
+Arguments = tuple[Any, ...]
 
-def wrap_method(undo: ExitStack, module: str, path: str, wrapper: Callable[..., Any]) -> None:
-    """Once `module` is imported, send calls of `path`, as in "Class.method", through `wrapper`.
 
-    The wrapper gets the original function first, and then its arguments.
+def patch(
+    undo: ExitStack,
+    module: str,
+    path: str,
+    loss: str,
+    *,
+    before: Callable[[Arguments], Arguments | None] | None = None,
+    after: Callable[[Arguments], object] | None = None,
+) -> None:
+    """Once `module` is imported, wrap its "function" or "Class.method".
+
+    Both hooks get the call's positional arguments, and `before` may return others. `after` runs
+    however the call ends. A failure to patch, or in a hook, is noted with `loss`.
     """
-    class_name, method = path.split(".")
+    guard = Guard(loss)
 
-    def install(imported: Any) -> None:
-        owner = getattr(imported, class_name)
-        original = getattr(owner, method)
+    def install(owner: Any) -> None:
+        *classes, name = path.split(".")
+        for class_name in classes:
+            owner = vars(owner).get(class_name)
+        original = vars(owner).get(name) if owner is not None else None
+        if type(original) not in (FunctionType, BuiltinFunctionType):
+            raise TypeError(f"{module}.{path} is missing or mocked")
+        function: Any = original
         installed = True
 
-        @functools.wraps(original)
+        @functools.wraps(function)
         def replacement(*args: Any, **kwargs: Any) -> Any:
-            return wrapper(original, *args, **kwargs) if installed else original(*args, **kwargs)
+            if installed and before:
+                with guard:
+                    args = before(args) or args
+            try:
+                return function(*args, **kwargs)
+            finally:
+                if installed and after:
+                    with guard:
+                        after(args)
 
         def restore() -> None:
             nonlocal installed
             installed = False
             # Someone else may have wrapped it since. Ours then stays, and only passes calls on.
-            if getattr(owner, method) is replacement:
-                setattr(owner, method, original)
+            if vars(owner).get(name) is replacement:
+                setattr(owner, name, original)
 
-        setattr(owner, method, replacement)
+        if not classes:
+            replacement.__module__ = module  # where pickle will look for it
+        setattr(owner, name, replacement)
         undo.callback(restore)
 
-    undo.callback(when_imported(module, install))
+    undo.callback(when_imported(module, install, loss))

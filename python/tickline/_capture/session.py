@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import atexit
 import os
-import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from tickline import _recorder
-from tickline._capture import compiled, facts
+from tickline._capture import (
+    compiled,
+    ended_children,  # noqa: F401 (a forked child may no longer be allowed to read our files)
+    facts,
+    following,
+)
 from tickline._capture.children import Children
+from tickline._capture.guard import Guard
 from tickline._capture.hooks import Hooks, prepare
 from tickline._capture.settings import Settings
-from tickline._capture.thread_names import name_threads, name_threads_as_they_end
+from tickline._capture.subprocesses import count_unrecorded_subprocesses
+from tickline._capture.thread_names import name_live_threads
 from tickline._model.errors import StateError, TicklineError, WriteError
 from tickline._recorder import Capture
 
@@ -34,12 +40,16 @@ class Session:
     """
 
     bystander: Bystander | None = None
+    # The profile of `tickline run`, which the program's own profiles interrupt.
+    outer: Bystander | None = None
 
     def __init__(self, settings: Settings, profile_id: str, metadata: Mapping[str, Any]) -> None:
         prepare(settings)
         self._is_profile = bool(profile_id)
-        if self._is_profile and Session.bystander:
-            Session.bystander.make_way()
+        for other in self._others():
+            other.make_way()
+        if _recorder.followed_settings() is not None:
+            note_own_profile()
         self._pid = os.getpid()
         self._given = metadata
         self._children = Children(settings) if settings.children else None
@@ -53,15 +63,15 @@ class Session:
         self._hooks = Hooks(self._recording.run)
         _running.add(self)
         try:
-            self.publish(
-                process=facts.process_name(),
-                profile=profile_id,
-                job=facts.job_id(),
-                metadata={**facts.distributed_info(), **metadata},
-            )
+            self.publish(profile=profile_id, job=facts.job_id())
+            with Guard("this process's name or rank is missing"):
+                self.publish(process=facts.process_name(), metadata=facts.distributed_info())
+            self.publish(metadata=dict(metadata))
             if self._children:
-                self._children.watch_subprocesses(self._hooks.undo)
-            name_threads_as_they_end(self._hooks.undo)
+                undo, folder = self._hooks.undo, self._children.folder
+                following.watch_workers(self._hooks)
+                self._children.invite_subprocesses(undo)
+                count_unrecorded_subprocesses(undo, folder, settings.children == "all")
             self._hooks.install(settings)
         except BaseException:
             self.stop()
@@ -88,16 +98,18 @@ class Session:
         try:
             self._hooks.remove()
             self._publish_latest(steps)
-            if self._children and (missed := self._children.unrecorded(self._recording.run)).count:
-                facts.publish_note(missed, self._recording)
         finally:
             captures = self._with_children(self._recording.stop())
             self._hand_over(captures)
         return captures
 
     def _hand_over(self, captures: list[Capture]) -> None:
-        if self._is_profile and Session.bystander:
-            Session.bystander.take_over(captures)
+        for other in self._others():
+            other.take_over(captures)
+
+    def _others(self) -> list[Bystander]:
+        others = (Session.outer, Session.bystander) if self._is_profile else ()
+        return [other for other in others if other]
 
     def _with_children(self, own: Capture | None) -> list[Capture]:
         if own is None:
@@ -107,11 +119,25 @@ class Session:
     def _publish_latest(self, steps: Sequence[int]) -> None:
         if steps:
             self.publish(metadata={"profiled_steps": steps})
-        if "distributedInfo" not in self._given and (info := facts.distributed_info()):
-            self.publish(metadata=info)
+        with Guard("this process's rank is missing"):
+            if "distributedInfo" not in self._given and (info := facts.distributed_info()):
+                self.publish(metadata=info)
         if compiled.hides_spans:
             self.publish(compiled_spans=True)
-        name_threads(self._recording, threading.enumerate())
+        with Guard("some threads may have the wrong names"):
+            name_live_threads()
+        with Guard("child processes may be missing"):
+            if (path := self._recording.path) and not os.path.exists(path):
+                folder = os.path.dirname(os.fsdecode(path))
+                message = f"the capture in {folder!r} was removed, or closed to this process"
+                facts.note_once("capture_removed", message)
+            if self._children:
+                self._children.note_losses(self._recording)
+
+
+def note_own_profile() -> None:
+    message = f"process {os.getpid()} ran a profile of its own, and its events of that time are"
+    facts.note_once("own_profile", f"{message} only in that one")
 
 
 def _start(settings: Settings, children: Children | None) -> _recorder.Recording:
@@ -133,15 +159,12 @@ def _start(settings: Settings, children: Children | None) -> _recorder.Recording
             "choose another capture_dir"
         ) from error
     if recording is None:
-        raise StateError(
-            "another profile is already recording in this process (`tickline run` starts one too); "
-            "stop it first"
-        )
+        raise StateError("another profile is already recording in this process; stop it first")
     return recording
 
 
 @atexit.register
 def _stop_at_exit() -> None:
-    Session.bystander = None
+    Session.bystander = Session.outer = None
     for session in list(_running):
         session.stop()

@@ -1,33 +1,76 @@
-"""Gives each asyncio task a CPU clock of its own, which stands still while the task awaits."""
+"""Gives each task and greenlet a CPU clock of its own, which stands still while others run."""
 
-import time
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import Any
 
 from tickline import _recorder
-from tickline._capture.patching import wrap_method
+from tickline._capture.guard import Guard
+from tickline._capture.imports import imported
+from tickline._capture.naming import is_a, stored
+from tickline._capture.patching import Arguments, patch
 
-_CLOCK = "_tickline_cpu_ns"
+_LOSS = "a task's time on the CPU may include that of others"
+_GUARD = Guard(_LOSS)
 
 
-def separate_task_times(undo: ExitStack, asyncio: Any) -> None:
-    # A task that starts the profile is already in a step, on the thread's own clock.
-    starters = []
-    with suppress(RuntimeError):
-        starters.append(asyncio.current_task())
+def separate_task_times(undo: ExitStack) -> None:
+    patch(undo, "asyncio.events", "Handle._run", _LOSS, before=_begin_step, after=_end_step)
+    _recorder.on_new_task.append(_watch_switches)
+    undo.callback(_stop)
 
-    def run_step(original: Callable[..., Any], handle: Any) -> Any:
-        if starters and starters[0] and starters[0].get_loop() is handle._loop:
-            setattr(starters.pop(), _CLOCK, time.thread_time_ns())
-        task = getattr(handle._callback, "__self__", None)
-        if not isinstance(task, asyncio.Task):
-            return original(handle)
-        offset = time.thread_time_ns() - getattr(task, _CLOCK, 0)
-        _recorder.set_task_time_offset(offset)
-        try:
-            return original(handle)
-        finally:
-            setattr(task, _CLOCK, time.thread_time_ns() - offset)
 
-    wrap_method(undo, "asyncio.events", "Handle._run", run_step)
+def _begin_step(arguments: Arguments) -> None:
+    task = stored(stored(arguments[0], "_callback"), "__self__")
+    tasks = imported("asyncio.tasks")
+    is_task = is_a(task, tasks._PyTask) or is_a(task, tasks.Task)
+    _recorder.switch_task_clock(task if is_task else None)
+
+
+def _end_step(arguments: object) -> None:
+    _recorder.switch_task_clock(None)
+
+
+def _watch_switches(library: str) -> None:
+    """These two take their hooks from within each thread, so this runs as a task is first seen."""
+    with _GUARD:
+        if library == "trio":
+            imported("trio").lowlevel.add_instrument(_TRIO_INSTRUMENT)
+        elif library == "greenlet":
+            greenlet = imported("greenlet")
+            if type(earlier := greenlet.gettrace()) is not _GreenletTracer:
+                greenlet.settrace(_GreenletTracer(earlier))
+
+
+def _stop() -> None:
+    """On other threads, and in trio, each hook removes itself at the next switch."""
+    _recorder.on_new_task.clear()
+    if (greenlet := imported("greenlet")) and type(greenlet.gettrace()) is _GreenletTracer:
+        greenlet.settrace(greenlet.gettrace().earlier)
+
+
+class _GreenletTracer:
+    def __init__(self, earlier: Any) -> None:
+        self.earlier = earlier
+
+    def __call__(self, event: str, greenlets: tuple[Any, Any]) -> None:
+        with _GUARD:
+            if _recorder.on_new_task:
+                _recorder.switch_task_clock(greenlets[1])
+            elif (greenlet := imported("greenlet")).gettrace() is self:
+                greenlet.settrace(self.earlier)
+        if self.earlier is not None:
+            self.earlier(event, greenlets)
+
+
+class _TrioInstrument:
+    def before_task_step(self, task: object) -> None:
+        _recorder.switch_task_clock(task)
+
+    def after_task_step(self, task: object) -> None:
+        _recorder.switch_task_clock(None)
+        if not _recorder.on_new_task:
+            with _GUARD:
+                imported("trio").lowlevel.remove_instrument(self)
+
+
+_TRIO_INSTRUMENT = _TrioInstrument()

@@ -1,30 +1,30 @@
 """Names for threads that were renamed, or that only recorded from native code."""
 
-import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import ExitStack
-from typing import Any
 
 from tickline import _recorder
-from tickline._capture.patching import wrap_method
+from tickline._capture.imports import imported
+from tickline._capture.patching import patch
+
+_LOSS = "some threads may have the wrong names"
 
 
-def name_threads(recording: _recorder.Recording, threads: Iterable[threading.Thread]) -> None:
-    # Its attributes and not its properties, which would show as calls.
-    states = map(vars, threads)
-    recording.name_live_threads(
-        {
-            state["_native_id"]: state["_name"].encode(errors="backslashreplace")
-            for state in states
-            if state.get("_native_id")
-        }
-    )
+def name_live_threads() -> None:
+    if threading := imported("threading"):
+        _name(list(threading._active.values()))
 
 
 def name_threads_as_they_end(undo: ExitStack) -> None:
-    def delete(original: Callable[..., Any], thread: threading.Thread) -> Any:
-        if recording := _recorder.active():
-            name_threads(recording, [thread])
-        return original(thread)
+    patch(undo, "threading", "Thread._delete", _LOSS, before=_name)
 
-    wrap_method(undo, "threading", "Thread._delete", delete)
+
+def _name(threads: Iterable[object]) -> None:
+    if recording := _recorder.active():
+        recording.name_live_threads(
+            {
+                state["_native_id"]: state["_name"].encode(errors="backslashreplace")
+                for state in map(_recorder.attributes_of, threads)
+                if state.get("_native_id")
+            }
+        )

@@ -21,7 +21,6 @@ from tickline._capture.torch_versions import (
     overload_name_options,
 )
 from tickline._model.kinds import BACKWARD_SCOPE, USER_SCOPE, Kind
-from tickline._model.notes import Note
 
 _KINDS = {
     "cpu_op": Kind.OPERATOR,
@@ -76,7 +75,7 @@ class TorchProfiler:
     def __init__(self, torch: Any, settings: Settings) -> None:
         self._torch = torch
         self._settings = settings
-        self._owner = os.getpid(), threading.get_ident()
+        self._owner = os.getpid(), threading.get_native_id()
         self._importer = _recorder.Importer()
         self.device = _device_for(torch, settings)
         self._profiler = torch.autograd.profiler.profile(
@@ -120,11 +119,11 @@ class TorchProfiler:
             warn_and_note("operators_missing", message)
             return
         message = "operators come from torch's own profiler, which misses other Python threads"
-        publish_note(Note("torch_profiler_used", 1, message))
+        publish_note("torch_profiler_used", message)
 
     @property
     def _is_on_own_thread(self) -> bool:
-        return self._owner == (os.getpid(), threading.get_ident())
+        return self._owner == (os.getpid(), threading.get_native_id())
 
     def _finish(self) -> Iterator[_Entry]:
         try:

@@ -15,7 +15,6 @@ from tickline._capture.torch_bridge import Bridge
 from tickline._capture.torch_build import BridgeError
 from tickline._capture.torch_fallback import TorchProfiler
 from tickline._model.errors import StateError
-from tickline._model.notes import Note
 
 _warned: set[bool] = set()  # whether the warning was that no route works
 
@@ -56,7 +55,7 @@ def record_operators(
     """Returns what turns an activity's collection on and off, if the route needs telling."""
     # In a child that an ancestor's profile has just reached.
     if _torch_is_profiling(torch) and not TorchProfiler.stranded:
-        publish_note(Note("operators_missing", 1, "a child's own torch.profiler has its operators"))
+        publish_note("operators_missing", "a child's own torch.profiler has its operators")
         return None
     route, toggle = choose_route(torch, settings), None
     if route.bridge:
@@ -69,7 +68,7 @@ def record_operators(
         except Exception as error:
             route = route._replace(fallback_problem=describe(error))
     if route.fallback_problem is not None:
-        publish_note(Note("operators_missing", 1, route.explain()))
+        publish_note("operators_missing", route.explain())
     _warn_once(route)
     return toggle
 
@@ -129,6 +128,6 @@ def _share_slot(lent: bool) -> None:
     bridge.lend_slot(lent)
     if lent and bridge.reports_memory:
         message = "allocations are missing from while torch.profiler was running too"
-        publish_note(Note("allocations_missing", 1, message))
+        publish_note("allocations_missing", message)
     if not lent and bridge.is_attached:
         other_profiler.watched._is_profiler_enabled = True

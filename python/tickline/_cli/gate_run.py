@@ -3,19 +3,21 @@
 ORDER is JSON, from _gate/command.py. Every round pays for what this imports.
 """
 
-from __future__ import annotations
+import sys
+
+# As in __main__.py: the current folder may hold modules that would hide the ones that we need.
+if __name__ == "__main__" and not sys.flags.safe_path:
+    del sys.path[0]
 
 import atexit
 import json
 import os
-import sys
 import time
 from types import ModuleType
 from typing import Any
 
 from tickline._cli.run_program import Program
 from tickline._model.errors import TicklineError
-from tickline.profiler import profile
 
 _MAX_BYTES = 1 << 28  # the gate holds a whole run in memory, at several times this
 
@@ -39,15 +41,9 @@ def main(order: dict[str, Any], words: list[str]) -> None:
         atexit.register(report, time.perf_counter_ns())
         return program.start(module)
 
-    recording = profile(
-        calls=order["calls"],
-        executors=True,
-        children="all",
-        profile_memory=order["memory"],
-        capture_dir=order["folder"],
-        max_bytes=_MAX_BYTES,
-    )
-    program._replace(start=timed).run(recording)
+    options = {"calls": order["calls"], "profile_memory": order["memory"]}
+    options |= {"capture_dir": order["folder"], "max_bytes": _MAX_BYTES}
+    program._replace(start=timed).run(json.dumps(options))
 
 
 def _files_of_modules(preloaded: set[str]) -> dict[str, str]:

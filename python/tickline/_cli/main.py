@@ -51,7 +51,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(words)
     try:
         status: int = module.execute(arguments)
-        sys.stdout.flush()
+        if sys.stdout:
+            sys.stdout.flush()
     except TicklineError as error:
         return _fail(str(error))
     except BrokenPipeError:
@@ -71,5 +72,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str) -> int:
-    print(f"tickline: {printable(message)}", file=sys.stderr)
+    if sys.stderr:
+        print(f"tickline: {printable(message)}", file=sys.stderr)
     return BAD_INPUT

@@ -1,4 +1,8 @@
-"""Runs a script or a module as `python` would."""
+"""Runs a script or a module in this process, as `python` would.
+
+The gate does this to time the program alone. `tickline run` does it only where Python's flags rule
+out a sitecustomize; otherwise it starts the real thing.
+"""
 
 from __future__ import annotations
 
@@ -12,19 +16,22 @@ import pkgutil
 import re
 import runpy
 import signal
+import stat
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from types import CodeType, ModuleType, TracebackType
 from typing import NamedTuple, NoReturn
 
-from tickline._model.errors import ArgumentError, TicklineError
-from tickline.profiler import profile
+from tickline._capture.own_imports import is_in
+from tickline._cli import run_recording
+from tickline._model.errors import ArgumentError
 
 _PYC_HEADER_BYTES = 16
 
 
 class Program(NamedTuple):
+    words: Sequence[str]  # what follows `python`
     argv: Sequence[str]
     first_path: str
     start: Callable[[ModuleType], object]
@@ -36,25 +43,37 @@ class Program(NamedTuple):
         here = importlib.machinery.PathFinder.find_spec(package, [os.getcwd()])
         if not package or not (here or package in sys.modules or importlib.util.find_spec(package)):
             raise ArgumentError(f"cannot run -m {name}: there is no module named {package!r}")
-        return cls(["-m", *arguments], os.getcwd(), lambda main: _run_module(name))
+        return cls(["-m", *words], ["-m", *arguments], os.getcwd(), lambda main: _run_module(name))
+
+    @classmethod
+    def code(cls, words: Sequence[str]) -> Program:
+        source, *arguments = words
+        return cls(["-c", *words], ["-c", *arguments], "", lambda main: exec(source, vars(main)))
 
     @classmethod
     def script(cls, words: Sequence[str]) -> Program:
+        if words[0] == "-":
+            return cls(words, words, "", lambda main: _run_file(main, "<stdin>", 0))
         if not os.path.exists(words[0]):
             words = [_python_command(words[0]) or words[0], *words[1:]]
         path = os.path.abspath(words[0])
+        # Python is not to take a script's name for an option.
+        given = ["--", *words] if words[0].startswith("-") else words
         if pkgutil.get_importer(path) is not None:  # a folder or a zip file
-            return cls(words, path, lambda main: _run_module("__main__", alter_argv=False))
+            return cls(given, words, path, lambda main: _run_module("__main__", alter_argv=False))
         try:
-            with open(path, "rb") as file:
-                source = file.read()
+            if not stat.S_ISFIFO(os.stat(path).st_mode):  # which can be opened only once
+                open(path, "rb").close()
         except OSError as error:
             raise ArgumentError(f"cannot run {words[0]}: {error.strerror}") from error
         folder = os.path.dirname(os.path.realpath(path))
-        return cls(words, folder, lambda main: _run_file(main, path, source))
+        return cls(given, words, folder, lambda main: _run_file(main, path, path))
 
-    def run(self, recording: profile) -> NoReturn:
-        """Leaves through the interpreter's own exit, which waits for threads and runs handlers."""
+    def run(self, order: str) -> NoReturn:
+        """Leaves through the interpreter's own exit, which waits for threads and runs handlers.
+
+        `order` is for `run_recording.start`.
+        """
         main = ModuleType("__main__")
         vars(main).update(__builtins__=builtins)
         if sys.version_info < (3, 14):
@@ -64,20 +83,16 @@ class Program(NamedTuple):
 
         @atexit.register  # before the program's own handlers, and so run after them
         def finish() -> None:
-            recording.stop()
             if interrupted:
                 sys.stdout.flush()
                 signal.signal(signal.SIGINT, signal.SIG_DFL)
                 signal.raise_signal(signal.SIGINT)
 
-        try:
-            recording.start()
-        except TicklineError as error:
-            print(f"tickline: {error}", file=sys.stderr)
-            sys.exit(2)
-        if not sys.flags.safe_path:
-            sys.path[0] = self.first_path
-        elif self.argv[0] != "-m" and pkgutil.get_importer(os.path.abspath(self.argv[0])):
+        hidden = [] if sys.flags.safe_path else _hiding_modules_in(self.first_path)
+        run_recording.start(order)
+        for name in hidden:
+            del sys.modules[name]
+        if not sys.flags.safe_path or self.first_path == os.path.abspath(self.argv[0]):
             sys.path.insert(0, self.first_path)
         sys.modules["__main__"] = main
         try:
@@ -112,7 +127,20 @@ def _run_module(name: str, alter_argv: bool = True) -> object:
     return runpy._run_module_as_main(name, alter_argv)  # type: ignore[attr-defined]
 
 
-def _run_file(main: ModuleType, path: str, source: bytes) -> None:
+def _hiding_modules_in(folder: str) -> list[str]:
+    """The loaded modules of the standard library for which the folder has one of its own."""
+    tops = {name.partition(".")[0] for name in sys.modules} & sys.stdlib_module_names
+    # Built-in and frozen modules win under `python` too.
+    finders = importlib.machinery.BuiltinImporter, importlib.machinery.FrozenImporter
+    own = {
+        top for top in tops if is_in([folder], top) and not any(f.find_spec(top) for f in finders)
+    }
+    return [name for name in sys.modules if name.partition(".")[0] in own]
+
+
+def _run_file(main: ModuleType, path: str, file: str | int) -> None:
+    with open(file, "rb", closefd=file != 0) as opened:
+        source = opened.read()
     loader = importlib.machinery.SourceFileLoader("__main__", path)
     vars(main).update(__file__=path, __cached__=None, __loader__=loader)
     code: CodeType

@@ -4,45 +4,99 @@ from __future__ import annotations
 
 import os
 import resource
+import select
 import shutil
 import signal
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import NoReturn
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn, Self
 
-_PASSED_ON = frozenset(
-    {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
-)
-_WATCHED = _PASSED_ON | {signal.SIGCHLD}
-_PROGRAM_ENDED = 0
+_CATCHABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
+_INTERRUPTS = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
+
+# What the supervisor tells the witness, beside the number of a signal to ask about.
+_ENDED, _STOPPED, _CONTINUED = 0, 254, 255
 
 
-@contextmanager
-def supervise(program: Callable[[], NoReturn], temporary: str | None) -> Iterator[tuple[int, int]]:
-    """Gives the program's pid and wait status once it has ended, then removes `temporary`."""
-    sys.stdout.flush()
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _WATCHED)
-    on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    if (pid := os.fork()) == 0:
-        signal.signal(signal.SIGCHLD, on_child)
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        program()
+class Supervisor:
+    """Starts the program when it is made. Leaving its `with` block removes `temporary`."""
 
-    witness = _Witness(pid, temporary)
-    try:
-        while (ended := os.waitpid(pid, os.WNOHANG))[0] == 0:
-            number = signal.sigwait(_WATCHED)
-            if number in _PASSED_ON and not witness.also_got(number):
-                os.kill(pid, number)
-        witness.also_got(_PROGRAM_ENDED)
+    def __init__(self, program: Callable[[], NoReturn], temporary: str | None) -> None:
+        self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, _CATCHABLE)
+        on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        self.pid = os.fork()
+        if self.pid == 0:
+            signal.signal(signal.SIGCHLD, on_child)
+            signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
+            program()
+        _let_go_of_files()
+        self._witness = _Witness(self.pid, temporary)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._witness.dismiss()
+
+    def wait(self) -> int:
+        """Passes signals on until the program has ended, and gives its wait status."""
+        while True:
+            changed, status = os.waitpid(self.pid, os.WNOHANG | os.WUNTRACED)
+            if not changed:
+                self._pass_on(signal.sigwaitinfo(_CATCHABLE))
+            elif os.WIFSTOPPED(status):
+                self._stop_too(os.WSTOPSIG(status))
+            else:
+                self._witness.ask(_ENDED)
+                return status
+
+    def run_apart(self, work: Callable[[], bool]) -> bool:
+        """In a process of its own, so that nothing that befalls it changes our exit status."""
         # Whatever ended the program must not cut off the report. A later Ctrl-C still can.
-        while signal.sigtimedwait(_WATCHED, 0):
+        while signal.sigtimedwait(_CATCHABLE, 0):
             pass
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        yield ended
-    finally:
-        witness.dismiss()
+        try:
+            worker = os.fork()
+        except OSError:
+            return False
+        if worker == 0:
+            try:
+                signal.pthread_sigmask(signal.SIG_UNBLOCK, _INTERRUPTS - self._mask)
+                os._exit(0 if work() else 1)
+            finally:
+                os._exit(1)
+        while (ended := os.waitpid(worker, os.WNOHANG))[0] == 0:
+            if (number := signal.sigwait(_CATCHABLE)) in _INTERRUPTS:
+                os.kill(worker, number)
+        return ended[1] == 0
+
+    def _pass_on(self, sent: signal.struct_siginfo) -> None:
+        number, is_from_kernel = sent.si_signo, sent.si_code > 0
+        if sent.si_pid == self._witness.pid or (number == signal.SIGCHLD and is_from_kernel):
+            return
+        with suppress(OSError):
+            if self._witness.ask(number):
+                # Under `python`, a group that the program had made would be the command's.
+                if not is_from_kernel and os.getpgid(self.pid) != os.getpgrp() == os.getpid():
+                    os.kill(self.pid, number)
+            elif sent.si_pid == self.pid:
+                os.kill(os.getppid(), number)  # it is meant for whoever started the program
+            else:
+                os.kill(self.pid, number)
+
+    def _stop_too(self, number: int) -> None:
+        """So that the shell sees the job stop."""
+        # Continuing would discard it here, but the witness must not keep its copy of a Ctrl-Z.
+        while sent := signal.sigtimedwait(_CATCHABLE - {signal.SIGCONT}, 0):
+            self._pass_on(sent)
+        if signal.SIGCONT in signal.sigpending():
+            return
+        self._witness.ask(_STOPPED)
+        signal.raise_signal(number)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
+        signal.pthread_sigmask(signal.SIG_BLOCK, [number])
+        self._witness.ask(_CONTINUED)
 
 
 def exit_like(status: int) -> int:
@@ -50,29 +104,39 @@ def exit_like(status: int) -> int:
     if not os.WIFSIGNALED(status):
         return os.WEXITSTATUS(status)
     number = os.WTERMSIG(status)
-    sys.stderr.flush()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # leave the program's core dump alone
     with suppress(OSError):
         signal.signal(number, signal.SIG_DFL)
     signal.raise_signal(number)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
     return 128 + number
+
+
+def _let_go_of_files() -> None:
+    """A pipe must end when the program closes it. Only stderr is kept, for the report."""
+    os.closerange(3, os.sysconf("SC_OPEN_MAX"))
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for number in (0, 1) if sys.stderr else (0, 1, 2):
+        os.dup2(nowhere, number)
 
 
 class _Witness:
     """A third, idle process in the same process group.
 
     A signal that reached it was sent to the whole group, as Ctrl-C is, so the program has it too
-    and must not get it twice. It also cleans up, even if the supervisor is killed.
+    and must not get it twice. It wakes the supervisor if someone continues the program alone. It
+    also cleans up, even if the supervisor is killed.
     """
 
     def __init__(self, program: int, temporary: str | None) -> None:
         questions, self._ask = os.pipe()
         self._answers, answer = os.pipe()
-        self._pid = os.fork()
-        if self._pid == 0:
+        supervisor = os.getpid()
+        self.pid = os.fork()
+        if self.pid == 0:
             try:
                 os.close(self._ask)
-                self._serve(questions, answer, program)
+                self._serve(questions, answer, program, supervisor)
             finally:
                 if temporary:
                     shutil.rmtree(temporary, ignore_errors=True)
@@ -80,7 +144,8 @@ class _Witness:
         os.close(questions)
         os.close(answer)
 
-    def also_got(self, number: int) -> bool:
+    def ask(self, number: int) -> bool:
+        """Whether it has had this signal too."""
         with suppress(OSError):
             os.write(self._ask, bytes([number]))
             return os.read(self._answers, 1) == b"\1"
@@ -89,15 +154,25 @@ class _Witness:
     def dismiss(self) -> None:
         os.close(self._ask)
         os.close(self._answers)
-        os.waitpid(self._pid, 0)
+        os.waitpid(self.pid, 0)
 
     @staticmethod
-    def _serve(questions: int, answer: int, program: int) -> None:
+    def _serve(questions: int, answer: int, program: int, supervisor: int) -> None:
         running = True
         while question := os.read(questions, 1):
-            running = question[0] != _PROGRAM_ENDED
+            number = question[0]
+            running = number != _ENDED
             # A signal to a group reaches its members one after another.
-            pending = running and signal.sigtimedwait(list(question), 0.01) is not None
+            pending = number in _CATCHABLE and signal.sigtimedwait([number], 0.01) is not None
             os.write(answer, bytes([pending]))
+            while number == _STOPPED and not select.select([questions], [], [], 0.1)[0]:
+                if not _is_stopped(program):
+                    os.kill(supervisor, signal.SIGCONT)
         if running:
             os.kill(program, signal.SIGKILL)
+
+
+def _is_stopped(pid: int) -> bool:
+    with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as file:
+        return file.read().rpartition(b")")[2].split()[0] in b"Tt"
+    return False

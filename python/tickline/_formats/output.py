@@ -1,5 +1,6 @@
 """Files that appear whole or not at all."""
 
+import errno
 import gzip
 import os
 from collections.abc import Iterator
@@ -33,6 +34,8 @@ def check_writable(path: StrPath) -> None:
     folder = os.path.dirname(os.path.realpath(path))
     if os.path.isdir(path):
         raise _unwritable(path, "it is a folder")
+    if os.path.islink(os.path.realpath(path)):
+        raise _unwritable(path, os.strerror(errno.ELOOP), errno.ELOOP)
     if not os.path.isdir(folder):
         raise _unwritable(path, "its folder does not exist")
     if not _is_special(os.fspath(path)) and not os.access(folder, os.W_OK):
@@ -57,6 +60,8 @@ def _replacing(path: str) -> Iterator[IO[bytes]]:
             yield file
         return
     target = os.path.realpath(path)
+    if os.path.islink(target):
+        raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
     partial = os.path.join(os.path.dirname(target), f".tickline-{os.urandom(6).hex()}.partial")
     try:
         with open(partial, "xb") as file:

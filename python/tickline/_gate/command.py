@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tickline._analysis.diff_totals import Totals, totals_of
-from tickline._capture.children import capture_files, pid_of
+from tickline._capture.capture_files import capture_files, pid_of
 from tickline._capture.folder import read_profile_of
 from tickline._captured import trace_of
 from tickline._gate.rules import Rules

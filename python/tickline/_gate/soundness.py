@@ -13,9 +13,9 @@ _HARMLESS = frozenset(
     """
     bad_args bad_counter bad_encoding bad_escape clipped_spans clock_skew compiled_spans
     culprits_incomplete damaged_arguments earlier_runs no_clock_anchor non_finite not_a_trace
-    not_work other_phase rank_assumed size_from_launch steps_from_optimizer tasks_without_launch
-    torch_profiler_used trailing_comma unmatched_end unmatched_ends unrecorded_children
-    unsized_copies
+    not_work other_phase rank_assumed replaced_itself size_from_launch steps_from_optimizer
+    tasks_without_launch torch_profiler_used trailing_comma unmatched_end unmatched_ends
+    unrecorded_children unrecorded_interpreters unsized_copies
     """.split()  # noqa: SIM905 (as a list, it would take a line a word)
 )
 

@@ -85,26 +85,31 @@ class Cycles:
             self._running = False
             self._end_warm_up()
             self._end_step()
-            if self._session:
-                self._end_cycle(announce=True)
-            elif self._results is None:
+            is_ready = self._end_cycle()
+            if self._results is None:
                 self._results = self._last_cycle = Results((), self._why_never_recorded())
+        if is_ready and self.on_trace_ready:
+            self.on_trace_ready(self)
 
     def step(self) -> None:
         """Mark the end of one step and the start of the next."""
         with self._lock:
             previous, running = self.current_action, self._is_running()
             self._end_step()
-            self.step_num += 1
+            step = self.step_num = self.step_num + 1
             self.current_action = self._action_now()
             if not running:
                 return
-            if previous is ProfilerAction.RECORD_AND_SAVE:
-                self._end_cycle(announce=True)
-            elif previous is ProfilerAction.RECORD and not self._should_record():
-                self._end_cycle(announce=False)
+            is_ready = previous is ProfilerAction.RECORD_AND_SAVE and self._end_cycle()
+            if previous is ProfilerAction.RECORD and not self._should_record():
+                self._end_cycle()
                 warn("the schedule left RECORD without a RECORD_AND_SAVE, so nothing is saved")
-            if self._running:  # on_trace_ready may have stopped the profile
+            if not (handler := is_ready and self.on_trace_ready):
+                return self._begin_step()
+        # Outside the lock, so that other threads can take snapshots while it exports.
+        handler(self)
+        with self._lock:
+            if self._running and self.step_num == step and self._session is None:
                 self._begin_step()
 
     @property
@@ -198,11 +203,12 @@ class Cycles:
             self._step_scope.close()
             self._step_scope = None
 
-    def _end_cycle(self, *, announce: bool) -> None:
+    def _end_cycle(self) -> bool:
+        """Returns whether there was one."""
         session, self._session = self._session, None
         steps, self._steps = self._steps, []
         if session is None:
-            return  # it failed to start
+            return False
         observer = self.execution_trace_observer
         # torch's own profiler hands its operators over only as the session stops.
         stops_last = other_profiler.runs_for_us
@@ -218,8 +224,7 @@ class Cycles:
             self._accumulated += captures
             if len(self._accumulated) > len(captures):
                 self._results = Results(list(self._accumulated))
-        if announce and self.on_trace_ready:
-            self.on_trace_ready(self)
+        return True
 
     def _why_never_recorded(self) -> str:
         if self.step_num == 0:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import os
 import sys
 from typing import Any
@@ -35,8 +34,11 @@ def wants_overload_names(config: Any) -> bool:
 
 def warn_without_torch(**options: object) -> None:
     asked = [name for name, value in options.items() if value]
-    if asked and sys.modules.get("torch") is None and importlib.util.find_spec("torch") is None:
-        warn(f"torch is not installed, so {' and '.join(asked)} can have no effect")
+    if asked and sys.modules.get("torch") is None:
+        from importlib.util import find_spec
+
+        if find_spec("torch") is None:
+            warn(f"torch is not installed, so {' and '.join(asked)} can have no effect")
 
 
 def warn_of_activity_config(config: Any) -> None:
