@@ -12,7 +12,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 SOURCES := pyproject.toml CMakeLists.txt $(shell find cmake csrc python -type f ! -name '*.pyc')
 CPP_FILES := $(shell find csrc tests benchmarks -name '*.cpp' -o -name '*.c' -o -name '*.h')
 
-.PHONY: demo test test-all test-torches test-cpp test-sanitizers stress lint bench clean
+.PHONY: demo test test-all test-cpython test-torches test-cpp test-sanitizers stress lint bench clean
 
 demo: $(VENV)/installed
 	@mkdir -p build
@@ -25,6 +25,10 @@ test-all: test-cpp test-sanitizers cuda-wheels $(VENV)/has-peers $(READERS)/inst
 	TICKLINE_TEST_HTA_PYTHON=$(READERS)/bin/python \
 	TICKLINE_TEST_CHAKRA=$(READERS)/bin/chakra_converter \
 	$(BIN)/pytest --no-skips --benchmark-disable tests benchmarks/test_benchmarks.py
+
+# CPython's own tests, plain and profiled. MODULES=--quick runs those that take seconds.
+test-cpython: $(VENV)/installed
+	$(BIN)/python tests/harm/cpython_suite.py $(MODULES)
 
 TORCHES ?= conda:2.4:3.11 pypi:2.4 conda:2.6:3.11 conda:2.7:3.11 conda:2.10:3.11 pypi:2.11 \
   conda:2.12:3.11 pypi:2.13 conda:2.14:3.13 pypi:2.16

@@ -150,13 +150,15 @@ void ActivityDecoder::put_wait(const Wait& wait) {
   const abi::Sync& sync = wait.sync;
   const char* kind = word_for(abi::kSyncKinds, sync.type);
   arguments_.assign("\"cuda_sync_kind\":\"").append(kind).append("\"");
+  int64_t stream = sync.stream == abi::kNoStream ? -1 : int64_t{sync.stream};
+  add_argument("device", wait.device);
   add_argument("context", sync.context);
+  add_argument("stream", stream);
   if (wait.is_for_event()) {
     add_argument("wait_on_stream", wait.event_stream);
     add_argument("wait_on_cuda_event_id", sync.event);
     add_argument("wait_on_cuda_event_record_corr_id", wait.event_correlation);
   }
-  int64_t stream = sync.stream == abi::kNoStream ? -1 : int64_t{sync.stream};
   log_->put(Op::kDeviceWork, log_->name(Kind::kOverlay, kind),
             {static_cast<int64_t>(sync.start), static_cast<int64_t>(sync.end), sync.correlation,
              wait.device, stream, -1},

@@ -269,8 +269,8 @@ def capture_file(tmp_path):
     ("change", "complaint"),
     [
         (
-            lambda data: data[:8] + struct.pack("I", 2) + data[12:],
-            "capture format 2.*upgrade tickline",
+            lambda data: data[:8] + struct.pack("I", 3) + data[12:],
+            "capture format 3.*upgrade tickline",
         ),
         (lambda data: b"<html>" + data, "not a tickline capture file"),
         (lambda data: data[:60], "header is"),
@@ -310,12 +310,16 @@ def test_random_damage_never_crashes_and_never_spoils_an_export(capture_file, tm
     assert opened > 200
 
 
-def test_a_folder_of_format_version_1_still_opens(tmp_path):
-    """Made by a program with a child, an asyncio task and every sort of event, then killed."""
-    for packed in (FIXTURES / "capture-v1").iterdir():
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_folder_of_each_format_version_still_opens(tmp_path, version):
+    """Made by a program with a child, an asyncio task and every sort of event, then killed.
+
+    In version 2 it also had short threads, which share a log.
+    """
+    for packed in (FIXTURES / f"capture-v{version}").iterdir():
         (tmp_path / packed.stem).write_bytes(gzip.decompress(packed.read_bytes()))
     trace = tickline.load(tmp_path)
-    expected = json.loads((FIXTURES / "capture-v1.expected.json").read_text())
+    expected = json.loads((FIXTURES / f"capture-v{version}.expected.json").read_text())
     found = [
         [s[key] for key in ("name", "track", "start_ns", "duration_ns", "args")]
         for s in spans(trace)

@@ -313,7 +313,10 @@ def test_a_forked_child_does_not_touch_its_parents_cupti(cupti):
             child.start()
             child.join()
             assert child.exitcode == 0  # the stand-in aborts if it is called there
-    assert (counts(profile.trace), codes(profile.trace)) == ({"child": 1, **LAUNCHED}, [])
+    assert (counts(profile.trace), codes(profile.trace)) == (
+        {"child": 1, **LAUNCHED},
+        ["own_profile"],
+    )
 
 
 def test_a_child_records_cuda_once_it_has_imported_a_cuda_library(cupti):

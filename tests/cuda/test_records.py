@@ -198,8 +198,8 @@ def assert_waits_name_their_events(events):
     waits = [e["args"] for e in events if e.get("cat") == "cuda_sync"]
     assert [[*map(w.get, keys), w["wait_on_cuda_event_record_corr_id"]] for w in waits] == [
         ["Stream Wait Event", 13, 7, 3, first],
-        ["Event Sync", None, 9, 3, second],
-        ["Event Sync", None, -1, 4, -1],
+        ["Event Sync", -1, 9, 3, second],
+        ["Event Sync", -1, -1, 4, -1],
     ]
 
 

@@ -95,6 +95,18 @@ def tasks():
     asyncio.run(main())
 
 
+def greenlets():
+    import greenlet
+
+    def run():
+        for _ in range(BATCH // 4):
+            with tickline.span("greenlet step"):
+                greenlet.getcurrent().parent.switch()
+
+    for each in [greenlet.greenlet(run) for _ in range(4)] * (BATCH // 4 + 1):
+        each.switch()
+
+
 def queue_on_a_new_thread():
     def consume():
         for ticket in tickets:
@@ -135,7 +147,7 @@ def operators():
 class Makers:
     """Threads, a child process, finalizers and a signal handler, all recording until closed."""
 
-    def __init__(self, folder, with_torch):
+    def __init__(self, folder, with_torch, with_greenlets):
         batches = {
             "python": (nested, BATCH),
             "python too": (nested, BATCH),
@@ -145,9 +157,10 @@ class Makers:
             "queue": (queue_on_a_new_thread, BATCH),
             "native": native_burst(folder),
             "garbage": (self._litter, 0),
+            **({"greenlet": (greenlets, BATCH)} if with_greenlets else {}),
             **({"torch": operators()} if with_torch else {}),
         }
-        self.ledger = Ledger([*batches, "worker", "fork", "finalizer", "handler"])
+        self.ledger = Ledger([*batches, "worker", "fork", "short", "finalizer", "handler"])
         self.on_next_signal = None
         self._pid = os.getpid()
         self._still = False

@@ -12,6 +12,7 @@ import contextlib
 import ctypes
 import faulthandler
 import gc
+import importlib.util
 import os
 import random
 import shutil
@@ -33,6 +34,8 @@ SETTLED_PROFILES = 200
 MOST_GROWTH = {"files": 0, "threads": 0, "mappings": 200, "megabytes": 64}
 NEVER = {"damaged_bytes", "damaged_records", "dropped_ends", "recording_failed", "incomplete"}
 NEVER |= {"child_hooks_failed", "calls_untraced", "unreadable_file", "damaged_arguments"}
+NEVER |= {"hook_failed", "children_lost", "capture_removed"}
+OWN_BYTES = b"A" * 200_000
 
 
 def on_threads(*works):
@@ -70,6 +73,7 @@ class Round:
         }
         if stress.arguments.torch:
             self.options |= {key: choose([0, 1]) for key in ("record_shapes", "profile_memory")}
+        self.taken = []
         self.fence = choose([self.makers.still, contextlib.nullcontext])
 
     def run(self):
@@ -81,6 +85,7 @@ class Round:
             chance.choice([self.start, self.start_two_at_once])()
             self.begun_by_start = ledger.begun()
         actions = [self.rest, self.snapshot, self.snapshot_in_a_handler, self.fork, self.export]
+        actions += [self.take_descriptors, self.short_threads]
         for action in chance.choices([*actions, self.rest, gc.collect], k=chance.randrange(6)):
             self.makers.next_turn()
             action()
@@ -94,6 +99,10 @@ class Round:
         if folder := self.options["capture_dir"]:
             self.check(tickline.load(folder), ended, ledger.begun())
             shutil.rmtree(folder, ignore_errors=True)
+        del self.profile
+        for number in self.taken:
+            os.close(number)  # which fails if tickline has closed it
+        assert self.stress.own_file.read_bytes() == OWN_BYTES
 
     def start(self):
         self.profile = tickline.profile(**self.options)
@@ -133,6 +142,21 @@ class Round:
                     finally:
                         os._exit(1)
                 assert os.waitpid(pid, 0)[1] == 0
+
+    def short_threads(self):
+        with self.makers.ledger.making("short", BATCH):
+            for _ in range(BATCH // 4):
+                on_threads(*[lambda: flat("short span", 2)] * 2)
+
+    def take_descriptors(self):
+        """Puts a file of the program's in place of each descriptor of this process's capture."""
+        own = f"-{os.getpid()}-"
+        with self.makers.still(), open(self.stress.own_file, "r+b") as file:
+            for link in Path("/proc/self/fd").iterdir():
+                with contextlib.suppress(FileNotFoundError):
+                    name = os.readlink(link)
+                    if name.endswith(".tickline") and own in name:
+                        self.taken.append(os.dup2(file.fileno(), int(link.name)))
 
     def export(self):
         trace = self.snapshot()
@@ -176,8 +200,12 @@ class Stress:
     def __init__(self, arguments, folder):
         self.arguments, self.folder = arguments, folder
         self.chance = random.Random(arguments.seed)
-        self.makers = Makers(folder, arguments.torch)
+        # greenlet copies C stacks about, which the sanitizers cannot follow.
+        with_greenlets = not arguments.sanitized and importlib.util.find_spec("greenlet")
+        self.makers = Makers(folder, arguments.torch, with_greenlets)
         self.totals = Counter()
+        self.own_file = folder / "own.dat"
+        self.own_file.write_bytes(OWN_BYTES)
 
     def run(self, share):
         """For this share of the time or of the rounds. Gives the resources in use afterwards."""
@@ -205,6 +233,12 @@ def resources():
     }
 
 
+def yield_to_other_threads(event, arguments):
+    """As an audit hook that writes a log does."""
+    if event.startswith(("sys.setprofile", "sys.monitoring")):
+        time.sleep(0.0001)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=1200, help="end after this long")
@@ -214,6 +248,7 @@ def main():
     parser.add_argument("--sanitized", action="store_true", help="as sanitized.sh passes it")
     arguments = parser.parse_args()
     faulthandler.enable()
+    sys.addaudithook(yield_to_other_threads)
     warnings.simplefilter("error", tickline.TicklineWarning)
     warnings.filterwarnings("ignore", ".*multi-threaded, use of fork", DeprecationWarning)
     unraised = []

@@ -4,7 +4,7 @@ import os
 from enum import Enum
 from typing import Any
 
-from tickline._capture.naming import is_a, stored
+from tickline._capture.naming import has_method, is_a, stored
 
 # Their `str` is short, cheap and free of side effects. Any other object's may be none of those:
 # a tensor's waits for its GPU.
@@ -19,7 +19,7 @@ def describe(value: Any) -> object:
     name = stored(kind, "__name__")
     try:
         package = stored(kind, "__module__").partition(".")[0]
-        if issubclass(kind, os.PathLike):
+        if has_method(value, "__fspath__"):
             return os.fsdecode(value)
         if is_a(value, Enum):
             return f"{name}.{stored(value, '_name_')}"

@@ -1,5 +1,6 @@
 """What a capture's header says went missing."""
 
+import errno
 import os
 from collections.abc import Iterator, Sequence
 
@@ -39,6 +40,8 @@ def _refusals(capture: Capture) -> Iterator[Note]:
     if capture.failure:
         cause = "after the recording had failed"
         reason = os.strerror(capture.failure)
+        if capture.failure == errno.EBADF:
+            reason = "the program closed tickline's descriptor, and its file could not be reopened"
         yield Note("recording_failed", 1, f"process {capture.pid} stopped recording: {reason}")
     yield Note("dropped_spans", capture.dropped_spans, f"spans were dropped {cause}")
     yield Note("dropped_marks", capture.dropped_marks, f"marks and counters were dropped {cause}")

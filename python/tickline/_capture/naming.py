@@ -16,6 +16,11 @@ def is_a(value: object, kind: type) -> bool:
     return any(base is kind for base in _OF_A_CLASS["__mro__"].__get__(type(value)))
 
 
+def has_method(value: object, name: str) -> bool:
+    bases = _OF_A_CLASS["__mro__"].__get__(type(value))
+    return any(name in _OF_A_CLASS["__dict__"].__get__(base) for base in bases)
+
+
 def stored(value: object, name: str) -> Any:
     """An attribute that the object itself holds, or else None."""
     for base in _OF_A_CLASS["__mro__"].__get__(type(value)):

@@ -70,7 +70,8 @@ class Session:
             if self._children:
                 undo, folder = self._hooks.undo, self._children.folder
                 following.watch_workers(self._hooks)
-                self._children.invite_subprocesses(undo)
+                with Guard("Python subprocesses are missing"):
+                    self._children.invite_subprocesses(undo)
                 count_unrecorded_subprocesses(undo, folder, settings.children == "all")
             self._hooks.install(settings)
         except BaseException:
@@ -143,7 +144,7 @@ def note_own_profile() -> None:
 def _start(settings: Settings, children: Children | None) -> _recorder.Recording:
     folder = os.fsencode(settings.capture_dir or "")
     try:
-        if folder:
+        if folder and not os.path.isdir(folder):
             os.makedirs(folder, exist_ok=True)
         recording = _recorder.start(
             settings.budget,

@@ -171,7 +171,8 @@ class TorchProfiler:
             elif kind is not None:
                 details = event_metadata(event)
                 stream = event.device_index(), place, int(details.get("bytes", -1))
-                text = _members({key: details[key] for key in details if key not in _TASK_COLUMNS})
+                columns = ("correlation",) if kind is Kind.OVERLAY else _TASK_COLUMNS
+                text = _members({key: details[key] for key in details if key not in columns})
                 yield self._importer.device, (kind, name, text, *times, correlation, *stream)
 
     def _arguments(self, event: Any, tids: dict[int, int]) -> str:

@@ -1,0 +1,105 @@
+"""Greenlets and trio's tasks have tracks of their own, as asyncio's tasks do."""
+
+import time
+
+import pytest
+
+import tickline
+from support.recording import counts, on_thread, record, spans, without_collections
+
+REASON = "needs gevent and trio; make test-all installs them"
+gevent = pytest.importorskip("gevent", reason=REASON)
+greenlet = pytest.importorskip("greenlet", reason=REASON)
+trio = pytest.importorskip("trio", reason=REASON)
+
+SPIN_NS = 50_000_000
+
+
+def spin():
+    until = time.thread_time_ns() + SPIN_NS
+    while time.thread_time_ns() < until:
+        pass
+
+
+def with_gevent():
+    """The first to enter leaves first, and only the second works, between two switches."""
+
+    def request(number, before, after):
+        with tickline.span("request", number=number):
+            before.wait()
+            if number == 2:
+                spin()
+            after.set()
+            gevent.sleep(0.2 * number - 0.2)
+
+    worked, entered = gevent.event.Event(), gevent.event.Event()
+    both = [gevent.spawn(request, 1, worked, entered), gevent.spawn(request, 2, entered, worked)]
+    gevent.spawn(entered.set)
+    gevent.joinall(both)
+
+
+def with_trio():
+    async def request(number, before, after):
+        with tickline.span("request", number=number):
+            await before.wait()
+            if number == 2:
+                spin()
+            after.set()
+            await trio.sleep(0.2 * number - 0.2)
+
+    async def main():
+        worked, entered = trio.Event(), trio.Event()
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(request, 1, worked, entered)
+            await trio.sleep(0.01)
+            nursery.start_soon(request, 2, entered, worked)
+            await trio.sleep(0.01)
+            entered.set()
+
+    trio.run(main)
+
+
+@pytest.mark.parametrize("elsewhere", [False, True])
+@pytest.mark.parametrize("calls", ["none", "all"])
+@pytest.mark.parametrize("serve", [with_gevent, with_trio])
+def test_overlapping_spans_keep_their_own_wall_and_cpu_times(serve, calls, elsewhere):
+    trace = record(
+        (lambda: on_thread(serve)) if elsewhere else serve, calls=calls, thread_time=True
+    )
+    first, second = sorted(spans(trace, "request"), key=lambda span: span["args"]["number"])
+    assert first["track"] != second["track"] or serve is with_trio  # which names by function
+    assert first["start_ns"] < second["start_ns"] < first["end_ns"] < second["end_ns"]
+    assert first["thread_time_ns"] < SPIN_NS / 2 < SPIN_NS <= second["thread_time_ns"]
+    assert "unmatched_ends" not in [note.code for note in trace.notes]
+    assert greenlet.gettrace() is None
+
+
+def test_calls_are_on_their_greenlets_tracks_and_the_main_one_is_the_thread():
+    def inner():
+        greenlet.getcurrent().parent.switch()
+
+    def work():
+        both = [greenlet.greenlet(inner), greenlet.greenlet(inner)]
+        for each in both * 2:
+            each.switch()
+
+    trace = record(work, calls="own")
+    tracks = {
+        span["track"]: span["name"].split()[0] for span in spans(trace) if "(" in span["name"]
+    }
+    assert tracks.pop("MainThread").endswith("work")
+    assert [name.rpartition(".")[2] for name in tracks.values()] == ["inner", "inner"]
+    assert (sum(without_collections(counts(trace)).values()), trace.notes) == (3, [])
+
+
+def test_the_programs_own_greenlet_tracer_goes_on_working():
+    def work():
+        greenlet.greenlet(tickline.span("work")(spin)).switch()
+
+    events = []
+    greenlet.settrace(tracer := lambda event, greenlets: events.append(event))
+    try:
+        record(work, thread_time=True)
+    finally:
+        assert greenlet.settrace(None) is tracer
+    assert events == ["switch", "switch"]
