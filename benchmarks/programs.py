@@ -98,6 +98,21 @@ def thread_growth():
     return growth / MEGABYTE
 
 
+def short_threads_on_disk():
+    def work():
+        with tickline.span("work"):
+            pass
+
+    with tempfile.TemporaryDirectory() as folder:
+        with tickline.profile(capture_dir=folder, calls="own"):
+            for _ in range(100_000):
+                thread = threading.Thread(target=work)
+                thread.start()
+                thread.join()
+        assert {row.key: row.count for row in tickline.summarize(folder)}["work"] == 100_000
+        return sum(file.stat().st_blocks * 512 for file in os.scandir(folder)) / MEGABYTE
+
+
 def sudden_deaths(report):
     """Each victim counts its finished spans in shared memory; its folder must have them all."""
     choose, lost, unopened = random.Random(0), 0, 0
@@ -134,6 +149,8 @@ def main():
     long_run(report)
     small_budget(report)
     report.at_most("1,000 threads of ten spans each", in_fresh_process(thread_growth), 32, "MB")
+    on_disk = in_fresh_process(short_threads_on_disk)
+    report.at_most("100,000 short threads, on disk", on_disk, 64, "MB")
     sudden_deaths(report)
     report.show(arguments.json)
 

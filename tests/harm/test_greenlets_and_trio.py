@@ -63,13 +63,13 @@ def with_trio():
 @pytest.mark.parametrize("calls", ["none", "all"])
 @pytest.mark.parametrize("serve", [with_gevent, with_trio])
 def test_overlapping_spans_keep_their_own_wall_and_cpu_times(serve, calls, elsewhere):
-    trace = record(
-        (lambda: on_thread(serve)) if elsewhere else serve, calls=calls, thread_time=True
-    )
-    first, second = sorted(spans(trace, "request"), key=lambda span: span["args"]["number"])
-    assert first["track"] != second["track"] or serve is with_trio  # which names by function
-    assert first["start_ns"] < second["start_ns"] < first["end_ns"] < second["end_ns"]
-    assert first["thread_time_ns"] < SPIN_NS / 2 < SPIN_NS <= second["thread_time_ns"]
+    with tickline.profile(calls=calls, thread_time=True) as profile:
+        on_thread(serve) if elsewhere else serve()
+    trace = profile.trace
+    first, second = (event for event in profile.events() if event.name == "request")
+    assert first.thread != second.thread
+    assert second.time_range.start < first.time_range.end < second.time_range.end
+    assert first.thread_ns < SPIN_NS / 2 < SPIN_NS <= second.thread_ns
     assert "unmatched_ends" not in [note.code for note in trace.notes]
     assert greenlet.gettrace() is None
 

@@ -25,9 +25,11 @@ int catch_up(void*) {
   PyObject* family = PyImport_ImportModule("tickline._capture.family");
   PyObject* result = family ? PyObject_CallMethod(family, "catch_up", nullptr) : nullptr;
   PyThreadState_LeaveTracing(thread);
+  // It guards against its own failures, so what it raises is from the program's signal handlers.
+  bool is_ours = !family || result || PyErr_ExceptionMatches(PyExc_RecursionError);
   Py_XDECREF(family);
   Py_XDECREF(result);
-  if (!result && !PyErr_ExceptionMatches(PyExc_Exception)) return -1;  // such as Ctrl-C
+  if (!result && !(is_ours && PyErr_ExceptionMatches(PyExc_Exception))) return -1;
   PyErr_Clear();
   return 0;
 }

@@ -88,11 +88,9 @@ def _settle_in() -> None:
 
 def _catch_up_on_each_message(connections: Any) -> None:
     """An idle worker learns of a profile with its next task, in time to trace all of it."""
-    receive = connections.Connection._recv_bytes
+    from contextlib import ExitStack
 
-    def receive_and_catch_up(*args: Any, **kwargs: Any) -> Any:
-        message = receive(*args, **kwargs)
-        catch_up()
-        return message
+    from tickline._capture.patching import patch
 
-    connections.Connection._recv_bytes = receive_and_catch_up
+    never_closed, path = ExitStack(), "Connection._recv_bytes"
+    patch(never_closed, connections.__name__, path, _LOSS, after=lambda _: catch_up())

@@ -19,7 +19,7 @@ def this_machine() -> dict[str, str]:
 @functools.cache
 def _processor() -> str:
     fields: dict[str, str] = {}
-    with suppress(OSError), open("/proc/cpuinfo") as file:
+    with suppress(Exception), open("/proc/cpuinfo") as file:  # an audit hook may raise anything
         for line in itertools.takewhile(str.strip, file):  # the first core's
             key, _, value = line.partition(":")
             fields[key.strip()] = value.strip()

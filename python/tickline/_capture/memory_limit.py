@@ -39,6 +39,6 @@ def _room_under_ulimits() -> Iterator[int]:
 
 
 def _read(path: str) -> str:
-    with suppress(OSError), open(path, "rb") as file:
+    with suppress(Exception), open(path, "rb") as file:  # an audit hook may raise anything
         return os.fsdecode(file.read()).strip()
     return ""

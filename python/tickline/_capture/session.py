@@ -115,7 +115,9 @@ class Session:
     def _with_children(self, own: Capture | None) -> list[Capture]:
         if own is None:
             return []
-        return [own, *(self._children.collect(own) if self._children else ())]
+        with Guard("child processes are missing"):
+            return [own, *(self._children.collect(own) if self._children else ())]
+        return [own]
 
     def _publish_latest(self, steps: Sequence[int]) -> None:
         if steps:

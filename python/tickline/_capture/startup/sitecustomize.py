@@ -20,8 +20,9 @@ def _start() -> None:
         __import__("sitecustomize")
     finally:
         sys.modules.setdefault("sitecustomize", ours)
-        if sys.version_info >= (3, 11) and _is_main_interpreter():
-            _record(os.environ.pop("TICKLINE_RUN", None))
+        order, parent = os.environ.pop("TICKLINE_RUN", None), os.environ.get("TICKLINE_PARENT")
+        if (order or parent) and sys.version_info >= (3, 11) and _is_main_interpreter():
+            _record(order, parent or "")
 
 
 def _is_main_interpreter() -> bool:
@@ -34,29 +35,31 @@ def _is_main_interpreter() -> bool:
     return True
 
 
-def _record(order: "str | None") -> None:
+def _record(order: "str | None", parent: str) -> None:
     path, loaded, finders = sys.path[:], set(sys.modules), dict(sys.path_importer_cache)
     # PYTHONPATH comes before the standard library, and may hold a module of the same name.
     sys.path.sort(key=lambda entry: not entry.startswith(os.path.dirname(os.__file__)))
     try:
-        try:
-            from tickline._capture import ended_children, following  # noqa: F401
-            from tickline._capture.family import join
-            from tickline._capture.own_imports import hide_modules
+        # These two are loaded now, while their imports cannot meet the program's modules.
+        from tickline._capture import ended_children, following  # noqa: F401
+        from tickline._capture.family import join
+        from tickline._capture.own_imports import hide_modules
 
-            if order is None:
-                join(os.environ["TICKLINE_PARENT"])
-            else:
-                from tickline._cli.run_recording import start
+        if order:
+            from tickline._cli.run_recording import start
 
-                start(order)
-        finally:
-            sys.path[:] = path
+            start(order)
+        else:
+            join(parent)
+        sys.path[:] = path
         hide_modules(set(sys.modules) - loaded)
     except Exception:
-        if order is not None:  # else the parent notes the children that did not record
+        for name in set(sys.modules) - loaded:
+            del sys.modules[name]
+        if order:  # else the parent notes the children that did not record
             raise
     finally:
+        sys.path[:] = path
         sys.path_importer_cache.clear()
         sys.path_importer_cache.update(finders)
 
