@@ -18,12 +18,23 @@ SLOW = ["test_subprocess", "test_signal", "test_importlib", "test_pickle"]
 SLOW += ["test_asyncio.test_tasks", "test_multiprocessing_fork", "test_multiprocessing_spawn"]
 LONGEST_S = 1800
 
+# Some releases of 3.11 install these tests, but not the packages that run them.
+MULTIPROCESSING = """
+from test._test_multiprocessing import install_tests_in_module_dict
+install_tests_in_module_dict(globals(), {method!r})
+"""
+
 
 def outcomes(module, launcher, only=()):
     """By test. The whole run's exit status is there too, if it gave no results."""
     with tempfile.TemporaryDirectory() as folder, open(Path(folder, "log"), "w+") as log:
         results = Path(folder, "results.xml")
         words = ["-m", "test", module, "--junit-xml", results, *(f"--match={x}" for x in only)]
+        if module.startswith("test_multiprocessing_"):
+            words += ["--testdir", folder]
+            words[2] = f"own_{module}"
+            source = MULTIPROCESSING.format(method=module.rpartition("_")[2])
+            Path(folder, f"{words[2]}.py").write_text(source)
         streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
         command = [sys.executable, *launcher, *words]
         status = subprocess.run(command, cwd=folder, timeout=LONGEST_S, **streams).returncode

@@ -113,10 +113,10 @@ def test_naming_runs_no_code_of_the_programs():
 
 def test_every_thread_runs_and_is_traced_under_an_audit_hook(tmp_path):
     source = """
-        import sys, threading, time, tickline
+        import select, sys, threading, tickline
 
         def audit(event, arguments):
-            time.sleep(0.0001)  # as a write to a log would, this lets other threads run
+            select.select([], [], [], 0.0001)  # as a write to a log would, this lets other threads run
 
         def work():
             pass

@@ -1,11 +1,20 @@
 """Greenlets and trio's tasks have tracks of their own, as asyncio's tasks do."""
 
+import contextvars
 import time
 
 import pytest
 
 import tickline
-from support.recording import counts, on_thread, record, spans, without_collections
+from support.recording import (
+    counts,
+    mark,
+    on_thread,
+    record,
+    run_script,
+    spans,
+    without_collections,
+)
 
 REASON = "needs gevent and trio; make test-all installs them"
 gevent = pytest.importorskip("gevent", reason=REASON)
@@ -103,3 +112,36 @@ def test_the_programs_own_greenlet_tracer_goes_on_working():
     finally:
         assert greenlet.settrace(None) is tracer
     assert events == ["switch", "switch"]
+
+
+def test_threads_that_use_no_greenlets_are_given_none():
+    def work():
+        contextvars.copy_context().run(mark, "work")
+        made.append(greenlet._greenlet.get_total_main_greenlets())
+
+    made = []
+    greenlet.getcurrent()
+    before = greenlet._greenlet.get_total_main_greenlets()
+    record(lambda: on_thread(work), thread_time=True)
+    assert made[0] <= before
+
+
+def test_threads_that_gevent_makes_out_of_greenlets_have_tracks_too(tmp_path):
+    source = """
+        from gevent import monkey
+        monkey.patch_all()
+        import threading, time, tickline
+
+        def work():
+            with tickline.span("work"):
+                time.sleep(0.01)
+
+        with tickline.profile() as profile:
+            threads = [threading.Thread(target=work) for _ in range(3)]
+            for thread in threads:
+                thread.start()
+            for thread in threads:
+                thread.join()
+        print(len({event.thread for event in profile.events()}), profile.trace.notes)
+    """
+    assert run_script(tmp_path, source).stdout == "3 []\n"

@@ -68,19 +68,23 @@ def start(tmp_path, source, **options):
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
 def test_every_signal_that_can_be_caught_arrives_once(tmp_path, send):
     source = """
-        import os, signal, sys
-        for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
-            signal.signal(number, lambda number, frame: os.write(1, b"%d\\n" % number))
+        import signal
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         print(flush=True)
-        sys.stdin.read()
+        while sent := signal.sigtimedwait(signal.valid_signals(), 60):
+            print(sent.si_signo, flush=True)
     """
+    *numbers, last = sorted(signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP})
     process, _ = start(tmp_path, source)
     with process:
-        for number in sorted(signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}):
-            send(process.pid, number)
-            assert process.stdout.readline() == f"{number:d}\n"
-            time.sleep(0.02)  # a stop signal and SIGCONT cancel each other while they are pending
-        assert (process.communicate()[0], process.returncode) == ("", 0)
+        try:
+            for number in numbers:
+                send(process.pid, number)
+                assert process.stdout.readline() == f"{number:d}\n"
+                os.kill(process.pid, last)  # a second copy would be passed on before this one
+                assert process.stdout.readline() == f"{last:d}\n"
+        finally:
+            process.kill()
 
 
 def until_state(pid, states):

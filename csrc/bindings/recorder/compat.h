@@ -61,6 +61,13 @@ inline bool next_member(PyObject* dict, Py_ssize_t& at, PyObject*& key, PyObject
   return found;
 }
 
+// The start of the running stack of frames. Each greenlet has one to itself.
+inline const void* frame_stack(const PyThreadState* thread) {
+  const _PyStackChunk* first = thread->datastack_chunk;
+  while (first && first->previous) first = first->previous;
+  return first;
+}
+
 // A new reference, or null with the error set.
 inline PyObject* local_variable(PyFrameObject* frame, const char* name) {
 #if PY_VERSION_HEX >= 0x030C0000

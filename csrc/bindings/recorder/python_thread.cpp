@@ -26,9 +26,8 @@ std::optional<std::string> thread_name() {
 // Greenlets may have no context, but each has a stack of frames to itself.
 uintptr_t context_of(const PyThreadState* thread) {
   if (!thread) return 0;
-  const _PyStackChunk* first = thread->datastack_chunk;
-  while (first && first->previous) first = first->previous;
-  return reinterpret_cast<uintptr_t>(thread->context) ^ reinterpret_cast<uintptr_t>(first) << 8;
+  auto frames = reinterpret_cast<uintptr_t>(compat::frame_stack(thread));
+  return reinterpret_cast<uintptr_t>(thread->context) ^ frames << 8;
 }
 
 ThreadLog::TaskHint& hint_for(ThreadLog& log, uintptr_t context) {

@@ -74,10 +74,39 @@ bool is_main_greenlet(py::handle greenlet) {
   return !parent || parent.is_none();
 }
 
+// Whether the running frames go back to where `threading` began a real thread. gevent makes its
+// threads out of greenlets, and replaces get_ident() as it does so.
+bool began_in_threading() {
+  py::object ident = global<"threading", "get_ident">();
+  if (!ident || !PyCFunction_Check(ident.ptr())) return false;
+  auto frame = py::reinterpret_borrow<py::object>(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+  auto raw = [&] { return reinterpret_cast<PyFrameObject*>(frame.ptr()); };
+  if (!frame) return false;
+  while (PyFrameObject* caller = PyFrame_GetBack(raw())) {
+    frame = checked(reinterpret_cast<PyObject*>(caller));
+  }
+  py::object code = checked(reinterpret_cast<PyObject*>(PyFrame_GetCode(raw())));
+  return text_of(reinterpret_cast<PyCodeObject*>(code.ptr())->co_qualname) == "Thread._bootstrap";
+}
+
+// Asking greenlet would give a thread that has no greenlets a main one, whose clean-up searches the
+// whole heap and, without the GIL, can crash.
+bool may_be_in_greenlet() {
+  static constinit thread_local const void* t_own_frames = nullptr;
+  static constinit thread_local bool t_has_greenlets = false;
+  PyThreadState* thread = PyThreadState_Get();
+  if (t_has_greenlets) return true;
+  if (thread->context_ver <= 1) return false;  // it has never switched
+  const void* frames = compat::frame_stack(thread);
+  if (!t_own_frames && began_in_threading()) t_own_frames = frames;
+  return t_has_greenlets = !frames || frames != t_own_frames;
+}
+
 constexpr Library kGreenlet = {
     "greenlet",
     []() -> py::object {
-      py::object greenlet = call(global<"greenlet._greenlet", "getcurrent">());
+      py::object get = global<"greenlet._greenlet", "getcurrent">();
+      py::object greenlet = get && may_be_in_greenlet() ? call(get) : py::object();
       return greenlet && !is_main_greenlet(greenlet) ? greenlet : py::object();
     },
     [](py::handle greenlet) { return item(dict_of(greenlet), interned<"name">()); }};

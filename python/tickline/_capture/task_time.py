@@ -1,5 +1,6 @@
 """Gives each task and greenlet a CPU clock of its own, which stands still while others run."""
 
+from _thread import get_native_id
 from contextlib import ExitStack
 from typing import Any
 
@@ -11,6 +12,8 @@ from tickline._capture.patching import Arguments, patch
 
 _LOSS = "a task's time on the CPU may include that of others"
 _GUARD = Guard(_LOSS)
+
+_traced_threads: set[int] = set()
 
 
 def separate_task_times(undo: ExitStack) -> None:
@@ -37,6 +40,7 @@ def _watch_switches(library: str) -> None:
             imported("trio").lowlevel.add_instrument(_TRIO_INSTRUMENT)
         elif library == "greenlet":
             greenlet = imported("greenlet")
+            _traced_threads.add(get_native_id())
             if type(earlier := greenlet.gettrace()) is not _GreenletTracer:
                 greenlet.settrace(_GreenletTracer(earlier))
 
@@ -44,8 +48,12 @@ def _watch_switches(library: str) -> None:
 def _stop() -> None:
     """On other threads, and in trio, each hook removes itself at the next switch."""
     _recorder.on_new_task.clear()
-    if (greenlet := imported("greenlet")) and type(greenlet.gettrace()) is _GreenletTracer:
-        greenlet.settrace(greenlet.gettrace().earlier)
+    # Only where we have set a tracer, since asking would give this thread a main greenlet.
+    if get_native_id() in _traced_threads:
+        greenlet = imported("greenlet")
+        if type(tracer := greenlet.gettrace()) is _GreenletTracer:
+            greenlet.settrace(tracer.earlier)
+    _traced_threads.clear()
 
 
 class _GreenletTracer:
