@@ -116,7 +116,7 @@ def test_every_thread_runs_and_is_traced_under_an_audit_hook(tmp_path):
         import select, sys, threading, tickline
 
         def audit(event, arguments):
-            select.select([], [], [], 0.0001)  # as a write to a log would, this lets other threads run
+            select.select([], [], [], 0.0001)  # lets other threads run, as a write would
 
         def work():
             pass

@@ -142,6 +142,8 @@ def test_threads_that_gevent_makes_out_of_greenlets_have_tracks_too(tmp_path):
                 thread.start()
             for thread in threads:
                 thread.join()
-        print(len({event.thread for event in profile.events()}), profile.trace.notes)
+            work()
+        tracks = set(profile.trace.to_pandas()["track"])
+        print(len(tracks), "MainThread" in tracks, profile.trace.notes)
     """
-    assert run_script(tmp_path, source).stdout == "3 []\n"
+    assert run_script(tmp_path, source).stdout == "4 True []\n"

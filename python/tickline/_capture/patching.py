@@ -8,6 +8,7 @@ from typing import Any
 
 from tickline._capture.guard import Guard
 from tickline._capture.imports import when_imported
+from tickline._capture.naming import stored
 
 Arguments = tuple[Any, ...]
 
@@ -31,7 +32,9 @@ def patch(
     def install(owner: Any) -> None:
         *classes, name = path.split(".")
         for class_name in classes:
-            owner = vars(owner).get(class_name)
+            # The class that defines it: gevent, for one, puts subclasses in place of the originals.
+            bases = stored(vars(owner).get(class_name), "__mro__") or ()
+            owner = next((base for base in bases if name in vars(base)), None)
         original = vars(owner).get(name) if owner is not None else None
         if type(original) not in (FunctionType, BuiltinFunctionType):
             raise TypeError(f"{module}.{path} is missing or mocked")

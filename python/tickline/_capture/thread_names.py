@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack
+from types import BuiltinFunctionType
 
 from tickline import _recorder
 from tickline._capture.imports import imported
@@ -20,6 +21,9 @@ def name_threads_as_they_end(undo: ExitStack) -> None:
 
 
 def _name(threads: Iterable[object]) -> None:
+    # Under gevent, many threads are greenlets that share one real thread and its id.
+    if type((threading := imported("threading")).get_ident) is not BuiltinFunctionType:
+        threads = [thread for thread in threads if thread is threading._main_thread]
     if recording := _recorder.active():
         recording.name_live_threads(
             {
