@@ -121,10 +121,12 @@ struct LongRecord {
 
   void write(Word* slot, Ticks ticks) const {
     slot[1] = ticks;
-    for (size_t i = 0; i < values.size(); ++i) slot[2 + i] = static_cast<Word>(values[i]);
-    text.copy(reinterpret_cast<char*>(slot + 2 + values.size()), text.size());
     Word shape = Word{text.size()} << 8 | values.size() << 5 | static_cast<Word>(op);
-    publish(slot, short_record(Tag::kLong, name, shape));
+    Word head = short_record(Tag::kLong, name, shape);
+    Word* next = slot + 2;
+    for (int64_t value : values) *next++ = static_cast<Word>(value);
+    text.copy(reinterpret_cast<char*>(next), text.size());
+    publish(slot, head);
   }
 
   static LongRecord read(const Word* slot, Word head) {

@@ -83,8 +83,9 @@ bool ThreadLog::put(Op op, NameId name, std::initializer_list<int64_t> values,
   LongRecord record{op, name, values, text};
   size_t words = record.words();
   Ticks now = clock::now();
-  if (now - base_ >= window_ || queue_.room() < words)
+  if (now - base_ >= window_ || queue_.room() < words) [[unlikely]] {
     return put_slow({op, name, values, text}, now);
+  }
   record.write(queue_.claim_unsafe(words), now);
   return true;
 }
