@@ -36,7 +36,8 @@ def test_a_child_that_cannot_open_its_file_is_noted_with_the_cause(tmp_path):
 def test_run_records_workers_that_have_changed_their_user(tmp_path):
     source = "import os, tickline\nos.getuid() or os.setuid(65534)" + FORK
     python("-m", "tickline", "run", "-o", tmp_path / "trace.json", write_script(tmp_path, source))
-    assert counts(tickline.load(tmp_path / "trace.json"))["child"] == 1
+    trace = tickline.load(tmp_path / "trace.json")
+    assert (counts(trace)["child"], trace.notes) == (1, [])
 
 
 def test_a_folder_under_a_closed_one_is_not_taken_for_empty(tmp_path):

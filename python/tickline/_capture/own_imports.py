@@ -7,9 +7,9 @@ from collections.abc import Iterable
 
 from tickline import _recorder
 
-# A second copy of one of these would not know the first one's classes or state.
-_SHARED = {"collections", "copyreg", "enum", "functools", "importlib", "re", "threading"}
-_SHARED |= {"tickline", "types", "typing", "warnings", "weakref"}
+# The program can have a second copy of these, even from a folder that it adds to sys.path later.
+# A second copy of the others would not know the first one's classes or state.
+_COPYABLE = {"json", "keyword", "reprlib", "resource", "sysconfig"}
 
 
 def hide_modules(names: Iterable[str]) -> None:
@@ -21,10 +21,9 @@ def hide_modules(names: Iterable[str]) -> None:
         folders = [*_program_folders(), *ahead]
         for name in names:
             top = name.partition(".")[0]
-            if top in sys.stdlib_module_names and top not in sys.builtin_module_names:
-                may_be_copied = not top.startswith("_") and top not in _SHARED
-                if may_be_copied or is_in(folders, top):
-                    del sys.modules[name]
+            is_standard = top in sys.stdlib_module_names and top not in sys.builtin_module_names
+            if is_standard and (top in _COPYABLE or is_in(folders, top)):
+                del sys.modules[name]
     finally:
         _recorder.mute_calls(False)
 

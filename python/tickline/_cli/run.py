@@ -64,8 +64,18 @@ def execute(arguments: argparse.Namespace) -> int:
 
     with Supervisor(lambda: _become(program, json.dumps(order)), temporary) as supervisor:
         status = supervisor.wait()
-        is_saved = supervisor.run_apart(lambda: _report(folder, supervisor.pid, output, arguments))
-    return _NOT_SAVED if output and not is_saved and status == 0 else exit_like(status)
+        earlier = _version_of(output)
+        is_whole = supervisor.run_apart(lambda: _report(folder, supervisor.pid, output, arguments))
+    is_saved = not output or is_whole or _version_of(output) != earlier
+    return exit_like(status) if is_saved or status != 0 else _NOT_SAVED
+
+
+def _version_of(path: str | None) -> tuple[int, int] | None:
+    """An export takes its place only once it is whole, so a new file there means a saved one."""
+    with suppress(OSError):
+        if path:
+            return (status := os.stat(path)).st_ino, status.st_mtime_ns
+    return None
 
 
 def _report(folder: str, pid: int, output: str | None, arguments: argparse.Namespace) -> bool:
@@ -125,7 +135,7 @@ def _open_to_workers(temporary: str) -> str:
     """A folder in which a worker that has changed its user can record, and nobody else can find."""
     folder = os.path.join(os.path.abspath(temporary), os.urandom(12).hex())
     os.mkdir(folder)
-    os.chmod(folder, 0o1733)
+    os.chmod(folder, 0o1777)
     os.chmod(temporary, 0o711)
     return folder
 
