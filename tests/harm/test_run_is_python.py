@@ -96,20 +96,28 @@ def until_state(pid, states):
 
 @pytest.mark.parametrize("continued", ["group", "command", "program"])
 def test_the_command_stops_and_continues_with_the_program(tmp_path, continued):
-    process, pid = start(
-        tmp_path, "import os, sys; print(os.getpid(), flush=True); sys.stdin.read()"
-    )
+    source = """
+        import os, signal
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+        print(os.getpid(), flush=True)
+        for _ in range(2):
+            signal.sigwait([signal.SIGUSR1])
+            print("running", flush=True)
+    """
+    process, pid = start(tmp_path, source)
     with process:
-        for send in (os.killpg, os.kill):
-            send(process.pid, signal.SIGTSTP)
-            until_state(int(pid), "T")
-            until_state(process.pid, "T")
-            target = {"group": -process.pid, "command": process.pid, "program": int(pid)}[continued]
-            os.kill(target, signal.SIGCONT)
-            until_state(int(pid), "SR")
-            until_state(process.pid, "SR")
-            time.sleep(0.2)
-        process.communicate(timeout=60)
+        try:
+            for send in (os.killpg, os.kill):
+                send(process.pid, signal.SIGTSTP)
+                until_state(int(pid), "T")
+                until_state(process.pid, "T")
+                targets = {"group": -process.pid, "command": process.pid, "program": int(pid)}
+                os.kill(targets[continued], signal.SIGCONT)
+                os.kill(process.pid, signal.SIGUSR1)  # which only a running command passes on
+                assert process.stdout.readline() == "running\n"
+            process.communicate(timeout=60)
+        finally:
+            process.kill()
     assert process.returncode == 0
 
 

@@ -13,6 +13,7 @@ from contextlib import suppress
 from typing import NoReturn, Self
 
 _CATCHABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
+_STOPS = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 _INTERRUPTS = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
 
 # What the supervisor tells the witness, beside the number of a signal to ask about.
@@ -87,7 +88,7 @@ class Supervisor:
 
     def _stop_too(self, number: int) -> None:
         """So that the shell sees the job stop."""
-        # Continuing would discard it here, but the witness must not keep its copy of a Ctrl-Z.
+        # Whatever is pending is passed on first, since this may be stopped for long.
         while sent := signal.sigtimedwait(_CATCHABLE - {signal.SIGCONT}, 0):
             self._pass_on(sent)
         if signal.SIGCONT in signal.sigpending():
@@ -164,6 +165,9 @@ class _Witness:
             running = number != _ENDED
             # A signal to a group reaches its members one after another.
             pending = number in _CATCHABLE and signal.sigtimedwait([number], 0.01) is not None
+            # The supervisor's copies of these went when it was continued, so ours are stale.
+            while number == _CONTINUED and signal.sigtimedwait(_STOPS, 0):
+                pass
             os.write(answer, bytes([pending]))
             while number == _STOPPED and not select.select([questions], [], [], 0.1)[0]:
                 if not _is_stopped(program):
