@@ -53,6 +53,8 @@ def test_children_and_grandchildren_land_on_one_clock_with_the_same_options(trac
                 for _ in range(10):
                     with tickline.span("round trip"):
                         pool.apply(work, ["pooled"])
+                pool.close()
+                pool.join()  # leaving the block would kill a worker that is still starting
             child = context.Process(target=start_grandchild, args=[sys.argv[1]])
             child.start()
             child.join()
@@ -66,7 +68,9 @@ def test_children_and_grandchildren_land_on_one_clock_with_the_same_options(trac
         assert outer["pid"] != inner["pid"]
     assert next(row for row in tickline.summarize(trace) if row.key == "pooled").thread_ns > 0
     assert "Last" in {track.process.name for track in trace._timeline.tracks}
-    assert trace.notes == []
+    # The child's own fork server outlives it, and may be collecting garbage as the profile stops.
+    assert without_collections({s["name"]: 1 for s in spans(trace) if s["clipped"]}) == {}
+    assert note_counts(trace).keys() <= {"clipped_spans"}
 
 
 @pytest.mark.parametrize("method", METHODS)
