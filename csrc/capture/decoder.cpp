@@ -178,7 +178,7 @@ void Decoder::decode_block() {
   }
 }
 
-// It renames the thread, or says that the log has passed to another.
+// This record renames the current thread, or says that the log has passed to another.
 void Decoder::decode_thread(const LongRecord& record, bool leads_block) {
   auto thread = static_cast<uint32_t>(record.values[0]);
   if (thread != thread_) {

@@ -147,7 +147,7 @@ class Decoder {
   std::unordered_map<NameId, int32_t> args_by_name_;  // in the current slice
   std::unordered_map<int64_t, Ticks> ends_elsewhere_;
   std::map<uint32_t, int32_t> track_by_thread_;
-  bool has_listed_threads_ = false;  // into the next two
+  bool has_listed_threads_ = false;  // whether list_threads() has filled the next two
   std::map<uint32_t, uint32_t> thread_by_tid_;
   std::map<uint32_t, std::string> names_in_logs_;
   std::map<std::pair<int64_t, int64_t>, int32_t> track_by_stream_;

@@ -1,7 +1,6 @@
 #include "core/clock.h"
 
 #include <cstdlib>
-#include <limits>
 #include <string_view>
 
 #include "core/platform.h"
@@ -18,19 +17,7 @@ Source best_source() {
 }
 
 Anchor anchor(clockid_t other) {
-  // The tightest of a few brackets, since an interrupt can land inside any one of them.
-  Anchor best{};
-  Ticks narrowest = std::numeric_limits<Ticks>::max();
-  for (int attempt = 0; attempt < 4; ++attempt) {
-    Ticks before = now();
-    int64_t time = nanoseconds(other);
-    Ticks width = now() - before;
-    if (width < narrowest) {
-      narrowest = width;
-      best = {before + width / 2, time};
-    }
-  }
-  return best;
+  return read_together(now, [other] { return nanoseconds(other); });
 }
 
 double rate_between(Anchor earlier, Anchor later) {

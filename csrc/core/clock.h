@@ -49,6 +49,23 @@ struct Anchor {
   int64_t nanoseconds;
 };
 
+// Reads `inner` between two readings of `outer`. It keeps the tightest of a few tries, since an
+// interrupt can land inside any one of them.
+template <class Outer, class Inner>
+Anchor read_together(Outer outer, Inner inner) {
+  Anchor best{};
+  Ticks narrowest = UINT64_MAX;
+  for (int attempt = 0; attempt < 4; ++attempt) {
+    Ticks before = outer();
+    auto time = static_cast<int64_t>(inner());
+    if (Ticks width = outer() - before; width < narrowest) {
+      narrowest = width;
+      best = {before + width / 2, time};
+    }
+  }
+  return best;
+}
+
 Anchor anchor(clockid_t other = CLOCK_MONOTONIC);
 
 // Nanoseconds per tick between two anchors on CLOCK_MONOTONIC.

@@ -15,26 +15,10 @@ constexpr int64_t kMostSkew = int64_t{1} << 32;
 constexpr int64_t kReadingNoise = 1'000;
 constexpr size_t kMostAnchors = 4096;
 
-// The tightest of a few readings, as in clock::anchor.
-template <class Outer, class Inner>
-clock::Anchor read_together(Outer outer, Inner inner) {
-  clock::Anchor best{};
-  Ticks narrowest = UINT64_MAX;
-  for (int attempt = 0; attempt < 4; ++attempt) {
-    Ticks before = outer();
-    auto time = static_cast<int64_t>(inner());
-    if (Ticks width = outer() - before; width < narrowest) {
-      narrowest = width;
-      best = {before + width / 2, time};
-    }
-  }
-  return best;
-}
-
 // It changes only when the wall clock is set, since NTP slews both clocks alike.
 int64_t wall_offset() {
   auto wall = [] { return clock::nanoseconds(CLOCK_REALTIME); };
-  clock::Anchor anchor = read_together(clock::monotonic_slow, wall);
+  clock::Anchor anchor = clock::read_together(clock::monotonic_slow, wall);
   return anchor.nanoseconds - static_cast<int64_t>(anchor.ticks);
 }
 
@@ -59,8 +43,8 @@ bool RecordClock::update() {
     wall_offset_ += step;
     for (clock::Anchor& anchor : wall_.anchors) anchor.nanoseconds += step;
   }
-  wall_.add(read_together(clock::now, [&] { return clock::nanoseconds(theirs_); }));
-  cycles_.add(read_together(clock::now, clock::cycles));
+  wall_.add(clock::anchor(theirs_));
+  cycles_.add(clock::read_together(clock::now, clock::cycles));
   return !was_set;
 }
 

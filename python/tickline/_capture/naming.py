@@ -9,22 +9,23 @@ from typing import Any
 
 from tickline._recorder import attributes_of
 
-_OF_A_CLASS = vars(type)
+# Through type's own descriptors, which a metaclass cannot intercept.
+_bases_of = vars(type)["__mro__"].__get__
+_members_of = vars(type)["__dict__"].__get__
 
 
 def is_a(value: object, kind: type) -> bool:
-    return any(base is kind for base in _OF_A_CLASS["__mro__"].__get__(type(value)))
+    return any(base is kind for base in _bases_of(type(value)))
 
 
 def has_method(value: object, name: str) -> bool:
-    bases = _OF_A_CLASS["__mro__"].__get__(type(value))
-    return any(name in _OF_A_CLASS["__dict__"].__get__(base) for base in bases)
+    return any(name in _members_of(base) for base in _bases_of(type(value)))
 
 
 def stored(value: object, name: str) -> Any:
     """An attribute that the object itself holds, or else None."""
-    for base in _OF_A_CLASS["__mro__"].__get__(type(value)):
-        member = _OF_A_CLASS["__dict__"].__get__(base).get(name)
+    for base in _bases_of(type(value)):
+        member = _members_of(base).get(name)
         if type(member) is GetSetDescriptorType or type(member) is MemberDescriptorType:
             try:
                 return member.__get__(value)
