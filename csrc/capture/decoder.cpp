@@ -33,10 +33,6 @@ std::string with_awaited_call_shifted(std::string_view arguments, int64_t shift)
   return text;
 }
 
-bool is_thread_record(Word head) {
-  return tag_of(head) == Tag::kLong && op_of(head) == Op::kThread && value_count_of(head) >= 2;
-}
-
 size_t values_needed(Op op) {
   switch (op) {
     case Op::kDeviceWork:
@@ -109,9 +105,7 @@ void Decoder::begin_capture() {
   args_by_name_.clear();
   ends_elsewhere_.clear();
   track_by_thread_.clear();
-  thread_by_tid_.clear();
-  names_in_logs_.clear();
-  has_listed_threads_ = false;
+  threads_.reset();
   track_by_stream_.clear();
   header_ = {};
   block_ = 0;
@@ -493,38 +487,16 @@ std::string Decoder::name_of_thread(uint32_t thread) const {
   auto given = catalog_->thread_names.find(thread);
   if (given != catalog_->thread_names.end()) return given->second;
   if (thread == thread_) return thread_name_;
-  auto found = names_in_logs_.find(thread);
-  return found == names_in_logs_.end() ? "" : found->second;
-}
-
-// A pass over all records, so only for a capture whose events name their threads by tid.
-void Decoder::list_threads() {
-  has_listed_threads_ = true;
-  std::vector<Word> buffer;
-  for (size_t at = 0; at < capture().blocks().size(); ++at) {
-    const BlockHeader& header = capture().blocks()[at].header;
-    if (header.thread == kCatalogThread) continue;
-    if (capture().header().version == 1) {
-      thread_by_tid_[header.tid] = header.thread;
-      continue;
-    }
-    auto words = capture().read(at, buffer).value_or(std::span<const Word>());
-    for_each_record(words, [&](const Word* slot, Word head) {
-      if (!is_thread_record(head)) return;
-      LongRecord record = LongRecord::read(slot, head);
-      auto thread = static_cast<uint32_t>(record.values[0]);
-      uint32_t& latest = thread_by_tid_[static_cast<uint32_t>(record.values[1])];
-      latest = std::max(latest, thread);
-      names_in_logs_[thread] = record.text;
-    });
-  }
+  if (!threads_) return "";
+  auto found = threads_->names.find(thread);
+  return found == threads_->names.end() ? "" : found->second;
 }
 
 int32_t Decoder::track_of_tid(int64_t given) {
   // A thread that recorded nothing itself gets a number past all that the recording gave out.
   auto tid = static_cast<uint32_t>(given);
-  if (!has_listed_threads_) list_threads();
-  return thread_track(thread_by_tid_.try_emplace(tid, ~tid).first->second, tid);
+  if (!threads_) threads_.emplace(capture());
+  return thread_track(threads_->by_tid.try_emplace(tid, ~tid).first->second, tid);
 }
 
 int32_t Decoder::stream_track(int64_t device, int64_t stream) {

@@ -11,6 +11,7 @@
 
 #include "capture/capture.h"
 #include "capture/catalog.h"
+#include "capture/thread_list.h"
 #include "kernels/columns.h"
 #include "kernels/text_table.h"
 
@@ -123,7 +124,6 @@ class Decoder {
   int32_t current_track();
   int32_t thread_track(uint32_t thread, uint32_t tid);
   std::string name_of_thread(uint32_t thread) const;
-  void list_threads();
   int32_t track_of_tid(int64_t tid);
   int32_t stream_track(int64_t device, int64_t stream);
   int32_t add_track(TrackInfo::Type type, int64_t id, int64_t device, std::string name);
@@ -147,9 +147,7 @@ class Decoder {
   std::unordered_map<NameId, int32_t> args_by_name_;  // in the current slice
   std::unordered_map<int64_t, Ticks> ends_elsewhere_;
   std::map<uint32_t, int32_t> track_by_thread_;
-  bool has_listed_threads_ = false;  // whether list_threads() has filled the next two
-  std::map<uint32_t, uint32_t> thread_by_tid_;
-  std::map<uint32_t, std::string> names_in_logs_;
+  std::optional<ThreadList> threads_;
   std::map<std::pair<int64_t, int64_t>, int32_t> track_by_stream_;
 
   // Of the current thread.
