@@ -12,28 +12,32 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 SOURCES := pyproject.toml CMakeLists.txt $(shell find cmake csrc python -type f ! -name '*.pyc')
 CPP_FILES := $(shell find csrc tests benchmarks -name '*.cpp' -o -name '*.c' -o -name '*.h')
 
-.PHONY: demo test test-all test-cpython test-torches test-cpp test-sanitizers stress lint bench clean
+.PHONY: demo test test-all peers test-cpython test-torches test-cpp test-sanitizers stress lint
+.PHONY: bench clean
 
 demo: $(VENV)/installed
 	@mkdir -p build
 	$(BIN)/tickline run -o build/demo.json examples/archive_files.py
 
 test: test-cpp
-	$(BIN)/pytest
+	$(BIN)/pytest $(PYTEST_ARGS)
 
-test-all: test-cpp test-sanitizers cuda-wheels $(VENV)/has-peers $(READERS)/installed
+test-all: test-sanitizers peers
 	TICKLINE_TEST_HTA_PYTHON=$(READERS)/bin/python \
 	TICKLINE_TEST_CHAKRA=$(READERS)/bin/chakra_converter \
-	$(BIN)/pytest --no-skips --benchmark-disable tests benchmarks/test_benchmarks.py
+	$(MAKE) test PYTEST_ARGS="--no-skips --benchmark-disable tests benchmarks/test_benchmarks.py"
+
+# Everything that the tests compare with or run under.
+peers: $(VENV)/has-test $(VENV)/has-peers $(READERS)/installed cuda-wheels
 
 # CPython's own tests, plain and profiled. MODULES=--quick runs those that take seconds.
 test-cpython: $(VENV)/installed
-	$(BIN)/python tests/harm/cpython_suite.py $(MODULES)
+	$(BIN)/python tests/record/harm/cpython_suite.py $(MODULES)
 
-TORCHES ?= conda:2.4:3.11 pypi:2.4 conda:2.6:3.11 conda:2.7:3.11 conda:2.10:3.11 pypi:2.11 \
-  conda:2.12:3.11 pypi:2.13 conda:2.14:3.13 pypi:2.16
+TORCHES ?= 3.11:conda:2.4 3.11:pypi:2.4 3.11:conda:2.6 3.11:conda:2.7 3.11:conda:2.10 \
+  3.11:pypi:2.11 3.11:conda:2.12 3.11:pypi:2.13 3.13:conda:2.14 3.11:pypi:2.16
 test-torches:
-	PYTHON=$(PYTHON) tests/pytorch/matrix.sh $(TORCHES)
+	TESTS=tests/record/sources/torch tests/matrix.sh $(TORCHES)
 
 # $(call cpp_tests,FOLDER,SANITIZERS)
 cpp_tests = $(BIN)/cmake -S tests/cpp -B $(BUILD)/$(1) -DSANITIZE=$(2) \
@@ -68,13 +72,16 @@ lint: $(VENV)/has-lint
 	PYTHONPATH=python $(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run --Werror $(CPP_FILES)
 
-# NEWER is a Python of 3.12 or later, for the comparison with trace0. SKIP names benchmarks.
+# NEWER is a Python of 3.12 or later, for the overhead budget and the comparison with trace0.
+# OLDER is a Python or a folder that has release 0.1.0. SKIP names benchmarks to leave out.
 bench: $(VENV)/has-test $(VENV)/has-peers $(READERS)/installed
 ifdef NEWER
 	$(MAKE) PYTHON=$(NEWER) VENV=$(VENV)-newer $(VENV)-newer/installed
-	$(VENV)-newer/bin/pip install --quiet trace0==0.1.16 viztracer==1.1.1
+	$(VENV)-newer/bin/pip install --quiet trace0==0.1.16 viztracer==1.1.1 py-spy pyinstrument \
+	  docutils markdown-it-py pygments sqlglot sympy
 endif
 	$(BIN)/python benchmarks/everything.py --hta-python $(READERS)/bin/python --skip $(SKIP) \
+	  $(if $(OLDER),--older $(OLDER)) \
 	  $(if $(NEWER),--newer-python $(VENV)-newer/bin/python)
 
 clean:
@@ -100,4 +107,4 @@ $(READERS)/installed:
 	$(READERS)/bin/pip install --quiet --no-deps HolisticTraceAnalysis==0.5.0 mlc-chakra==1.0.0
 	@touch $@
 
-include tests/cuda/cuda.mk
+include tests/record/sources/cuda/cuda.mk

@@ -14,7 +14,7 @@ PROFILERS = {"tickline": "tickline.profiler", "torch.profiler": "torch.profiler"
 def measure(report, replicates):
     if problem := in_fresh_process(why_not):
         sys.exit(f"the CUDA benchmark needs an NVIDIA GPU and torch built for it: {problem}")
-    # A process each, since torch.profiler never lets go of CUPTI.
+    # Each runs in its own process, since torch.profiler never releases CUPTI.
     runs = {name: partial(in_fresh_process, run, module) for name, module in PROFILERS.items()}
     results = interleave(runs, replicates)
     for name, result in results.items():

@@ -19,8 +19,14 @@ SCRIPTS = {
     "cuda": ["overhead.py", "--cuda"],
     "scale": ["scale.py"],
     "programs": ["programs.py"],
+    "production": ["production.py"],
     "reading": ["reading.py"],
+    "bulk": ["bulk.py"],
+    "devices": ["devices.py"],
     "viewing": ["viewing.py"],
+    "opening-report": ["opening_report.py"],
+    "explain": ["explain.py"],
+    "what-if": ["what_if.py"],
     "gate": ["gate.py"],
 }
 
@@ -32,13 +38,16 @@ def commands(options, report):
         elif name == "cuda" and not has_gpu():
             report.absent.append("the cuda benchmark (torch finds no GPU)")
         else:
-            if name == "reading" and options.hta_python:
+            if name in ("reading", "what-if") and options.hta_python:
                 flags += ["--hta-python", options.hta_python]
+            if name in ("bulk", "devices") and options.older:
+                flags += ["--older", options.older]
             yield [sys.executable, HERE / script, *flags]
     if "calls" not in options.skip and options.newer_python:
         yield [options.newer_python, HERE / "overhead.py", "--calls"]
+        yield [options.newer_python, HERE / "budget.py"]
     elif not hasattr(sys, "monitoring"):
-        report.absent.append("trace0 (needs Python 3.12 or later; see --newer-python)")
+        report.absent.append("trace0 and the overhead budget (they need --newer-python)")
 
 
 def has_gpu():
@@ -50,7 +59,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--skip", nargs="*", default=[], choices=SCRIPTS, metavar="NAME")
     parser.add_argument("--hta-python", help="a Python that has HolisticTraceAnalysis 0.5.0")
-    parser.add_argument("--newer-python", help="3.12 or later, with tickline and trace0")
+    parser.add_argument("--newer-python", help="3.12 or later, with tickline and the peers")
+    parser.add_argument("--older", help="a Python, or a folder, that has release 0.1.0")
     options = parser.parse_args()
     report, failed = Report(), False
     for command in commands(options, report):

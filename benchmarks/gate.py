@@ -24,7 +24,7 @@ from tickline._gate.checks import Verdict
 from tickline._gate.rounds import Rounds
 from tickline._gate.rules import Rules
 from tickline._gate.runs import series
-from tickline._gate.sources import source_of
+from tickline._gate.sides import source_of
 
 WORKLOAD_SECONDS = 0.2
 EXTRA_WORK = {"same": 0, "slower": 0.25}
@@ -52,7 +52,9 @@ def calibrate():
 
 
 def compare(iterations, extra):
-    """What the command does, less its own start, which the report gives apart."""
+    """Run the gate as its command does, but without the command's start-up, which is reported
+    apart.
+    """
     script = shlex.quote(gate_workload.__file__)
     began = time.perf_counter()
     sources = [source_of(f"{script} {iterations} {share}") for share in (0, extra)]

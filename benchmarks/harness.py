@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import platform
+import random
 import shlex
 import statistics
 import subprocess
@@ -105,6 +106,18 @@ def _median(values):
     if isinstance(values[0], dict):
         return {key: statistics.median(value[key] for value in values) for key in values[0]}
     return statistics.median(values)
+
+
+def interval_of(ratios_by_work):
+    """A 95% interval for the geometric mean of the medians, by resampling the rounds."""
+    chance = random.Random(0)
+
+    def resampled():
+        drawn = (chance.choices(ratios, k=len(ratios)) for ratios in ratios_by_work)
+        return statistics.geometric_mean(map(statistics.median, drawn))
+
+    cuts = statistics.quantiles([resampled() for _ in range(2000)], n=40)
+    return cuts[0], cuts[-1]
 
 
 def in_fresh_process(function, *arguments):

@@ -1,4 +1,4 @@
-"""Fails when recording gets dearer, by counts under callgrind that no other load can move.
+"""Fails when recording gets more expensive, by callgrind counts that no other load can change.
 
 Each kind of event has three figures, net of an empty loop, with limits in instructions.toml:
 the instructions outside the interpreter, all instructions as a multiple of the empty loop's, and

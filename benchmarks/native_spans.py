@@ -4,6 +4,7 @@ import ctypes
 import json
 import subprocess
 import tempfile
+import time
 from functools import partial
 
 import tickline
@@ -11,6 +12,7 @@ from harness import HERE, ROOT, compile_cpp, interleave
 
 SPANS = 5_000_000
 RECORDS = 20_000_000
+RECLAIM_SECONDS = 2.5  # a hypervisor may take back memory that has been free for this long
 
 
 def measure(report, replicates, threads):
@@ -61,3 +63,12 @@ def _measure_queue(report, replicates, folder):
         for peer, bound in (("std::deque", 2.5), ("std::vector", 5)):
             work = f"queue append, faster than {peer}, {memory} memory"
             report.at_least(work, cost[peer] / cost[names[0]], bound)
+
+    def cold(container):
+        time.sleep(RECLAIM_SECONDS)
+        return append(container, "cold")
+
+    ratios = sorted(cold("std::deque") / cold(names[0]) for _ in range(10))
+    work = "queue append after a pause, faster than std::deque, in 9 runs of 10"
+    report.at_least(work, ratios[1], 1.5)
+    report.figure("queue append after a pause, faster than std::deque, at best", ratios[-1], "x")

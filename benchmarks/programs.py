@@ -73,7 +73,7 @@ def small_budget(report):
 
 
 def thread_growth():
-    """With all the threads alive, less what the threads themselves take."""
+    """The memory that recording adds while all the threads are alive."""
     ready, recorded = threading.Barrier(1001), threading.Barrier(1001)
 
     def work():
@@ -114,7 +114,10 @@ def short_threads_on_disk():
 
 
 def sudden_deaths(report):
-    """Each victim counts its finished spans in shared memory; its folder must have them all."""
+    """Each process counts its finished spans in shared memory, and is killed.
+
+    Its folder must have them all.
+    """
     choose, lost, unopened = random.Random(0), 0, 0
     for _ in range(200):
         state = memoryview(mmap.mmap(-1, 16)).cast("q")

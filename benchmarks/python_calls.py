@@ -60,7 +60,7 @@ def per_call(tracer):
 def measure(report, replicates):
     monitoring = hasattr(sys, "monitoring")
     peers = ["cProfile", *filter(report.has, ["viztracer", "trace0"][: 1 + monitoring])]
-    # A process each, since a tracer leaves its mark on the code that it has instrumented.
+    # Each runs in its own process, since a tracer changes the code that it has instrumented.
     names = "none", "tickline", *peers
     cost = interleave(
         {name: partial(in_fresh_process, per_call, name) for name in names}, replicates

@@ -1,4 +1,4 @@
-"""`with span("a"): pass`, loop included, and its like in other profilers."""
+"""The cost of `with span("a"): pass`, loop included, and of its equivalent in other profilers."""
 
 import contextlib
 import threading
@@ -106,5 +106,7 @@ def measure(report, replicates, threads):
             report.at_least(
                 f"recording span, cheaper than torch's {peer}", ratio, bound, stretch=stretch
             )
+    ratio = cost["span with an argument, recording"] / cost["span, recording"]
+    report.at_most("span with an argument, against a plain span", ratio, 1.8)
     ratio = cost["span, not recording"] / cost["contextlib.nullcontext"]
     report.at_most("span when not recording, against nullcontext", ratio, 0.25)

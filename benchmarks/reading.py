@@ -55,7 +55,7 @@ def compare(report, replicates, commands):
 
 
 def made(path, maker, *sources):
-    # Apart, because a child's peak memory starts from that of its parent.
+    # This runs in its own process, because a child's peak memory starts from that of its parent.
     if not path.exists():
         harness.in_fresh_process(maker, *map(str, (*sources, path)))
     return path

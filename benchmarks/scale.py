@@ -25,7 +25,7 @@ def record(marker, spans):
 
 
 def run(profiler_name, spans, export):
-    # Loaded by `import torch` on one side, so loaded beforehand on both.
+    # torch's side has these loaded by `import torch`, so load them beforehand on both sides.
     import numpy  # noqa: F401
 
     if profiler_name == "torch":

@@ -21,8 +21,13 @@ def recorded(work=nested_spans):
 
 
 def test_spans_when_not_recording(benchmark):
-    benchmark(nested_spans)
-    assert len(recorded(lambda: None).trace) == 0
+    with tickline.profile(schedule=tickline.schedule(wait=1, warmup=1, active=1)) as profile:
+        benchmark(nested_spans)  # while the schedule waits
+        profile.step()
+        profile.step()
+        nested_spans()
+    counts = {row.key: row.count for row in profile.key_averages()}
+    assert counts["outer"] + counts["inner"] == SPANS
 
 
 def test_spans_when_recording(benchmark):

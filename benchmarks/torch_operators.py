@@ -29,7 +29,9 @@ def per_operator(profiler, operator):
 
 
 def slowdown(profiler, operator):
-    """Against a plain run just before, as the machine's speed drifts by more than the cost."""
+    """Measured against an unprofiled run just before, since the machine's speed drifts by more than
+    the cost.
+    """
     plain = per_operator(contextlib.nullcontext, operator)
     return {"plain": plain, "share": per_operator(profiler, operator) / plain - 1}
 
@@ -72,7 +74,7 @@ def measure_added(report, replicates, option):
             report.figure(f"{side}: {work}", each["share"] * plain, "ns")
         ratio = result["tickline"]["share"] / result["torch"]["share"]
         if operator is torch.Tensor.add_:
-            bound, stretch = (1 / 2, None) if option else (1 / 3, 1 / 4)
+            bound, stretch = (0.45, None) if option else (1 / 3, 1 / 4)
             report.at_most(f"{work}, against torch.profiler", ratio, bound, stretch=stretch)
 
 

@@ -6,7 +6,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  # GCC 12 sees an overlap in every `"text" + std::string`.
+  # GCC 12 wrongly warns of overlapping memory in every `"text" + std::string`.
   add_compile_options(-Wno-restrict)
 endif()
 if(TICKLINE_WERROR)

@@ -2,11 +2,11 @@
 
     tickline run examples/archive_files.py
 
-The reader outruns the pool, so its queue backs up. After each batch the main thread updates an
-index on its own, and the pool starves.
+After each batch the main thread updates an index on its own, and meanwhile the pool starves.
 """
 
 import hashlib
+import re
 import sys
 import sysconfig
 import zlib
@@ -33,14 +33,14 @@ def read(path):
 
 def archive(data):
     with tickline.span("compress", size=len(data)):
-        packed = zlib.compress(data, 9)
+        packed = zlib.compress(data)
     with tickline.span("hash"):
         return hashlib.sha256(packed).hexdigest(), len(packed)
 
 
 def update_index(index, contents):
     for data in contents:
-        index.update(data.split())
+        index.update(re.findall(rb"\w+", data.lower()))
 
 
 def main(root):

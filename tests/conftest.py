@@ -1,4 +1,5 @@
 import importlib.util
+import json
 import os
 import shutil
 import sys
@@ -6,6 +7,8 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+import tickline
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -59,6 +62,14 @@ def real_traces():
 
 
 @pytest.fixture(scope="session")
+def device_traces(real_traces):
+    """The folder beside it, with real traces of other devices and tools."""
+    if not (folder := real_traces.parent / "devices").is_dir():
+        pytest.skip("needs the folder devices beside that of TICKLINE_TEST_TRACES")
+    return folder
+
+
+@pytest.fixture(scope="session")
 def perfetto():
     """Runs SQL on a file in the real Perfetto engine, having checked that it lost nothing."""
     if not shutil.which("node"):
@@ -75,3 +86,17 @@ def perfetto():
         return results
 
     return run
+
+
+@pytest.fixture
+def load(tmp_path):
+    """Loads bytes or text as they are, and anything else as JSON."""
+
+    def load(content):
+        if not isinstance(content, bytes | str):
+            content = json.dumps(content)
+        path = tmp_path / "input.json"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tickline.load(path)
+
+    return load

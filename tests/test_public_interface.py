@@ -3,14 +3,13 @@
 import argparse
 import dataclasses
 import enum
-import importlib
 import inspect
 import re
 from pathlib import Path
 
 import tickline
 from support.recording import python
-from tickline._cli.main import _COMMANDS
+from tickline._cli.main import _COMMANDS, load_command
 
 PINNED = Path(__file__).with_name("public_interface.txt")
 
@@ -69,7 +68,13 @@ def results():
         "queue_depth().queues[0]": queues.queues[0],
         "queue_depth().notes[0]": queues.notes[0],
         "copies()": tickline.copies(trace),
+        "collectives()": tickline.collectives(trace),
         "steps()": tickline.steps(trace),
+        "explain()": tickline.explain(trace),
+        "explain().findings[0]": tickline.explain(trace).findings[0],
+        "what_if()": tickline.what_if(trace, {"*": 1}),
+        "what_if().critical_path[0]": tickline.what_if(trace).critical_path[0],
+        "memory()": tickline.memory(trace),
         "diff()": tickline.diff(trace, trace),
     }.items():
         yield from members_of(name, result)
@@ -79,7 +84,7 @@ def results():
 def commands():
     for name in _COMMANDS:
         parser = argparse.ArgumentParser(add_help=False)
-        importlib.import_module(f"tickline._cli.{name}").add_arguments(parser)
+        load_command(name).add_arguments(parser)
         for action in parser._actions:
             choices = f" {{{','.join(action.choices)}}}" if action.choices else ""
             yield f"tickline {name} {'|'.join(action.option_strings) or action.dest}{choices}"

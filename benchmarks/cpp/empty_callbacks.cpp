@@ -1,4 +1,4 @@
-// The floor for any profiler of operators: torch's callbacks, doing nothing but read the clock.
+// The lower bound on any operator profiler's overhead: torch callbacks that only read the clock.
 #include <ATen/record_function.h>
 
 #include "core/clock.h"

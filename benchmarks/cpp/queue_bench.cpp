@@ -17,8 +17,9 @@ struct Record {
   uint64_t time, name;
 };
 
-// A hypervisor may take back a guest's free huge pages, and the first touch of one then waits for
-// the host. Using and freeing some beforehand leaves only this machine's own page faults to time.
+// A hypervisor may reclaim a guest's free huge pages, and the first access to one then waits for
+// the host. Touching and freeing some beforehand leaves only the guest's own page faults in the
+// timing.
 void reclaim_from_host(size_t bytes) {
   auto pages =
       tickline::Pages::anonymous(bytes / tickline::kHugePageBytes * tickline::kHugePageBytes);
@@ -35,7 +36,7 @@ int measure(uint64_t count) {
     } else {
       records.emplace(Record{i, 1});
     }
-    // As between real events: the container's state goes back to memory each time.
+    // Force the container's state back to memory after each append, as happens between real events.
     asm volatile("" : : "r"(&records) : "memory");
   }
   std::chrono::duration<double, std::nano> elapsed = std::chrono::steady_clock::now() - began;
@@ -51,8 +52,9 @@ int measure(uint64_t count) {
 int main(int count, char** arguments) {
   std::string_view container = count >= 3 ? arguments[1] : "";
   uint64_t appends = count >= 3 ? std::strtoull(arguments[2], nullptr, 10) : 0;
-  if (count == 4 && std::string_view(arguments[3]) == "warm")
+  if (count == 4 && std::string_view(arguments[3]) == "warm") {
     reclaim_from_host(3 * appends * sizeof(Record));
+  }
   if (container == "AppendOnlyQueue") return measure<tickline::AppendOnlyQueue<Record>>(appends);
   if (container == "std::deque") return measure<std::deque<Record>>(appends);
   if (container == "std::vector") return measure<std::vector<Record>>(appends);

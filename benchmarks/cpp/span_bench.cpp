@@ -12,7 +12,7 @@
 
 namespace {
 
-// Nanoseconds per call of `work` on the slowest of the threads, which run at once.
+// Runs `work` on all the threads at once, and returns the slowest thread's nanoseconds per call.
 template <class Work>
 double time_each(int count, int threads, Work work) {
   std::barrier start(threads);

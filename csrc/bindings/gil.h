@@ -1,4 +1,4 @@
-// Letting go of the GIL in a thread that may be a daemon.
+// Releases the GIL in a way that is safe in a daemon thread.
 #pragma once
 
 #include <Python.h>
@@ -6,10 +6,11 @@
 
 namespace tickline::bindings {
 
-// Makes a call of Python's C API that may wait for the GIL.
+// Runs `call`, which uses a part of Python's C API that may wait for the GIL.
 //
-// Before 3.14, a daemon thread that does so while the interpreter exits is ended by unwinding its
-// stack, and our destructors would then abort or touch dead objects. It sleeps instead, as in 3.14.
+// Before Python 3.14, a daemon thread that waits for the GIL while the interpreter exits is ended
+// by unwinding its stack. Our destructors would then abort or touch freed objects, so the thread
+// sleeps forever instead, as it does in 3.14.
 template <class Call>
 auto call_python(Call call) noexcept {
   try {
@@ -19,7 +20,7 @@ auto call_python(Call call) noexcept {
   }
 }
 
-// In place of pybind11::gil_scoped_release.
+// Use this instead of pybind11::gil_scoped_release, which does not survive that unwinding.
 class WithoutGil {
  public:
   WithoutGil() = default;

@@ -20,10 +20,11 @@ namespace {
 constexpr uint64_t kBlockAlignment = 4096;
 constexpr uint64_t kLargestBlock = 2 * kMaxTextBytes;
 
-// Read at once and closed, so that thousands of short-lived children need no descriptor each.
+// A file up to this size is read whole and then closed, so that thousands of short-lived child
+// processes do not each hold a descriptor open.
 constexpr uint64_t kSmallFile = 1 << 20;
 
-void check(const CaptureHeader& header) {
+void validate_header(const CaptureHeader& header) {
   if (std::string_view(header.magic, sizeof header.magic) != CaptureHeader::kMagic) {
     throw CaptureError("it is not a tickline capture file");
   }
@@ -40,12 +41,12 @@ void check(const CaptureHeader& header) {
   }
 }
 
-bool is_sound(const BlockHeader& block) {
+bool is_valid(const BlockHeader& block) {
   return block.magic == BlockHeader::kMagic && block.bytes > 0 && block.bytes <= kLargestBlock &&
          block.bytes % kBlockAlignment == 0;
 }
 
-void add_overwrites(CaptureHeader& header, const CaptureHeader& later) {
+void merge_overwrite_counts(CaptureHeader& header, const CaptureHeader& later) {
   header.overwritten_spans = std::max(header.overwritten_spans, later.overwritten_spans);
   header.overwritten_marks = std::max(header.overwritten_marks, later.overwritten_marks);
   header.last_id_overwritten = std::max(header.last_id_overwritten, later.last_id_overwritten);
@@ -67,14 +68,15 @@ bool is_of_ended_child(const std::string& path) {
 }
 
 Capture::Capture(Contents contents) : file_(std::move(contents.file)) {
-  // Through the writer's descriptor, since the path may be gone or closed to this process by now.
+  // Read through the writer's descriptor, because the path may have been deleted, or this process
+  // may have lost permission to open it.
   if (file_ && file_->descriptor() < 0) {
     contents.header.failure = errno;
     file_.reset();
   }
   if (file_) read_file();
   CaptureHeader stored = std::exchange(header_, contents.header);
-  add_overwrites(header_, stored);
+  merge_overwrite_counts(header_, stored);
   cutoff_ = contents.cutoff;
   is_cut_short_ = false;
   for (auto& block : contents.blocks) blocks_.push_back({block->header, block, 0});
@@ -85,14 +87,14 @@ Capture::Capture(const std::string& path) : file_(OwnFile::open(path, O_RDONLY |
   read_file();
 }
 
-// Read, not mapped: a file that shrinks under a mapping would end this process with SIGBUS.
+// The file is read instead of mapped. If it shrank under a mapping, this process would get SIGBUS.
 void Capture::read_file() {
   int file = file_->descriptor();
   is_live_ = has_writer(file);
   ssize_t size = pread(file, &header_, sizeof header_, 0);
   if (size == 0) throw EmptyCapture();
   if (size < 0) throw CaptureError(std::strerror(errno));
-  check(header_);
+  validate_header(header_);
   if (size != sizeof header_) throw CaptureError("its header is cut off");
 
   if (header_.stop) {
@@ -101,18 +103,19 @@ void Capture::read_file() {
     is_cut_short_ = true;
   } else {
     cutoff_ = clock::read(header_.clock);
-    // The writer has only measured the rate as far as its last event.
+    // The writer measured the clock's rate only up to its last event, so measure it again up to
+    // now.
     if (header_.clock == clock::Source::kCycles) {
       int64_t elapsed = clock::nanoseconds(CLOCK_MONOTONIC) - header_.start.nanoseconds;
       header_.ns_per_tick = static_cast<double>(elapsed) / (cutoff_ - header_.start.ticks);
       header_.calibrated = cutoff_;
-      check(header_);
+      validate_header(header_);
     }
   }
   list_blocks();
-  // Blocks that were overwritten before we came to list them must be in these counts.
+  // Read the header again, so that its counts include blocks that were overwritten during listing.
   if (CaptureHeader later; is_live_ && read_exactly(&later, sizeof later, 0)) {
-    add_overwrites(header_, later);
+    merge_overwrite_counts(header_, later);
   }
   if (bytes() <= kSmallFile) load_blocks();
 }
@@ -121,7 +124,7 @@ void Capture::load_blocks() {
   std::vector<Word> buffer;
   for (size_t index = 0; index < blocks_.size(); ++index) {
     if (auto words = read(index, buffer)) {
-      // Unwritten room is all zeros, and need not be kept.
+      // Unwritten space is all zeros, and need not be kept.
       auto last = std::find_if(words->rbegin(), words->rend(), [](Word word) { return word != 0; });
       size_t used = for_each_record(*words, [](const Word*, Word) {});
       blocks_[index].copy = std::make_unique<std::vector<Word>>(
@@ -139,11 +142,17 @@ void Capture::list_blocks() {
   uint64_t offset = header_.first_block, blank = 0;
   for (BlockHeader block;
        offset + sizeof block <= size && read_exactly(&block, sizeof block, offset);) {
-    // A live file's spare room may fill as we pass over it, but only with events past the cutoff.
+    // In a live file, stop at the first unused block. It may be filled while we read, but only with
+    // events after the cutoff.
     if (is_live_ && block.magic == 0) break;
-    if (!is_sound(block)) {
-      // Zeros at the end are spare room. Anything else is damage: look for the next block.
-      (block.magic == 0 ? blank : unreadable_bytes_) += kBlockAlignment;
+    if (!is_valid(block)) {
+      // Zeros at the end of the file are spare space. Anything else is damage, so look for the next
+      // valid block.
+      if (block.magic == 0) {
+        blank += kBlockAlignment;
+      } else {
+        unreadable_bytes_ += kBlockAlignment;
+      }
       offset += kBlockAlignment;
       continue;
     }
@@ -179,7 +188,8 @@ std::optional<std::span<const Word>> Capture::read(size_t index, std::vector<Wor
   if (!read_exactly(buffer.data(), words * sizeof(Word), body)) return std::nullopt;
   if (!is_live_) return std::span(buffer.data(), words);
 
-  // The kernel copies in no set order, so a record's head may have been seen before its body was.
+  // The kernel copies bytes in no fixed order, so the buffer may hold a record's first word but not
+  // its body. For a block that is still being written, read the published records a second time.
   bool is_last =
       index + 1 == blocks_.size() || blocks_[index + 1].header.thread != entry.header.thread;
   if (is_last) {
@@ -193,7 +203,8 @@ std::optional<std::span<const Word>> Capture::read(size_t index, std::vector<Wor
 }
 
 void Capture::mark_stopped(const std::string& path, Ticks stop) {
-  cut_at(header_.stop = stop);
+  header_.stop = stop;
+  cut_at(stop);
   if (auto file = OwnFile::open(path, O_WRONLY)) {
     std::ignore = pwrite(file->descriptor(), &stop, sizeof stop, offsetof(CaptureHeader, stop));
   }

@@ -1,4 +1,4 @@
-// One process's recording, ready to be read: from memory, or from a file in any state.
+// Reads one process's recording, from memory or from a file that may be live, finished or damaged.
 #pragma once
 
 #include <algorithm>
@@ -23,7 +23,8 @@ struct EmptyCapture : CaptureError {
   EmptyCapture() : CaptureError("it is empty") {}
 };
 
-// Whether this is the file of a child process that no longer writes it. Reads only its header.
+// Whether `path` is the capture file of a child process that is no longer writing to it. Only the
+// header is read.
 bool is_of_ended_child(const std::string& path);
 
 class Capture {
@@ -41,23 +42,26 @@ class Capture {
 
   const CaptureHeader& header() const { return header_; }
 
-  // By thread and then in order, so the catalog's come first.
+  // The blocks are sorted by thread and then by sequence number, so the catalog's blocks come
+  // first.
   const std::vector<Entry>& blocks() const { return blocks_; }
 
-  // A block's records, which may lie in `buffer`; nothing if it has been overwritten meanwhile.
+  // Returns a block's records, which may be stored in `buffer`. Returns nothing if the block has
+  // been overwritten since it was listed.
   std::optional<std::span<const Word>> read(size_t index, std::vector<Word>& buffer) const;
 
   // Whether a process was still writing the file when it was opened.
   bool is_live() const { return is_live_; }
 
-  // Later records are ignored.
+  // Records after this time are ignored.
   Ticks cutoff() const { return cutoff_; }
   void cut_at(Ticks ticks) { cutoff_ = std::min(cutoff_, ticks); }
 
-  // Whether its process ended without a stop, so that its last record is all we know of its end.
+  // Whether the process ended without stopping the recording. Its last record is then the only
+  // evidence of when it ended.
   bool is_cut_short() const { return is_cut_short_; }
 
-  // For a child that is still running when its parent stops: records the stop in its file.
+  // Writes the stop time into the file of a child that was still running when its parent stopped.
   void mark_stopped(const std::string& path, Ticks stop);
 
   EventCounts count_events() const;

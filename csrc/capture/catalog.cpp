@@ -16,7 +16,7 @@ Catalog::Catalog(const Capture& capture) {
       if (record.op == Op::kSkip && record.values.size() == 3) {
         skips[record.values[0]] = {Ticks(record.values[1]), Ticks(record.values[2])};
       }
-      // Ids come in order, so after damage the later names are unknown rather than wrong.
+      // Ids are consecutive. Checking that means that damage leaves later names unknown, not wrong.
       if (record.op == Op::kName && record.name == kFirstName + names.size()) {
         names.push_back({static_cast<Kind>(record.values[0]), std::string(record.text)});
       }

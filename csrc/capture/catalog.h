@@ -1,4 +1,5 @@
-// What a capture says once, about its names, its threads and its process.
+// The catalog is the part of a capture that is never overwritten: event names, thread names, and
+// facts about the process.
 #pragma once
 
 #include <map>
@@ -15,13 +16,14 @@ struct Catalog {
     std::string text;
   };
 
+  // Time that tickline itself spent on a thread, which is subtracted from the spans around it.
   struct Skip {
     Ticks start = 0, end = 0;
   };
 
   explicit Catalog(const Capture& capture);
 
-  std::vector<Name> names;  // from kFirstName on
+  std::vector<Name> names;  // indexed by id minus kFirstName
   std::map<uint32_t, std::string> thread_names;
   std::map<uint32_t, Skip> skips;  // by thread
   std::vector<std::string> facts;

@@ -9,18 +9,22 @@
 namespace tickline {
 namespace {
 
-constexpr std::string_view kStandInText = "[no room for name]";
-
 bool is_known(Kind kind) {
-  return kind <= Kind::kDriver || (kind >= Kind::kKernel && kind <= Kind::kMemset) ||
-         kind == Kind::kOverlay || (kind >= Kind::kInstant && kind <= Kind::kAllocation);
+  return kind <= Kind::kImport || (kind >= Kind::kKernel && kind <= Kind::kMemset) ||
+         kind == Kind::kOverlay || (kind >= Kind::kInstant && kind <= Kind::kAllocation) ||
+         kind == Kind::kWait;
+}
+
+bool is_from_call_hook(Kind kind) {
+  return kind == Kind::kCall || kind == Kind::kGc || kind == Kind::kImport;
 }
 
 bool is_short_begin(Word head) {
   return tag_of(head) == Tag::kBegin || tag_of(head) == Tag::kBeginOperator;
 }
 
-// A wait's arguments name the call that recorded its event by that call's correlation id.
+// The arguments of a CUDA wait hold the correlation id of the call that recorded the awaited event.
+// This adds `shift` to that id, as is done to every other correlation id of the process.
 std::string with_awaited_call_shifted(std::string_view arguments, int64_t shift) {
   constexpr std::string_view kKey = "\"wait_on_cuda_event_record_corr_id\":";
   std::string text(arguments);
@@ -59,12 +63,11 @@ int64_t allocation_device(std::span<const int64_t> values) {
   return on_host ? -1 : std::max<int64_t>(static_cast<int8_t>(values[3]), 0);
 }
 
-// Under Kineto's keys. The size, and an accelerator's index, are columns of their own.
+// Formats an allocation's arguments with Kineto's keys. Those that have their own columns are left
+// out.
 std::string allocation_args(std::span<const int64_t> values) {
   std::string text = allocation_device(values) < 0 ? "\"Device Id\":-1," : "";
   json::append_integer(text += "\"Device Type\":", values[3] >> 8 & 0xFF);
-  json::append_integer(text += ",\"Addr\":", values[1]);
-  json::append_integer(text += ",\"Total Allocated\":", values[2]);
   json::append_integer(text += ",\"Total Reserved\":", values[3] >> 16);
   return text;
 }
@@ -80,7 +83,8 @@ Slice Decoder::next(uint64_t max_bytes) {
   args_by_name_.clear();
   uint64_t total = 0;
   for (const auto& capture : captures_) total += capture->bytes();
-  // Only address space, until it is written: a span takes at least two words.
+  // A span takes at least two words, so this is an upper bound. Reserving it uses only address
+  // space until the rows are written.
   slice_.spans.reserve(std::min(total, max_bytes) / (2 * sizeof(Word)) + 1);
   resume_open_spans();
 
@@ -104,9 +108,7 @@ void Decoder::begin_capture() {
   label_by_name_.assign(kFirstName + catalog_->names.size(), kNone);
   args_by_name_.clear();
   ends_elsewhere_.clear();
-  track_by_thread_.clear();
-  threads_.reset();
-  track_by_stream_.clear();
+  tracks_.begin_capture(capture_, capture(), *catalog_);
   header_ = {};
   block_ = 0;
   for (const Capture::Entry& block : capture().blocks()) {
@@ -114,11 +116,11 @@ void Decoder::begin_capture() {
   }
   cutoff_ = capture().cutoff();
   end_time_ = nanoseconds(cutoff_);
-  if (capture().is_cut_short() || capture().header().has_ends_elsewhere) survey();
+  if (capture().is_cut_short() || capture().header().has_ends_elsewhere) prescan();
 }
 
-// Finds what must be known ahead: which spans end on other threads, and how long a process lived.
-void Decoder::survey() {
+// A first pass that finds the spans which end on another thread, and the time of the last record.
+void Decoder::prescan() {
   Ticks last = 0;
   for (size_t at = block_; at < capture().blocks().size(); ++at) {
     Ticks base = 0;
@@ -141,7 +143,10 @@ void Decoder::survey() {
 void Decoder::decode_block() {
   BlockHeader header = capture().blocks()[block_].header;
   auto words = capture().read(block_++, buffer_);
-  if (!words) return void(++counts_.vanished_blocks);
+  if (!words) {
+    ++counts_.vanished_blocks;
+    return;
+  }
   if (header.thread != header_.thread) {
     begin_thread(header.thread, header.tid);
     lost_beginning_ = header.sequence != 0;
@@ -156,7 +161,10 @@ void Decoder::decode_block() {
   for (std::span<const Word> rest = *words; !rest.empty();) {
     Word head = published(rest.data());
     if (head == 0) return;
-    if (words_of(head) > rest.size()) return void(++counts_.damaged_records);
+    if (words_of(head) > rest.size()) {
+      ++counts_.damaged_records;
+      return;
+    }
     if (size_t taken = is_short_begin(head) ? decode_nested(rest) : 0) {
       rest = rest.subspan(taken);
       continue;
@@ -172,31 +180,28 @@ void Decoder::decode_block() {
   }
 }
 
-// This record renames the current thread, or says that the log has passed to another.
-void Decoder::decode_thread(const LongRecord& record, bool leads_block) {
+// A kThread record either renames the current thread, or says that a new thread has taken over the
+// log.
+void Decoder::decode_thread(const LongRecord& record, bool is_first_in_block) {
   auto thread = static_cast<uint32_t>(record.values[0]);
-  if (thread != thread_) {
+  if (thread != tracks_.current_thread()) {
     begin_thread(thread, static_cast<uint32_t>(record.values[1]));
-    lost_beginning_ &= leads_block;
+    lost_beginning_ &= is_first_in_block;
     switch_track(0);
   }
-  thread_name_ = record.text;
-  if (auto known = track_by_thread_.find(thread); known != track_by_thread_.end()) {
-    tracks_[known->second].name = name_of_thread(thread);
-  }
+  tracks_.rename_current_thread(record.text);
 }
 
 void Decoder::begin_thread(uint32_t thread, uint32_t tid) {
   end_thread();
-  thread_ = thread;
-  tid_ = tid;
-  thread_name_.clear();
+  tracks_.begin_thread(thread, tid);
   auto skip = catalog_->skips.find(thread);
   skip_ = skip == catalog_->skips.end() ? Catalog::Skip() : skip->second;
 }
 
-// Most of a recording is short begins with their ends in order. This does for a run of those what
-// decode_short() would, with its state in registers, and returns how many words it took.
+// A fast path for the common case: a run of short begin records with properly nested ends. It does
+// what decode_short() would, but keeps its state in registers. Returns the number of words
+// consumed.
 size_t Decoder::decode_nested(std::span<const Word> words) {
   const int32_t track = track_->index;
   const Ticks base = base_, cutoff = cutoff_;
@@ -252,10 +257,10 @@ size_t Decoder::decode_nested(std::span<const Word> words) {
   if (tag == Tag::kEnd) {
     auto by_name = [&](const OpenSpan& span) { return span.name == name && span.id == kNone; };
     if (close(advance_to(ticks), by_name) || lost_beginning_) return;
-    // Functions that were running when the profile began always return; that is no news.
+    // Functions that were already running when the profile began always return without a begin.
+    // That is expected, so it is not counted.
     int32_t label = name == kNoName ? kNone : label_of(name);
-    counts_.unmatched_ends +=
-        label == kNone || (kind_of(label) != Kind::kCall && kind_of(label) != Kind::kGc);
+    if (label == kNone || !is_from_call_hook(kind_of(label))) ++counts_.unmatched_ends;
   } else if (int32_t label = label_of(name); label == kNone) {
     ++counts_.damaged_records;
   } else if (tag == Tag::kBegin) {
@@ -276,14 +281,18 @@ void Decoder::decode_long(const LongRecord& record, Ticks ticks) {
     ++counts_.damaged_records;
   } else if (record.op == Op::kTrackName) {
     OpenTrack& track = open_[static_cast<TrackId>(record.values[0])];
-    (track.index == kNone ? track.name : tracks_[track.index].name) = record.text;
+    if (track.index == kNone) {
+      track.name = record.text;
+    } else {
+      tracks_.rename(track.index, record.text);
+    }
   } else if (record.op == Op::kEndById) {
     auto by_id = [&](const OpenSpan& span) { return span.id == record.values[0]; };
-    counts_.unmatched_ends += !close(advance_to(ticks), by_id) && !lost_beginning_;
+    if (!close(advance_to(ticks), by_id) && !lost_beginning_) ++counts_.unmatched_ends;
   } else if (int32_t label = label_of(record.name); label == kNone) {
     ++counts_.damaged_records;
   } else if (Role role = role_of(Tag::kLong, record.op); role == Role::kWholeSpan) {
-    decode_finished(record, label);
+    decode_whole_span(record, label);
   } else if (role == Role::kMark) {
     decode_mark(record, label, advance_to(ticks));
   } else {
@@ -318,10 +327,15 @@ void Decoder::decode_begin(const LongRecord& record, int32_t label, int64_t time
 }
 
 void Decoder::set_operator_details(size_t row, Word details) {
-  if (Word sequence = details >> 24) slice_.spans.set(Extra::kSequence, row, sequence - 1);
+  if (Word sequence = details >> kSequenceShift) {
+    slice_.spans.set(Extra::kSequence, row, sequence - 1);
+  }
   NameId name = details & kLastName;
   if (!keep_args_ || name == kNoName) return;
-  if (name < kFirstName || name >= label_by_name_.size()) return void(++counts_.damaged_records);
+  if (name < kFirstName || name >= label_by_name_.size()) {
+    ++counts_.damaged_records;
+    return;
+  }
   auto [args, is_new] = args_by_name_.try_emplace(name);
   if (is_new) args->second = slice_.args.intern(catalog_->names[name - kFirstName].text);
   slice_.spans.set(Extra::kArgs, row, args->second);
@@ -331,27 +345,33 @@ void Decoder::decode_mark(const LongRecord& record, int32_t label, int64_t time)
   EventColumns& marks = slice_.marks;
   auto values = record.values;
   bool is_past = record.op == Op::kPastAllocation;
-  size_t row = is_past ? marks.add(nanoseconds(values[2]), 0, label, track_of_tid(values[3]))
+  size_t row = is_past ? marks.add(nanoseconds(values[2]), 0, label, tracks_.of_tid(values[3]))
                        : marks.add(time, 0, label, current_track());
   if (record.op == Op::kCounter) marks.set(Extra::kValue, row, values[0]);
   if (record.op == Op::kEnqueue) marks.set(Extra::kCorrelation, row, values[0]);
+  if (record.op == Op::kEnqueue && values.size() > 1) marks.set(Extra::kValue, row, values[1]);
   if (record.op != Op::kAllocation && !is_past) return set_args(marks, row, record.text);
 
   marks.set(Extra::kBytes, row, values[0]);
   int64_t device = is_past ? values[1] : allocation_device(values);
   if (device >= 0) marks.set(Extra::kDevice, row, device);
-  if (keep_args_ && !is_past) set_args(marks, row, allocation_args(values));
+  if (is_past) return;
+  marks.set(Extra::kAddress, row, values[1]);
+  marks.set(Extra::kTotalAllocated, row, values[2]);
+  if (keep_args_) set_args(marks, row, allocation_args(values));
 }
 
-// Written after the fact, by whichever thread took it from CUPTI or from torch's profiler.
-void Decoder::decode_finished(const LongRecord& record, int32_t label) {
+// Decodes a span that was recorded with both its start and its end, by the thread that received it
+// from CUPTI or from torch's profiler.
+void Decoder::decode_whole_span(const LongRecord& record, int32_t label) {
   auto values = record.values;
   bool on_device = record.op == Op::kDeviceWork;
-  int32_t track = on_device ? stream_track(values[3], values[4]) : track_of_tid(values[3]);
+  int32_t track = on_device ? tracks_.of_stream(values[3], values[4]) : tracks_.of_tid(values[3]);
   int64_t start = nanoseconds(values[0]), end = std::max(start, nanoseconds(values[1]));
   EventColumns& table = kind_of(label) == Kind::kOverlay ? slice_.overlays : slice_.spans;
   size_t row = table.add(start, end - start, label, track);
-  // Each process numbers its launches from the same start.
+  // Every process numbers its launches from the same start, so add the capture's index to make
+  // correlation ids unique.
   auto first_correlation = static_cast<int64_t>(capture_ << 32);
   int64_t correlation = first_correlation + (values[2] & UINT32_MAX);
   if (first_correlation && &table == &slice_.overlays) {
@@ -393,7 +413,10 @@ inline void Decoder::finish(const OpenSpan& span, int64_t time, int64_t thread_t
   }
 }
 
-void Decoder::switch_track(TrackId track) { track_ = &open_[track_id_ = track]; }
+void Decoder::switch_track(TrackId track) {
+  track_id_ = track;
+  track_ = &open_[track];
+}
 
 void Decoder::set_args(EventColumns& table, size_t row, std::string_view text) {
   if (keep_args_ && !text.empty()) table.set(Extra::kArgs, row, slice_.args.intern(text));
@@ -402,7 +425,8 @@ void Decoder::set_args(EventColumns& table, size_t row, std::string_view text) {
 void Decoder::end_thread() {
   for (auto& [id, track] : open_) {
     for (const OpenSpan& span : track.spans) {
-      // It may have ended on a thread whose records are gone, so its length is unknown.
+      // The span may have ended on a thread whose records were overwritten, so its duration is
+      // unknown.
       if (span.id != kNone && span.id <= capture().header().last_id_overwritten) {
         abandon(span);
         continue;
@@ -446,9 +470,11 @@ void Decoder::resume_open_spans() {
   }
 }
 
-// The counter is read without a fence and on any core, so it can step back a little.
+// Converts ticks to a time that never decreases. The cycle counter is read without a fence and on
+// any core, so it can step back a little.
 inline int64_t Decoder::advance_to(Ticks ticks) {
-  // What came before a skipped stretch moves up to its end, so that no duration holds it.
+  // Events before a skipped interval are moved forward by its length, so that no span's duration
+  // includes it.
   if (ticks < skip_.end) [[unlikely]] {
     ticks = std::min(ticks + (skip_.end - skip_.start), skip_.end);
   }
@@ -461,11 +487,12 @@ inline int32_t Decoder::label_of(NameId name) {
 }
 
 int32_t Decoder::label_slow(NameId name) {
-  bool stands_in = name < kFirstName;
-  Kind kind = stands_in ? static_cast<Kind>(name - 1) : catalog_->names[name - kFirstName].kind;
+  bool is_placeholder = name < kFirstName;
+  Kind kind =
+      is_placeholder ? static_cast<Kind>(name - 1) : catalog_->names[name - kFirstName].kind;
   if (!is_known(kind)) return kNone;
   std::string label(1, static_cast<char>(kind));
-  label += stands_in ? kStandInText : catalog_->names[name - kFirstName].text;
+  label += is_placeholder ? kPlaceholderText : catalog_->names[name - kFirstName].text;
   return label_by_name_[name] = labels_.intern(label);
 }
 
@@ -473,41 +500,8 @@ inline int32_t Decoder::current_track() {
   if (track_->index != kNone) [[likely]] {
     return track_->index;
   }
-  return track_->index = track_id_ == 0 ? thread_track(thread_, tid_)
-                                        : add_track(TrackInfo::kTask, tid_, kNone, track_->name);
-}
-
-int32_t Decoder::thread_track(uint32_t thread, uint32_t tid) {
-  auto [known, is_new] = track_by_thread_.try_emplace(thread);
-  if (is_new) known->second = add_track(TrackInfo::kThread, tid, kNone, name_of_thread(thread));
-  return known->second;
-}
-
-std::string Decoder::name_of_thread(uint32_t thread) const {
-  auto given = catalog_->thread_names.find(thread);
-  if (given != catalog_->thread_names.end()) return given->second;
-  if (thread == thread_) return thread_name_;
-  if (!threads_) return "";
-  auto found = threads_->names.find(thread);
-  return found == threads_->names.end() ? "" : found->second;
-}
-
-int32_t Decoder::track_of_tid(int64_t given) {
-  // A thread that recorded nothing itself gets a number past all that the recording gave out.
-  auto tid = static_cast<uint32_t>(given);
-  if (!threads_) threads_.emplace(capture());
-  return thread_track(threads_->by_tid.try_emplace(tid, ~tid).first->second, tid);
-}
-
-int32_t Decoder::stream_track(int64_t device, int64_t stream) {
-  auto [known, is_new] = track_by_stream_.try_emplace({device, stream});
-  if (is_new) known->second = add_track(TrackInfo::kStream, stream, device, {});
-  return known->second;
-}
-
-int32_t Decoder::add_track(TrackInfo::Type type, int64_t id, int64_t device, std::string name) {
-  tracks_.push_back({capture_, type, id, device, std::move(name)});
-  return static_cast<int32_t>(tracks_.size() - 1);
+  track_->index = track_id_ == 0 ? tracks_.of_current_thread() : tracks_.add_task(track_->name);
+  return track_->index;
 }
 
 }  // namespace tickline

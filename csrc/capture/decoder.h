@@ -1,4 +1,4 @@
-// Turns the records of a run's processes into a trace's columns.
+// Decodes the records of all the processes in a run into the columns of a trace.
 #pragma once
 
 #include <cmath>
@@ -11,17 +11,18 @@
 
 #include "capture/capture.h"
 #include "capture/catalog.h"
-#include "capture/thread_list.h"
-#include "kernels/columns.h"
+#include "capture/track_table.h"
+#include "kernels/event_columns.h"
 #include "kernels/text_table.h"
 
 namespace tickline {
 
-// Ticks become nanoseconds since `origin` by one straight line for the whole run, so that no two
-// threads or processes can disagree about an order.
+// Converts ticks to nanoseconds since `origin`. One linear function serves the whole run, so that
+// no two threads or processes can disagree about the order of events.
 struct Timebase {
   int64_t nanoseconds(Ticks ticks) const {
-    // Keeps sums of times far from overflow, whatever a damaged file holds. About 36 years.
+    // Clamping to about 36 years keeps sums of times from overflowing, whatever a damaged file
+    // holds.
     constexpr double kLatestTime = 0x1p60;
     double time = static_cast<int64_t>(ticks - origin) * ns_per_tick + 0.5;
     return static_cast<int64_t>(std::fabs(time) < kLatestTime ? time
@@ -32,15 +33,8 @@ struct Timebase {
   double ns_per_tick;
 };
 
-struct TrackInfo {
-  enum Type { kThread, kTask, kStream };
-
-  size_t capture;
-  Type type;
-  int64_t id;  // a tid, or a stream
-  int64_t device;
-  std::string name;
-};
+// The name of an event whose own name could not be stored.
+inline constexpr std::string_view kPlaceholderText = "[no room for name]";
 
 // The values of Extra::kClipped.
 inline constexpr int64_t kClippedByEnd = 1, kClippedBySlice = 2;
@@ -48,7 +42,7 @@ inline constexpr int64_t kClippedByEnd = 1, kClippedBySlice = 2;
 struct Slice {
   EventColumns spans, marks, overlays;
   TextTable args;
-  size_t abandoned = 0;  // rows of duration -1, whose ends were in blocks that are gone
+  size_t abandoned = 0;  // rows with a duration of -1, because their ends were in lost blocks
 };
 
 struct DecodeCounts {
@@ -57,19 +51,20 @@ struct DecodeCounts {
   uint64_t vanished_blocks = 0;  // listed, but overwritten before they were read
 };
 
-// Trusts nothing that it reads.
+// The input may be damaged, so every id, size and index in it is checked.
 class Decoder {
  public:
   Decoder(std::vector<std::shared_ptr<const Capture>> captures, Timebase timebase, bool keep_args);
 
-  // Decodes whole blocks until they come to `max_bytes`. A span that is open there is cut off and
-  // marked; the next slice has it again from its true start, with the part so far as kContinued.
+  // Decodes whole blocks until their size reaches `max_bytes`. A span that is still open at that
+  // point is cut off and marked kClippedBySlice. The next slice repeats it from its true start,
+  // with the duration already reported in Extra::kContinued.
   Slice next(uint64_t max_bytes);
   bool done() const { return capture_ == captures_.size(); }
 
-  // These grow with each slice. A label is its kind, as one byte, and then its name.
+  // These grow with each slice. A label is one byte for its kind, followed by its name.
   const TextTable& labels() const { return labels_; }
-  const std::vector<TrackInfo>& tracks() const { return tracks_; }
+  const std::vector<TrackInfo>& tracks() const { return tracks_.all(); }
   const DecodeCounts& counts() const { return counts_; }
 
  private:
@@ -92,9 +87,9 @@ class Decoder {
   };
 
   void begin_capture();
-  void survey();
+  void prescan();
   void decode_block();
-  void decode_thread(const LongRecord& record, bool leads_block);
+  void decode_thread(const LongRecord& record, bool is_first_in_block);
   void begin_thread(uint32_t thread, uint32_t tid);
   void end_thread();
   void abandon(const OpenSpan& span);
@@ -108,7 +103,7 @@ class Decoder {
   void decode_long(const LongRecord& record, Ticks ticks);
   void decode_begin(const LongRecord& record, int32_t label, int64_t time);
   void decode_mark(const LongRecord& record, int32_t label, int64_t time);
-  void decode_finished(const LongRecord& record, int32_t label);
+  void decode_whole_span(const LongRecord& record, int32_t label);
   size_t open(NameId name, int32_t label, int64_t time, int64_t id);
   template <class Matches>
   bool close(int64_t time, Matches matches);
@@ -122,23 +117,18 @@ class Decoder {
   int32_t label_slow(NameId name);
   Kind kind_of(int32_t label) const { return static_cast<Kind>(labels_[label][0]); }
   int32_t current_track();
-  int32_t thread_track(uint32_t thread, uint32_t tid);
-  std::string name_of_thread(uint32_t thread) const;
-  int32_t track_of_tid(int64_t tid);
-  int32_t stream_track(int64_t device, int64_t stream);
-  int32_t add_track(TrackInfo::Type type, int64_t id, int64_t device, std::string name);
   const Capture& capture() const { return *captures_[capture_]; }
 
   const std::vector<std::shared_ptr<const Capture>> captures_;
   const Timebase timebase_;
   const bool keep_args_;
   TextTable labels_;
-  std::vector<TrackInfo> tracks_;
+  TrackTable tracks_;
   DecodeCounts counts_;
   Slice slice_;
   std::vector<Word> buffer_;
 
-  // Of the current capture.
+  // The state of the current capture.
   size_t capture_ = 0, block_ = 0;
   std::optional<Catalog> catalog_;
   Ticks cutoff_ = 0;
@@ -146,14 +136,9 @@ class Decoder {
   std::vector<int32_t> label_by_name_;
   std::unordered_map<NameId, int32_t> args_by_name_;  // in the current slice
   std::unordered_map<int64_t, Ticks> ends_elsewhere_;
-  std::map<uint32_t, int32_t> track_by_thread_;
-  std::optional<ThreadList> threads_;
-  std::map<std::pair<int64_t, int64_t>, int32_t> track_by_stream_;
 
-  // Of the current thread.
+  // The state of the current thread.
   BlockHeader header_{};
-  uint32_t thread_ = 0, tid_ = 0;
-  std::string thread_name_;
   std::map<TrackId, OpenTrack> open_;
   TrackId track_id_ = 0;
   OpenTrack* track_ = nullptr;
@@ -161,7 +146,7 @@ class Decoder {
   Catalog::Skip skip_;
   int64_t now_ = 0;
   int64_t thread_time_ = kNone;
-  bool lost_beginning_ = false;  // earlier blocks are gone, so stray ends are expected
+  bool lost_beginning_ = false;  // earlier blocks are gone, so unmatched ends are expected
 };
 
 }  // namespace tickline

@@ -1,4 +1,4 @@
-// The threads of a capture, for events that name their thread only by the system's id for it.
+// Lists the threads of a capture, for events that identify their thread only by its tid.
 #pragma once
 
 #include <map>
@@ -13,11 +13,11 @@ constexpr bool is_thread_record(Word head) {
 }
 
 struct ThreadList {
-  // This takes a pass over all records, so make it only when such an event is met.
+  // This reads every record, so construct it only once such an event has been found.
   explicit ThreadList(const Capture& capture);
 
-  std::map<uint32_t, uint32_t> by_tid;    // the latest thread to have had each id
-  std::map<uint32_t, std::string> names;  // by thread, as its log gives them
+  std::map<uint32_t, uint32_t> by_tid;    // the last thread that had each tid
+  std::map<uint32_t, std::string> names;  // the name that each thread's log gives it
 };
 
 }  // namespace tickline

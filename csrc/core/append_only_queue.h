@@ -1,8 +1,8 @@
-// A sequence that only grows, for one writer on a hot path.
+// An append-only sequence, for a single writer on a hot path.
 //
-// std::vector copies everything as it grows, and std::deque allocates every 512 bytes. Here an
-// append is a compare and a store, elements never move, and blocks grow until they are huge pages,
-// since page faults cost more than the stores do (benchmarks/cpp/queue_bench.cpp).
+// std::vector copies everything when it grows, and std::deque allocates every 512 bytes. Here an
+// append is a comparison and a store, and elements never move. Blocks grow until they are huge
+// pages, because page faults cost more than the stores do (benchmarks/cpp/queue_bench.cpp).
 #pragma once
 
 #include <algorithm>
@@ -18,8 +18,8 @@
 
 namespace tickline {
 
-// A source of blocks. `acquire` returns a pointer-like handle with data() and size(), or an empty
-// one to refuse; the queue gives a block back by destroying its handle.
+// The default source of blocks. A source's `acquire` returns a pointer-like handle with data() and
+// size(), or an empty handle to refuse. The queue releases a block by destroying its handle.
 class GrowingBlocks {
  public:
   using Handle = std::unique_ptr<Pages>;
@@ -54,35 +54,39 @@ class AppendOnlyQueue {
   // Throws std::bad_alloc if the source refuses a block.
   template <class... Args>
   T& emplace(Args&&... args) {
-    if (next_ == limit_ && !grow(1)) [[unlikely]] {
+    if (next() == limit() && !grow(1)) [[unlikely]] {
       throw std::bad_alloc();
     }
-    T* slot = next_;
+    T* slot = next();
     std::construct_at(slot, std::forward<Args>(args)...);
-    next_ = slot + 1;
+    next() = slot + 1;
     return *slot;
   }
 
-  // How many more elements the newest block holds.
-  size_t room() const { return limit_ - next_; }
+  // The number of elements that still fit in the newest block.
+  size_t room() const { return limit() - next(); }
 
-  // Adjacent raw slots, for a caller that has checked room() and publishes them in its own order.
+  // Returns `count` adjacent uninitialised slots. The caller must have checked room(), and may fill
+  // them in any order.
   T* claim_unsafe(size_t count) {
     static_assert(std::is_trivial_v<T>);
-    return std::exchange(next_, next_ + count);
+    return std::exchange(next(), next() + count);
   }
 
-  // Starts a block with room for `count` elements. `hints` go to the source.
+  // The next free slot and the end of its block, for a writer that cannot include this file.
+  T** position() { return position_; }
+
+  // Starts a block with room for at least `count` elements. `hints` are passed to the source.
   template <class... Hints>
   [[gnu::noinline]] bool grow(size_t count, Hints... hints) {
     Handle handle = source_.acquire(count * sizeof(T), hints...);
     if (!handle) return false;
     T* first = reinterpret_cast<T*>(handle->data());
-    T* limit = first + handle->size() / sizeof(T);
-    if (!blocks_.empty()) blocks_.back().last = next_;
+    T* last = first + handle->size() / sizeof(T);
+    if (!blocks_.empty()) blocks_.back().last = next();
     blocks_.push_back({std::move(handle), first, nullptr});
-    next_ = first;
-    limit_ = limit;
+    next() = first;
+    limit() = last;
     return true;
   }
 
@@ -101,7 +105,7 @@ class AppendOnlyQueue {
   void clear() {
     if constexpr (!std::is_trivially_destructible_v<T>) std::destroy(begin(), end());
     blocks_.clear();
-    next_ = limit_ = nullptr;
+    next() = limit() = nullptr;
   }
 
   iterator begin() { return {this, 0}; }
@@ -109,12 +113,13 @@ class AppendOnlyQueue {
   const_iterator begin() const { return {this, 0}; }
   const_iterator end() const { return {}; }
 
-  // The next three leave the write position alone. Another thread may therefore use them while
-  // the writer appends, provided that it shares a lock with grow().
+  // The next three methods do not touch the write position. Another thread may therefore call them
+  // while the writer appends, provided that it holds the same lock as callers of grow().
   size_t block_count() const { return blocks_.size(); }
   const Handle& block(size_t index) const { return blocks_[index].handle; }
 
-  // Before taking the newest block, see to it that its memory outlives the writer's use of it.
+  // If the oldest block is also the newest, the caller must keep its memory valid for as long as
+  // the writer may use it.
   Handle take_oldest_block_unsafe() {
     static_assert(std::is_trivial_v<T>);
     Handle handle = std::move(blocks_.front().handle);
@@ -171,11 +176,15 @@ class AppendOnlyQueue {
   };
 
   T* end_of(size_t block) const {
-    return block + 1 == blocks_.size() ? next_ : blocks_[block].last;
+    return block + 1 == blocks_.size() ? next() : blocks_[block].last;
   }
 
-  T* next_ = nullptr;
-  T* limit_ = nullptr;
+  T*& next() { return position_[0]; }
+  T* next() const { return position_[0]; }
+  T*& limit() { return position_[1]; }
+  T* limit() const { return position_[1]; }
+
+  T* position_[2] = {};
   std::deque<Entry> blocks_;
   [[no_unique_address]] Source source_;
 };

@@ -17,23 +17,25 @@
 namespace tickline {
 namespace {
 
-// A thousand quiet threads should cost little (benchmarks/programs.py).
+// Small, so that a thousand threads with few events use little memory (benchmarks/programs.py).
 constexpr size_t kSmallestInMemory = 1 << 10;
 
-// Kept allocated past the last block, for ends to go to when the disk is full.
+// This much disk space stays allocated after the last block, so that open spans can still be ended
+// when the disk is full.
 constexpr size_t kSpareBytes = 64 << 10;
 
-// Going past the program's limit on the size of files would send it SIGXFSZ.
-bool is_within_limit(uint64_t size) {
+// Exceeding RLIMIT_FSIZE would send SIGXFSZ to the program.
+bool is_within_file_size_limit(uint64_t size) {
   rlimit limit;
   if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur) return true;
   errno = EFBIG;
   return false;
 }
 
-// Without this, a full disk would kill the program with SIGBUS at some later store.
+// Allocates the disk space now. Otherwise a full disk would kill the program with SIGBUS at a later
+// store to the mapping.
 bool reserve(int file, uint64_t offset, size_t bytes) {
-  if (!is_within_limit(offset + bytes)) return false;
+  if (!is_within_file_size_limit(offset + bytes)) return false;
   do {
     errno = posix_fallocate(file, offset, bytes);
   } while (errno == EINTR);
@@ -52,7 +54,8 @@ void write_header(Block& block) {
 }  // namespace
 
 WritersLock::WritersLock(const std::string& path) : process_(getpid()) {
-  // Opened afresh, since the lock lasts as long as any mapping made through the same opening.
+  // Open the file again instead of sharing a descriptor. A lock lasts as long as any mapping of the
+  // same open file description, so the blocks' mappings would prolong it.
   int file = open(path.c_str(), O_RDWR | O_CLOEXEC);
   flock(file, LOCK_EX);
   mapping_ = mmap(nullptr, page_bytes(), PROT_NONE, MAP_SHARED, file, 0);
@@ -66,7 +69,8 @@ WritersLock::~WritersLock() {
 
 BlockStore::BlockStore(const std::string& path, const CaptureHeader& initial) {
   CaptureHeader first = initial;
-  first.first_block = static_cast<uint32_t>(end_ = page_bytes());
+  end_ = page_bytes();
+  first.first_block = static_cast<uint32_t>(end_);
   if (path.empty()) {
     header_ = Pages::anonymous(sizeof first);
     if (!header_) throw std::bad_alloc();
@@ -77,7 +81,7 @@ BlockStore::BlockStore(const std::string& path, const CaptureHeader& initial) {
   if (!file_) throw std::system_error(errno, std::generic_category());
   lock_ = std::make_unique<WritersLock>(path);
   int file = file_->descriptor();
-  if (file < 0 || !is_within_limit(end_ + kSpareBytes) ||
+  if (file < 0 || !is_within_file_size_limit(end_ + kSpareBytes) ||
       pwrite(file, &first, sizeof first, 0) < 0 || !reserve(file, 0, end_ + kSpareBytes) ||
       !(header_ = Pages::shared(file, 0, end_))) {
     int cause = errno;
@@ -91,14 +95,17 @@ size_t BlockStore::smallest_block() const { return !file_ ? kSmallestInMemory : 
 std::shared_ptr<Block> BlockStore::allocate(BlockHeader header, Purpose purpose) {
   auto block = std::make_shared<Block>();
   block->header = header;
-  if (!file_ ? !(block->pages = Pages::anonymous(header.bytes)) : !place(*block, purpose)) {
-    return nullptr;
+  if (file_) {
+    if (!map_in_file(*block, purpose)) return nullptr;
+  } else {
+    block->pages = Pages::anonymous(header.bytes);
+    if (!block->pages) return nullptr;
   }
   write_header(*block);
   return block;
 }
 
-bool BlockStore::place(Block& block, Purpose purpose) {
+bool BlockStore::map_in_file(Block& block, Purpose purpose) {
   size_t bytes = block.header.bytes;
   auto vacancy = purpose == Purpose::kOrdinary ? vacant_.find(bytes) : vacant_.end();
   bool reused = vacancy != vacant_.end();
@@ -106,14 +113,16 @@ bool BlockStore::place(Block& block, Purpose purpose) {
   size_t spare = reused || purpose == Purpose::kClosing ? 0 : kSpareBytes;
   int file = file_->descriptor();
   if (file < 0 || !reserve(file, block.offset, bytes + spare)) return false;
-  if (!(block.pages = Pages::shared(file, block.offset, bytes))) return false;
+  block.pages = Pages::shared(file, block.offset, bytes);
+  if (!block.pages) return false;
   if (bytes >= kHugePageBytes) platform::prefer_huge_pages(block.pages->data(), bytes);
   platform::fault_in(block.pages->data(), bytes);
   if (reused) {
     std::memset(block.data(), 0, block.size());
     vacant_.erase(vacancy);
   } else {
-    header().end_of_blocks = end_ += bytes;
+    end_ += bytes;
+    header().end_of_blocks = end_;
   }
   return true;
 }
@@ -127,7 +136,7 @@ void BlockStore::recycle(const Block& block) {
   int file = file_->descriptor();
   uint64_t field = block.offset + offsetof(BlockHeader, thread);
   if (pwrite(file, &kVacantThread, sizeof kVacantThread, field) < 0) return;
-  // The header stays, to lead a reader to the next block.
+  // Keep the page with the header, which readers need in order to find the next block.
   if (size_t rest = block.header.bytes - page_bytes()) {
     platform::punch_hole(file, block.offset + page_bytes(), rest);
   }

@@ -1,4 +1,4 @@
-// Where a recording's blocks come from: anonymous memory, or a mapped file that outlives a crash.
+// Allocates a recording's blocks, in anonymous memory or in a mapped file that survives a crash.
 #pragma once
 
 #include <map>
@@ -15,30 +15,32 @@ namespace tickline {
 struct Block {
   ~Block() { release_pages(); }
 
-  // The part after the header, as AppendOnlyQueue wants it.
+  // The space after the header. AppendOnlyQueue requires these two methods.
   std::byte* data() const { return pages->data() + sizeof(BlockHeader); }
   size_t size() const { return header.bytes - sizeof(BlockHeader); }
   std::span<const Word> words() const {
     return {reinterpret_cast<const Word*>(data()), size() / sizeof(Word)};
   }
 
-  // A writer pins the pages that it writes to, since a stop does not wait for it.
+  // Stopping does not wait for writers, so a writer holds its own reference to the pages that it is
+  // writing. If one still does, drop the contents but leave the addresses valid.
   void release_pages() {
     if (pages.use_count() > 1) pages->discard();
     pages.reset();
   }
 
   BlockHeader header{};
-  std::shared_ptr<Pages> pages;  // of a file, only until the block is full
+  std::shared_ptr<Pages> pages;  // in a file, unmapped as soon as the block is full
   uint64_t offset = 0;           // in the file
-  EventCounts events;            // counted when full, if it may be overwritten
+  EventCounts events;            // counted when the block is full, if it may be overwritten later
 };
 
-// Ends are granted room that other records are refused, so that open spans can still close.
+// Why a block is needed. The ends of spans may use space that is refused to other records, so that
+// open spans can still be closed.
 enum class Purpose { kOrdinary, kClosing };
 
-// Tells readers that a file's writer is alive. A mapping holds the lock, and no descriptor, so the
-// program cannot close it and forked children do not inherit it.
+// A file lock that tells readers that the file's writer is alive. It is held through a mapping
+// instead of a descriptor, so the program cannot close it and forked children do not inherit it.
 class WritersLock {
  public:
   explicit WritersLock(const std::string& path);
@@ -54,30 +56,31 @@ class WritersLock {
 // Not thread-safe, except for the header's changing fields, which are updated atomically.
 class BlockStore {
  public:
-  // An empty path means memory. Throws std::system_error; never replaces a file.
+  // With an empty path, blocks are kept in memory. Throws std::system_error if the file cannot be
+  // created. An existing file is never replaced.
   BlockStore(const std::string& path, const CaptureHeader& header);
 
   CaptureHeader& header() const { return *reinterpret_cast<CaptureHeader*>(header_->data()); }
   size_t smallest_block() const;
-  const std::shared_ptr<OwnFile>& file() const { return file_; }  // null in memory
+  const std::shared_ptr<OwnFile>& file() const { return file_; }  // null if kept in memory
 
-  // A zeroed block of `header.bytes`, or null with errno set.
+  // Returns a zeroed block of `header.bytes` bytes, or null with errno set.
   std::shared_ptr<Block> allocate(BlockHeader header, Purpose purpose);
 
-  // Nothing more will be written to this block.
+  // Call when nothing more will be written to the block.
   void seal(Block& block);
 
-  // This sealed block's events are to be forgotten.
+  // Discards a sealed block's events, so that its space in the file can be reused.
   void recycle(const Block& block);
 
-  // Leaves the file as it is. Late updates to the header no longer reach it.
+  // Stops using the file and leaves it as it is. Later updates to the header do not reach it.
   void detach();
 
-  // Gives back the file's spare room.
+  // Truncates the spare space at the end of the file.
   void trim();
 
  private:
-  bool place(Block& block, Purpose purpose);
+  bool map_in_file(Block& block, Purpose purpose);
 
   std::shared_ptr<OwnFile> file_;
   std::unique_ptr<WritersLock> lock_;

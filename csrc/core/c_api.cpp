@@ -10,25 +10,35 @@
 namespace tickline::c_api {
 namespace {
 
-// A tickline_span is [recording: 16][track: 24][name: 24]. The task can change while a span is
-// open, so its end goes to the track that it names.
-constexpr int kTrackShift = 24, kRecordingShift = 48;
+// The bits of a tickline_span are [recording: 16][track: 24][name: 24]. It includes the track
+// because the thread may switch tasks while the span is open, and the end belongs with the begin.
+constexpr int kTrackShift = TICKLINE_SPAN_TRACK_SHIFT;
+constexpr int kRecordingShift = TICKLINE_SPAN_RECORDING_SHIFT;
+
+// The bridge writes these records itself.
+static_assert(short_record(Tag::kBegin, 0, 0) == TICKLINE_TAG_BEGIN);
+static_assert(short_record(Tag::kEnd, 1, 0) == (TICKLINE_TAG_END | 1 << TICKLINE_NAME_SHIFT));
+static_assert(short_record(Tag::kBeginOperator, 0, 1) ==
+              (TICKLINE_TAG_BEGIN_OPERATOR | 1 << TICKLINE_OFFSET_SHIFT));
+static_assert(kSequenceShift == TICKLINE_SEQUENCE_SHIFT && kFirstName == TICKLINE_FIRST_NAME);
+static_assert(sizeof(recorder::Gate) == sizeof(tickline_gate));
+static_assert(offsetof(recorder::Gate, idle_epoch) == offsetof(tickline_gate, idle_epoch));
 
 tickline_span token(const ThreadLog& log, NameId name) {
   return uint64_t{log.recording_id()} << kRecordingShift | uint64_t{log.track()} << kTrackShift |
          name;
 }
 
-uint64_t place_of(const ThreadLog& log) {
+uint64_t log_key_of(const ThreadLog& log) {
   return uint64_t{log.recording_id()} << 32 | log.thread();
 }
 
 std::string_view view(tickline_text text) { return {text.data, text.size}; }
 
-[[gnu::always_inline]] inline ThreadLog* current_log(ThreadLog* const* own = nullptr) {
+[[gnu::always_inline]] inline ThreadLog* current_log(tickline_thread own = nullptr) {
   ThreadLog* log = recorder::thread_log(own);
-  if (log && !log->task_hints.empty()) [[unlikely]] {
-    g_follow_task(*log);
+  if (log && log->track_selector()) [[unlikely]] {
+    log->track_selector()->select_track(*log);
   }
   return log;
 }
@@ -38,7 +48,8 @@ std::string_view view(tickline_text text) { return {text.data, text.size}; }
   return id != kNoName ? id : log.cache_name_slow(name->reserved, kind, name->text);
 }
 
-// A tickline_name can hold the id of one kind only, and spans get it.
+// A tickline_name can cache the id of only one kind, and that is used for spans. Marks therefore
+// look their name up by its text.
 NameId mark_id(ThreadLog& log, const tickline_name* name, Kind kind) {
   return log.name(kind, name->text);
 }
@@ -89,10 +100,10 @@ tickline_async_span begin_async(tickline_name* name) {
 void end_by_id(tickline_async_span span, bool detached) {
   ThreadLog* log = recorder::thread_log();
   if (!log) return;
-  auto [id, place, track] = span.reserved;
-  if (place >> 32 != log->recording_id()) return log->put(Tag::kEnd, kNoName);
+  auto [id, log_key, track] = span.reserved;
+  if (log_key >> 32 != log->recording_id()) return log->put(Tag::kEnd, kNoName);
   if (id == 0) return;  // its begin was dropped
-  if (detached || place != place_of(*log)) {
+  if (detached || log_key != log_key_of(*log)) {
     log->recording().note_end_elsewhere();
     log->put(Op::kEndElsewhere, kNoName, {static_cast<int64_t>(id)});
     return;
@@ -113,17 +124,18 @@ void counter(tickline_name* name, double value) {
   }
 }
 
-[[gnu::always_inline]] inline NameId id_of(ThreadLog& log, tickline_kept* kept, Kind kind) {
-  NameId id = log.cached_name(kept->site);
-  return id != kNoName ? id : log.cache_name_slow(kept->site, kind, view(kept->text));
+[[gnu::always_inline]] inline NameId id_of(ThreadLog& log, tickline_cached_text* cached,
+                                           Kind kind) {
+  NameId id = log.cached_name(cached->site);
+  return id != kNoName ? id : log.cache_name_slow(cached->site, kind, view(cached->text));
 }
 
-[[gnu::always_inline]] inline ThreadLog* const* slot_of(tickline_thread thread) {
+[[gnu::always_inline]] inline tickline_thread slot_of(tickline_thread thread) {
   if (!thread) __builtin_unreachable();
-  return static_cast<ThreadLog* const*>(thread);
+  return thread;
 }
 
-tickline_span begin_operator(tickline_thread thread, tickline_kept* name, int64_t sequence) {
+tickline_span begin_operator(tickline_thread thread, tickline_cached_text* name, int64_t sequence) {
   ThreadLog* log = current_log(slot_of(thread));
   if (!log) return 0;
   NameId id = id_of(*log, name, Kind::kOperator);
@@ -133,13 +145,13 @@ tickline_span begin_operator(tickline_thread thread, tickline_kept* name, int64_
   return span;
 }
 
-tickline_span begin_operator_with(tickline_thread thread, tickline_kept* name, int64_t sequence,
-                                  tickline_kept* args, int recur) {
+tickline_span begin_operator_with(tickline_thread thread, tickline_cached_text* name,
+                                  int64_t sequence, tickline_cached_text* args, int is_repeated) {
   if (args->text.size == 0) return begin_operator(thread, name, sequence);
   ThreadLog* log = current_log(slot_of(thread));
   if (!log) return 0;
   NameId id = id_of(*log, name, Kind::kOperator);
-  NameId arguments = recur ? id_of(*log, args, Kind::kArguments) : kNoName;
+  NameId arguments = is_repeated ? id_of(*log, args, Kind::kArguments) : kNoName;
   if (arguments < kFirstName) {
     log->put(Op::kBegin, id, {sequence}, view(args->text));
   } else {
@@ -156,8 +168,8 @@ tickline_async_span begin_scope(tickline_text name, tickline_text args, int64_t 
                                 int is_user_scope) {
   ThreadLog* log = current_log();
   if (!log) return {};
-  // With no id, its end is passed over too.
-  if (t_relaying_scope) return {{0, place_of(*log), log->track()}};
+  // Return an id of 0, so that the scope's end is ignored too.
+  if (t_relaying_scope) return {{0, log_key_of(*log), log->track()}};
   NameId id = log->name(is_user_scope ? Kind::kScope : Kind::kOperator, view(name));
   return begin_by_id(*log, id, sequence, view(args));
 }
@@ -192,7 +204,7 @@ tickline_async_span begin_by_id(ThreadLog& log, NameId name, int64_t sequence,
   static std::atomic<int64_t> last_id{0};
   int64_t id = last_id.fetch_add(1, std::memory_order_relaxed) + 1;
   bool stored = log.put(Op::kBeginById, name, {id, sequence}, args);
-  return {{stored ? static_cast<uint64_t>(id) : 0, place_of(log), log.track()}};
+  return {{stored ? static_cast<uint64_t>(id) : 0, log_key_of(log), log.track()}};
 }
 
 const tickline_api kTable = {
@@ -209,6 +221,7 @@ const tickline_api kTable = {
 
 const tickline_bridge_api kBridgeTable = {
     .base = &kTable,
+    .gate = reinterpret_cast<const tickline_gate*>(&recorder::g_gate),
     .this_thread = []() -> tickline_thread { return &recorder::t_log; },
     .begin_operator = begin_operator,
     .begin_operator_with = begin_operator_with,

@@ -1,4 +1,4 @@
-// Raw ticks on the write path; nanoseconds only when a recording is read.
+// The clock. The write path stores raw ticks, which become nanoseconds only when they are read.
 #pragma once
 
 #include <time.h>
@@ -40,17 +40,17 @@ Ticks monotonic_slow();
 inline Ticks read(Source source) { return source == Source::kCycles ? cycles() : monotonic_slow(); }
 inline Ticks now() { return read(g_source.load(std::memory_order_relaxed)); }
 
-// The cycle counter where it can be trusted, unless TICKLINE_CLOCK is "monotonic".
+// Returns the cycle counter if it is reliable here, unless TICKLINE_CLOCK is set to "monotonic".
 Source best_source();
 
-// One instant, by our clock and by another.
+// Simultaneous readings of our clock and of another.
 struct Anchor {
   Ticks ticks;
   int64_t nanoseconds;
 };
 
-// Reads `inner` between two readings of `outer`. It keeps the tightest of a few tries, since an
-// interrupt can land inside any one of them.
+// Reads `inner` between two readings of `outer`. An interrupt can delay any one attempt, so this
+// makes a few and keeps the fastest.
 template <class Outer, class Inner>
 Anchor read_together(Outer outer, Inner inner) {
   Anchor best{};

@@ -8,9 +8,9 @@
 
 namespace tickline {
 
-// The C++ name that `symbol` stands for, or `symbol` itself.
+// Returns the demangled form of `symbol`, or `symbol` itself if it is not a mangled C++ name.
 inline std::string demangle(const std::string& symbol) {
-  // Without the prefix, a name such as "f" would be read as a type.
+  // Check the prefix, or a name such as "f" would be demangled as a type ("float").
   if (!symbol.starts_with("_Z")) return symbol;
   std::unique_ptr<char, decltype(&std::free)> name(
       abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), std::free);

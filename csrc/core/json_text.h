@@ -1,4 +1,4 @@
-// Pieces of strict JSON, for arguments as they are recorded and for writers.
+// Writes values as strict JSON. Both the recording of arguments and the trace writers use this.
 #pragma once
 
 #include <charconv>
@@ -12,7 +12,8 @@ namespace tickline::json {
 
 inline constexpr size_t kMaxNumberBytes = 32;
 
-// The shortest text that reads back as `value`; inf and nan become strings. Returns the new end.
+// Writes the shortest text that parses back to `value`, and returns its end. Infinity and NaN are
+// written as strings.
 inline char* write_real(char* out, double value) {
   if (std::isfinite(value)) return std::to_chars(out, out + kMaxNumberBytes, value).ptr;
   std::string_view word = std::isnan(value) ? "\"nan\"" : value > 0 ? "\"inf\"" : "\"-inf\"";

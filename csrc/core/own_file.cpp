@@ -11,13 +11,14 @@
 namespace tickline {
 namespace {
 
-// Programs count on which low numbers are free, and dup2() onto them without looking.
-int moved_high(int descriptor) {
+// Moves a descriptor to a high number, because programs assume that certain low numbers are free
+// and dup2() onto them without checking.
+int move_to_high_number(int descriptor) {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
   auto lowest = static_cast<int>(std::min<rlim_t>(limit.rlim_cur, 1024) * 3 / 4);
-  int high =
-      descriptor < 0 || descriptor >= lowest ? -1 : fcntl(descriptor, F_DUPFD_CLOEXEC, lowest);
+  if (descriptor < 0 || descriptor >= lowest) return descriptor;
+  int high = fcntl(descriptor, F_DUPFD_CLOEXEC, lowest);
   if (high < 0) return descriptor;
   close(descriptor);
   return high;
@@ -32,7 +33,7 @@ std::shared_ptr<OwnFile> OwnFile::open(const std::string& path, int flags) {
 }
 
 OwnFile::OwnFile(int descriptor, std::string path, int flags)
-    : path_(std::move(path)), flags_(flags), descriptor_(moved_high(descriptor)) {
+    : path_(std::move(path)), flags_(flags), descriptor_(move_to_high_number(descriptor)) {
   if (struct stat status; fstat(descriptor_, &status) == 0) {
     device_ = status.st_dev;
     inode_ = status.st_ino;
@@ -46,18 +47,18 @@ OwnFile::~OwnFile() {
 int OwnFile::descriptor() const {
   int known = descriptor_;
   if (is_ours(known)) return known;
-  int again = moved_high(::open(path_.c_str(), flags_ | O_CLOEXEC));
+  int again = move_to_high_number(::open(path_.c_str(), flags_ | O_CLOEXEC));
   if (!is_ours(again)) {
     if (again >= 0) close(again);
     errno = EBADF;
     return -1;
   }
   if (descriptor_.compare_exchange_strong(known, again)) return again;
-  close(again);  // another thread was quicker
+  close(again);  // another thread reopened the file first
   return known;
 }
 
-// Two of ours may be the same file, so the way in which it is open must match too.
+// Two OwnFile objects may refer to the same file, so the access mode must match too.
 bool OwnFile::is_ours(int descriptor) const {
   struct stat status;
   return descriptor >= 0 && fstat(descriptor, &status) == 0 && status.st_dev == device_ &&

@@ -1,4 +1,5 @@
-// An open file of ours, inside a program that may close any descriptor and reuse its number.
+// A file that tickline keeps open. The profiled program may close any descriptor and reuse its
+// number, so the descriptor is checked against the file's device and inode before each use.
 #pragma once
 
 #include <sys/types.h>
@@ -11,17 +12,18 @@ namespace tickline {
 
 class OwnFile {
  public:
-  // Null, with errno set, on failure. `flags` are open()'s.
+  // Takes the same `flags` as open(). On failure, returns null with errno set.
   static std::shared_ptr<OwnFile> open(const std::string& path, int flags);
 
-  // Takes over a descriptor. Without a path, the file is lost if the program closes that.
+  // Takes ownership of a descriptor. Without a path, the file cannot be reopened if the program
+  // closes it.
   explicit OwnFile(int descriptor, std::string path = {}, int flags = 0);
   OwnFile(const OwnFile&) = delete;
   OwnFile& operator=(const OwnFile&) = delete;
   ~OwnFile();
 
-  // Ask before each use. If the program has closed the descriptor, the file is opened again; where
-  // that fails this gives -1, with errno set.
+  // Call this before each use, and do not keep the result. If the program has closed the
+  // descriptor, the file is reopened. If that fails, this returns -1 with errno set.
   int descriptor() const;
 
  private:

@@ -7,17 +7,18 @@
 namespace tickline {
 
 inline constexpr size_t kHugePageBytes = 2 << 20;
-inline constexpr size_t kPageAlignment = 64;  // the least that any Pages has
+inline constexpr size_t kPageAlignment = 64;  // the minimum alignment of Pages::data()
 
 size_t page_bytes();
 
-// A run of memory that never moves. The factories return null, with errno set, on failure.
+// Owns a region of memory that never moves. On failure, the factories return null with errno set.
 class Pages {
  public:
-  // Zeroed. Small runs come from the heap, and large ones are huge pages where allowed.
+  // Allocates zeroed memory. Small regions come from the heap, and large ones use huge pages
+  // while those are the cheaper kind.
   static std::unique_ptr<Pages> anonymous(size_t bytes);
 
-  // Shared with the file or, given -1, with forked children only.
+  // Maps part of a file. If `file` is -1, the memory is shared only with forked children.
   static std::unique_ptr<Pages> shared(int file, uint64_t offset, size_t bytes);
 
   Pages(const Pages&) = delete;
@@ -27,7 +28,8 @@ class Pages {
   std::byte* data() const { return data_; }
   size_t size() const { return size_; }
 
-  // Lets go of the contents and of any file, but keeps the addresses valid for a late writer.
+  // Releases the contents and any file, but keeps the addresses valid for a thread that is still
+  // writing.
   void discard();
 
  private:

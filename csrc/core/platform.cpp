@@ -17,7 +17,7 @@
 namespace tickline::platform {
 namespace {
 
-std::string short_file(const char* path) {
+std::string read_short_file(const char* path) {
   char text[64];
   int file = open(path, O_RDONLY | O_CLOEXEC);
   if (file < 0) return {};
@@ -27,7 +27,7 @@ std::string short_file(const char* path) {
 }
 
 [[maybe_unused]] std::string kernel_clock_source() {
-  return short_file("/sys/devices/system/clocksource/clocksource0/current_clocksource");
+  return read_short_file("/sys/devices/system/clocksource/clocksource0/current_clocksource");
 }
 
 }  // namespace
@@ -49,7 +49,7 @@ std::string thread_name() {
 }
 
 uint64_t boot_id() {
-  std::string id = short_file("/proc/sys/kernel/random/boot_id");
+  std::string id = read_short_file("/proc/sys/kernel/random/boot_id");
   uint64_t hash = 0;
   for (unsigned char digit : id) hash = hash * 131 + digit;
   return hash;
@@ -83,9 +83,11 @@ void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] size_t byte
 #endif
 }
 
-void fault_in([[maybe_unused]] void* data, [[maybe_unused]] size_t bytes) {
+bool fault_in([[maybe_unused]] void* data, [[maybe_unused]] size_t bytes) {
 #ifdef MADV_POPULATE_WRITE
-  madvise(data, bytes, MADV_POPULATE_WRITE);
+  return madvise(data, bytes, MADV_POPULATE_WRITE) == 0;
+#else
+  return false;
 #endif
 }
 
@@ -98,7 +100,8 @@ void keep_from_forks([[maybe_unused]] void* data, [[maybe_unused]] size_t bytes)
 void replace_with_zeros(void* data, size_t bytes) {
   constexpr int kFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
 #ifdef __SANITIZE_THREAD__
-  // ThreadSanitizer takes mmap() for a write to every byte, which would race with the writer.
+  // ThreadSanitizer treats mmap() as a write to every byte, and would report a race with the
+  // writer.
   syscall(SYS_mmap, data, bytes, PROT_READ | PROT_WRITE, kFlags, -1, 0);
 #else
   mmap(data, bytes, PROT_READ | PROT_WRITE, kFlags, -1, 0);

@@ -1,4 +1,4 @@
-// Every call beyond POSIX, each with a fallback.
+// Wraps every system call that is not in POSIX, each with a fallback.
 #pragma once
 
 #include <cstddef>
@@ -10,10 +10,10 @@ namespace tickline::platform {
 uint32_t thread_id();
 std::string thread_name();
 
-// Differs between machines, and between boots of one; 0 if unknown.
+// Identifies this boot of this machine. Returns 0 if that is unknown.
 uint64_t boot_id();
 
-// Never 0, and not repeated by a forked child.
+// Never returns 0, and a forked child does not repeat its parent's values.
 uint64_t random_id();
 
 // Whether the kernel keeps its own time by the counter that clock::cycles() reads.
@@ -21,22 +21,23 @@ bool kernel_trusts_cycle_counter();
 
 void prefer_huge_pages(void* data, size_t bytes);
 
-// Takes a mapping's write faults now, in one call.
-void fault_in(void* data, size_t bytes);
+// Makes a mapping's pages present and writable in one call, to avoid a page fault on each.
+bool fault_in(void* data, size_t bytes);
 
+// Keeps a mapping from being inherited by forked children.
 void keep_from_forks(void* data, size_t bytes);
 
-// Swaps fresh private pages in, in one step, while other threads may be writing there.
+// Atomically replaces a mapping with private zeroed pages. Other threads may be writing to it.
 void replace_with_zeros(void* data, size_t bytes);
 
-// Frees a range of a file, which then reads as zeros. False if the file system cannot.
+// Frees a range of a file, which then reads as zeros. Returns false if the file system cannot.
 bool punch_hole(int file, uint64_t offset, size_t bytes);
 
-// A file without a name, or -1.
+// Creates an anonymous in-memory file. Returns its descriptor, or -1.
 int memory_file(size_t bytes);
 
-// A path by which a related process can open one of this process's files. Empty if none
-// can, as after a change of user.
+// Returns a path through which a related process can open one of this process's descriptors. The
+// path is empty if that is not permitted, for example after a change of user.
 std::string path_of_open_file(int file);
 
 }  // namespace tickline::platform

@@ -1,5 +1,5 @@
-// The record format, in memory and in capture files. docs/capture-format.md describes it; a change
-// here needs a new kCaptureVersion, and a reader for the old one.
+// The record format, which is the same in memory and in capture files. docs/capture-format.md
+// describes it. Any change needs a new kCaptureVersion, and the old version must stay readable.
 #pragma once
 
 #include <algorithm>
@@ -17,8 +17,9 @@ using NameId = uint32_t;
 using TrackId = uint32_t;  // 0 is the thread itself; others are its tasks and greenlets
 
 inline constexpr uint32_t kCaptureVersion = 2;
+inline constexpr std::string_view kCaptureSuffix = ".tickline";
 
-// `Kind` in python/tickline/_model/kinds.py has the same numbers.
+// Python has a copy of this enum, and tests/bindings checks that the two agree.
 enum class Kind : uint8_t {
   kSpan = 0,
   kScope = 1,
@@ -29,6 +30,7 @@ enum class Kind : uint8_t {
   kHostCopy = 6,
   kRuntime = 7,
   kDriver = 8,
+  kImport = 9,
   kKernel = 16,
   kDeviceCopy = 17,
   kMemset = 18,
@@ -38,17 +40,22 @@ enum class Kind : uint8_t {
   kEnqueue = 34,
   kStep = 35,
   kAllocation = 36,
-  kArguments = 62,  // of no event: a set of arguments that recurs, stored as names are
+  kWait = 38,
+  // Not an event. A set of arguments that repeats is interned like a name, with this kind.
+  kArguments = 62,
 };
 
-inline constexpr NameId kNoName = 0;      // on an end whose begin this recording never saw
-inline constexpr NameId kFirstName = 64;  // those below stand in for names that found no room
+// The name on an end record whose begin this recording never saw.
+inline constexpr NameId kNoName = 0;
+// Lower ids are placeholders, one for each kind, for names that could not be stored.
+inline constexpr NameId kFirstName = 64;
 inline constexpr NameId kLastName = (1 << 24) - 1;
 inline constexpr TrackId kLastTrack = (1 << 24) - 1;
 
-constexpr NameId stand_in_name(Kind kind) { return static_cast<NameId>(kind) + 1; }
+constexpr NameId placeholder_name(Kind kind) { return static_cast<NameId>(kind) + 1; }
 
-// The low four bits of a record's first word. None is 0, so unwritten memory ends a block.
+// The type of a record, in the low four bits of its first word. No tag is 0, so unwritten memory
+// marks the end of a block. The comments give the bit fields, from the highest to the lowest.
 enum class Tag : uint8_t {
   kBegin = 1,          // [ticks since the base: 36][name: 24][tag]
   kEnd = 2,            // likewise; closes the track's latest open span of that name
@@ -59,33 +66,42 @@ enum class Tag : uint8_t {
   kLong = 15,          // [text bytes: 28][values: 3][op: 5][name: 24][tag], ticks, values, text
 };
 
-// What a long record says. Values are in brackets; the text is a JSON object's members.
+// The type of a long record. The comments list its values in brackets. Unless they say otherwise,
+// its text holds the event's arguments, as the members of a JSON object.
 enum class Op : uint8_t {
-  kBase = 0,          // short records count from these ticks
-  kBegin = 1,         // [sequence number]?
+  kBase = 0,  // short records count from these ticks
+  // [sequence number], which is optional
+  kBegin = 1,
   kBeginCopy = 2,     // [bytes]
   kBeginTask = 3,     // [ticket, name of the queue]
   kBeginById = 4,     // [id, sequence number]
   kEndById = 5,       // [id], on the track where it began
   kEndElsewhere = 6,  // [id]
   kMark = 7,
-  kCounter = 8,          // [bits of a double]
-  kEnqueue = 9,          // [ticket]
-  kAllocation = 10,      // [bytes, address, total allocated, [total reserved: 48][device: 16]]
-  kHostWork = 11,        // [start, end, correlation or -1, tid, sequence number], after the fact
-  kDeviceWork = 12,      // [start, end, correlation, device, stream, bytes]
-  kTrackName = 13,       // [track]; the text is the name
-  kPastAllocation = 14,  // [bytes, device or -1, ticks, tid], after the fact
-  kThread = 15,          // [thread, tid]; the text is its name. What follows is that thread's.
-  // Only in the catalog, which is never overwritten:
+  kCounter = 8,      // [bits of a double]
+  kEnqueue = 9,      // [ticket], or for a wait [key] and perhaps [the bits of a double]
+  kAllocation = 10,  // [bytes, address, total allocated, [total reserved: 48][device: 16]]
+  // A finished span: [start, end, correlation or -1, tid, sequence number].
+  kHostWork = 11,
+  kDeviceWork = 12,  // [start, end, correlation, device, stream, bytes]
+  kTrackName = 13,   // [track]; the text is the name
+  // [bytes, device or -1, ticks, tid], reported after it happened
+  kPastAllocation = 14,
+  // [thread, tid]; the text is its name. The records that follow belong to that thread.
+  kThread = 15,
+  // The rest appear only in the catalog, which is never overwritten.
   kName = 24,        // [kind]; the text is the name
   kThreadName = 25,  // [thread]; the text is the name, in place of any in kThread
   kFact = 26,        // the text is a JSON object about the process
-  kSkip = 27,  // [thread, start, end]: tickline's own time, to be taken out of the thread's spans
+  // [thread, start, end]: time that tickline itself used, to be subtracted from the thread's spans.
+  kSkip = 27,
 };
 
 inline constexpr Ticks kMaxOffset = Ticks{1} << 36;
 inline constexpr size_t kMaxTextBytes = 16 << 20;
+
+// The size and position of the sequence number in the second word of a kBeginOperator record.
+inline constexpr int kSequenceBits = 40, kSequenceShift = 64 - kSequenceBits;
 
 constexpr Word short_record(Tag tag, NameId name, Ticks offset) {
   return offset << 28 | Word{name} << 4 | static_cast<Word>(tag);
@@ -106,8 +122,8 @@ constexpr size_t words_of(Word head) {
   return 2 + value_count_of(head) + (text_bytes_of(head) + 7) / 8;
 }
 
-// A record exists from the moment that its first word is stored, which is after the rest. A reader
-// in another thread, or after a kill, therefore sees all of it or nothing.
+// A record becomes visible when its first word is stored, which is done last. A reader in another
+// thread, or one that reads the file after the process was killed, sees all of a record or none.
 inline void publish(Word* slot, Word head) { __atomic_store_n(slot, head, __ATOMIC_RELEASE); }
 inline Word published(const Word* slot) { return __atomic_load_n(slot, __ATOMIC_ACQUIRE); }
 
@@ -151,7 +167,7 @@ size_t for_each_record(std::span<const Word> words, Visit visit) {
   return at;
 }
 
-// What a record does to a span; this decides its fate when room runs out.
+// What a record does to a span. This decides whether it is kept when space runs out.
 enum class Role { kOpens, kOpensById, kCloses, kClosesById, kWholeSpan, kMark, kBookkeeping };
 
 constexpr Role role_of(Tag tag, Op op) {
@@ -183,25 +199,25 @@ struct EventCounts {
   }
 
   uint64_t spans = 0, marks = 0;
-  int64_t last_id_ended = 0;  // of spans that began elsewhere
+  int64_t last_id_ended = 0;  // the highest id in a kEndElsewhere record
 };
 
 inline constexpr uint32_t kCatalogThread = 0;
-inline constexpr uint32_t kVacantThread = UINT32_MAX;  // an overwritten block of a file
+inline constexpr uint32_t kVacantThread = UINT32_MAX;  // marks a discarded block in a file
 
-// Leads every block. A log's block then has its thread, a base and, if needed, a track, so that it
-// decodes without the blocks before it.
+// The start of every block. In a thread's log it is followed by a kThread record, a kBase record
+// and, if needed, a kTrack record, so that each block can be decoded without the earlier ones.
 struct BlockHeader {
   static constexpr uint32_t kMagic = 0x4B4C4254;  // "TBLK"
 
   uint32_t magic;
   uint32_t bytes;     // this header included
   uint32_t thread;    // the recording's own number for the thread that opened this log
-  uint32_t tid;       // the system's, which may be reused
+  uint32_t tid;       // the operating system's thread id, which may be reused
   uint64_t sequence;  // from 0, within the log
 };
 
-// Leads a capture file. The fields from `ns_per_tick` on change while it is being written.
+// The start of a capture file. The fields from `ns_per_tick` on change while the file is written.
 struct CaptureHeader {
   static constexpr std::string_view kMagic = "TICKLINE";
 
@@ -225,10 +241,10 @@ struct CaptureHeader {
   uint64_t overwritten_spans;
   uint64_t overwritten_marks;
   uint64_t lost_ends;
-  uint64_t end_of_blocks;  // as an offset, by which a reader knows that the file was cut off
+  uint64_t end_of_blocks;  // a file offset; a shorter file has been truncated
   uint32_t has_ends_elsewhere;
   int32_t failure;              // the errno that ended the recording early
-  int64_t last_id_overwritten;  // the highest in an overwritten kEndElsewhere
+  int64_t last_id_overwritten;  // the highest id in an overwritten kEndElsewhere record
 };
 
 static_assert(sizeof(Word) == 8 && sizeof(BlockHeader) == 24 && sizeof(CaptureHeader) == 168);

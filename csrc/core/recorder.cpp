@@ -16,11 +16,13 @@
 namespace tickline::recorder {
 namespace {
 
+ThreadLog* own_log() { return static_cast<ThreadLog*>(t_log); }
+
 struct State {
-  Family family;
+  ProcessTree tree;
   std::shared_ptr<Recording> recording;
-  std::optional<Offer> followed;  // set if `recording` is an ancestor's
-  uint64_t refused_run = 0;       // an offer whose folder could not be written
+  std::optional<PublishedSettings> followed;  // set while recording for an ancestor
+  uint64_t refused_run = 0;                   // a run whose folder this process could not write to
   bool just_forked = false;
   bool following_changed = false;
   std::shared_ptr<Recording> inherited;
@@ -32,9 +34,9 @@ State* g_state;  // never destroyed: daemon threads may record while the process
 
 std::string capture_path(const std::string& folder, uint64_t run) {
   char name[64];
-  std::snprintf(name, sizeof name, "/%016" PRIx64 "-%d-%08" PRIx32 ".tickline", run, getpid(),
+  std::snprintf(name, sizeof name, "/%016" PRIx64 "-%d-%08" PRIx32, run, getpid(),
                 static_cast<uint32_t>(platform::random_id()));
-  return folder + name;
+  return folder + name + std::string(kCaptureSuffix);
 }
 
 template <size_t kSize>
@@ -54,7 +56,8 @@ void on_thread_exit(void* holder) {
   release_log(holder);
 }
 
-// Holds the mutex. The news waits until it is free, since telling Python can wait for its locks.
+// Holds the recorder's mutex. It calls `on_following_changed` only after unlocking, because that
+// takes Python's locks and could deadlock.
 struct Lock {
   Lock() { recorder_mutex().lock(); }
   ~Lock() {
@@ -71,43 +74,47 @@ void stop_following() {
   g_state->following_changed = true;
 }
 
-void follow(const Offer& offer) {
+// Starts recording for an ancestor's profile, into a file of this process's own.
+void follow(const PublishedSettings& published) {
   State& state = *g_state;
-  if (offer.folder_is_temporary) mkdir(offer.folder, 0700);
-  std::string path = capture_path(offer.folder, offer.run.id);
-  clock::g_source = offer.run.clock;
-  Tally* tally = state.family.tally_of(offer.run.id);
+  if (published.folder_is_temporary) mkdir(published.folder, 0700);
+  std::string path = capture_path(published.folder, published.run.id);
+  clock::g_source = published.run.clock;
+  ChildCounts* counts = state.tree.child_counts_of(published.run.id);
   try {
-    state.recording = std::make_shared<Recording>(offer.options, offer.run, path, true);
-    state.followed = offer;
+    state.recording = std::make_shared<Recording>(published.options, published.run, path, true);
+    state.followed = published;
     state.following_changed = true;
-    if (tally) ++tally->joined;
+    if (counts) ++counts->joined;
   } catch (const std::system_error& error) {
-    state.refused_run = offer.run.id;
-    if (tally) tally->cause = error.code().value(), ++tally->refused;
+    state.refused_run = published.run.id;
+    if (counts) {
+      counts->cause = error.code().value();
+      ++counts->refused;
+    }
   }
   // The parent may have stopped and cleaned up just before our file appeared.
-  std::optional<Offer> still = state.family.offer_to_us();
-  if (still && still->run.id == offer.run.id) return;
+  std::optional<PublishedSettings> current = state.tree.settings_of_nearest_ancestor();
+  if (current && current->run.id == published.run.id) return;
   stop_following();
   unlink(path.c_str());
-  if (offer.folder_is_temporary) rmdir(offer.folder);
+  if (published.folder_is_temporary) rmdir(published.folder);
 }
 
-// Brings `recording` up to date with what the ancestors offer.
-void look_to_ancestors() {
+// Starts or stops recording for an ancestor, to match the settings that are published now.
+void sync_with_ancestors() {
   State& state = *g_state;
   if (state.just_forked || (state.recording && !state.followed)) return;
-  std::optional<Offer> offer = state.family.offer_to_us();
-  if (offer && state.followed && offer->run.id == state.followed->run.id) return;
+  std::optional<PublishedSettings> published = state.tree.settings_of_nearest_ancestor();
+  if (published && state.followed && published->run.id == state.followed->run.id) return;
   stop_following();
-  if (offer && offer->run.id != state.refused_run) follow(*offer);
+  if (published && published->run.id != state.refused_run) follow(*published);
 }
 
 void after_fork_in_child() {
   State& state = *g_state;
   state.just_forked = true;
-  record_ids::g_wanted = false;  // the execution trace is the parent's
+  record_ids::g_wanted = false;  // the execution trace belongs to the parent
   if (state.recording) state.inherited = std::exchange(state.recording, nullptr);
   state.followed.reset();
   state.refused_run = 0;
@@ -124,7 +131,7 @@ void set_up(void (*on_following_changed)()) {
   if (g_state) return;
   g_state = new State;
   g_state->on_following_changed = on_following_changed;
-  g_gate.epoch = &g_state->family.epoch();
+  g_gate.epoch = &g_state->tree.epoch();
   pthread_key_create(&g_state->log_owner, on_thread_exit);
   pthread_atfork([] { recorder_mutex().lock(); }, [] { recorder_mutex().unlock(); },
                  after_fork_in_child);
@@ -133,9 +140,9 @@ void set_up(void (*on_following_changed)()) {
 ThreadLog* attach_slow() noexcept try {
   State& state = *g_state;
   Lock lock;
-  uint64_t epoch = state.family.epoch();
-  look_to_ancestors();
-  if (t_log && &t_log->recording() != state.recording.get()) {
+  uint64_t epoch = state.tree.epoch();
+  sync_with_ancestors();
+  if (t_log && &own_log()->recording() != state.recording.get()) {
     release_log(pthread_getspecific(state.log_owner));
     pthread_setspecific(state.log_owner, nullptr);
   }
@@ -149,8 +156,8 @@ ThreadLog* attach_slow() noexcept try {
     t_log = holder->get();
   }
   t_log->epoch = epoch;
-  t_log->leave_fast_path();
-  return t_log;
+  own_log()->leave_fast_path();
+  return own_log();
 } catch (const std::bad_alloc&) {
   Lock lock;
   if (g_state->recording) g_state->recording->note_failure(ENOMEM);
@@ -161,18 +168,18 @@ std::shared_ptr<Recording> start(const Request& request) {
   State& state = *g_state;
   Lock lock;
   if (state.recording && !state.followed) throw AlreadyRecording();
-  Offer offer{};
-  copy_text(offer.folder, request.children_folder);
-  copy_text(offer.settings, request.settings);
-  offer.options = request.options;
-  offer.folder_is_temporary = request.folder.empty();
+  PublishedSettings published{};
+  copy_text(published.folder, request.children_folder);
+  copy_text(published.settings, request.settings);
+  published.options = request.options;
+  published.folder_is_temporary = request.folder.empty();
   stop_following();
 
-  offer.run = Run::begin();
-  std::string path = request.folder.empty() ? "" : capture_path(request.folder, offer.run.id);
-  state.recording = std::make_shared<Recording>(request.options, offer.run, path, false);
-  if (!request.children_folder.empty()) state.family.make_offer(offer);
-  state.family.announce_change();
+  published.run = Run::begin();
+  std::string path = request.folder.empty() ? "" : capture_path(request.folder, published.run.id);
+  state.recording = std::make_shared<Recording>(request.options, published.run, path, false);
+  if (!request.children_folder.empty()) state.tree.publish_settings(published);
+  state.tree.announce_change();
   return state.recording;
 }
 
@@ -180,8 +187,8 @@ std::optional<Contents> stop(Recording& recording) {
   State& state = *g_state;
   Lock lock;
   if (!is_ours(recording)) return std::nullopt;
-  state.family.withdraw_offer();
-  state.family.announce_change();
+  state.tree.withdraw_settings();
+  state.tree.announce_change();
   return std::exchange(state.recording, nullptr)->close();
 }
 
@@ -193,44 +200,44 @@ std::optional<Contents> snapshot(Recording& recording) {
 void set_paused(Recording& recording, bool paused) {
   Lock lock;
   recording.set_paused(paused);
-  g_state->family.announce_change();
+  g_state->tree.announce_change();
 }
 
 void give_record_ids(bool wanted) {
   Lock lock;
   record_ids::g_wanted = wanted;
-  g_state->family.announce_change();
+  g_state->tree.announce_change();
 }
 
 std::shared_ptr<Recording> active() {
   Lock lock;
-  look_to_ancestors();
+  sync_with_ancestors();
   return g_state->recording;
 }
 
 std::optional<std::string> followed_settings() {
   Lock lock;
-  look_to_ancestors();
+  sync_with_ancestors();
   return g_state->followed ? std::optional<std::string>(g_state->followed->settings) : std::nullopt;
 }
 
-Tally* children_of(const Recording& recording) {
+ChildCounts* child_counts(const Recording& recording) {
   Lock lock;
-  return g_state->family.tally_of(recording.run());
+  return g_state->tree.child_counts_of(recording.run());
 }
 
-std::string family_address() {
+std::string process_tree_address() {
   Lock lock;
-  return g_state->family.address();
+  return g_state->tree.address();
 }
 
-bool join_family(const std::string& address) {
+bool join_process_tree(const std::string& address) {
   State& state = *g_state;
   Lock lock;
   if (state.recording && !state.followed) return false;
-  if (!state.family.join(address)) return false;
-  g_gate.epoch = &state.family.epoch();
-  state.family.announce_change();
+  if (!state.tree.join(address)) return false;
+  g_gate.epoch = &state.tree.epoch();
+  state.tree.announce_change();
   return true;
 }
 
@@ -239,7 +246,7 @@ void resume_after_fork() {
   Lock lock;
   if (!std::exchange(state.just_forked, false)) return;
   if (state.inherited) std::exchange(state.inherited, nullptr)->abandon();
-  state.family.become_forked_child();
+  state.tree.become_forked_child();
   g_gate.idle_epoch = 0;
 }
 

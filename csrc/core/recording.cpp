@@ -11,24 +11,25 @@
 namespace tickline {
 namespace {
 
-// A hash node, its bucket and the allocator's share.
+// What each name costs in memory beyond its text: a hash node, a bucket and allocator overhead.
 constexpr size_t kBytesPerName = 96;
 
-// The log, its queue's index and its node in `logs_`.
+// What each log costs in memory: the object, its queue's list of blocks and its node in `logs_`.
 constexpr size_t kBytesPerLog = sizeof(ThreadLog) + 704;
 
-// Under a tiny budget, each of many threads may still need a whole block for its ends.
-constexpr uint64_t kLeastRoomForEnds = 1 << 20;
+// Even with a tiny budget, each of many threads may need a whole block to end its open spans.
+constexpr uint64_t kMinRoomForEnds = 1 << 20;
 
-// A longer name of a thread goes in the catalog, since each of the thread's blocks repeats it.
+// Each of a thread's blocks repeats its name, so a longer name is stored once, in the catalog.
 constexpr size_t kLongestNameInLog = 128;
 
-// A log is handed on only with room for the next thread's two names and its first event.
-constexpr size_t kLeastWordsToHandOn = 32;
-constexpr uint64_t kMostIdleBytes = 16 << 20;
+// A log is reused only if it has room for the next thread's first event and two name records: one
+// with the system's name for the thread, and one with Python's.
+constexpr size_t kMinWordsToReuseLog = 32;
+constexpr uint64_t kMaxIdleBytes = 16 << 20;
 
 template <class T>
-std::atomic_ref<T> field(T& value) {
+std::atomic_ref<T> atomic_field(T& value) {
   return std::atomic_ref<T>(value);
 }
 
@@ -92,50 +93,51 @@ int Recording::descriptor() const {
 void Recording::count_refused(Role role) {
   CaptureHeader& header = store_.header();
   if (role == Role::kBookkeeping) return;
-  uint64_t& counter = starts_span(role)     ? header.dropped_spans
-                      : role == Role::kMark ? header.dropped_marks
-                                            : header.lost_ends;
-  field(counter).fetch_add(1, std::memory_order_relaxed);
+  uint64_t* counter = &header.lost_ends;
+  if (starts_span(role)) counter = &header.dropped_spans;
+  if (role == Role::kMark) counter = &header.dropped_marks;
+  atomic_field(*counter).fetch_add(1, std::memory_order_relaxed);
 }
 
-void Recording::note_end_elsewhere() { field(store_.header().has_ends_elsewhere) = 1; }
+void Recording::note_end_elsewhere() { atomic_field(store_.header().has_ends_elsewhere) = 1; }
 
-void Recording::note_failure(int cause) { field(store_.header().failure) = cause; }
+void Recording::note_failure(int cause) { atomic_field(store_.header().failure) = cause; }
 
 Ticks Recording::calibrate(Ticks now) {
-  // No event comes later than twice the time that was measured. Even if the process is killed, a
-  // time is therefore off by no more than an anchor is, some tens of nanoseconds.
+  // Measure again often enough that no event is later than twice the measured interval. Then, even
+  // if the process is killed, a timestamp is off by no more than an anchor: some tens of
+  // nanoseconds.
   CaptureHeader& header = store_.header();
   Ticks elapsed = now - run_.start.ticks;
-  Ticks measured = field(header.calibrated).load() - run_.start.ticks;
+  Ticks measured = atomic_field(header.calibrated).load() - run_.start.ticks;
   if (elapsed > measured + measured / 2) {
     clock::Anchor anchor = clock::anchor();
-    field(header.ns_per_tick) = clock::rate_between(run_.start, anchor);
-    field(header.calibrated) = anchor.ticks;
+    atomic_field(header.ns_per_tick) = clock::rate_between(run_.start, anchor);
+    atomic_field(header.calibrated) = anchor.ticks;
   }
   return std::clamp<Ticks>(elapsed / 3, 1, kMaxOffset);
 }
 
 NameId Recording::intern(Kind kind, std::string_view text) noexcept try {
   std::lock_guard lock(recorder_mutex());
-  if (closed_) return stand_in_name(kind);
+  if (closed_) return placeholder_name(kind);
   Names& names = names_[kind];
   if (auto known = names.find(text); known != names.end()) return known->second;
-  if (next_name_ > kLastName || text.size() > kMaxTextBytes) return stand_in_name(kind);
-  // Arguments can also go in the log, so they leave most of the room to real names.
-  bool crowded = catalog_bytes_ > options_.max_bytes / 8 || next_name_ > kLastName / 4;
-  if (kind == Kind::kArguments && crowded) return stand_in_name(kind);
+  if (next_name_ > kLastName || text.size() > kMaxTextBytes) return placeholder_name(kind);
+  // Arguments can be written in the log instead, so they leave most of the catalog to real names.
+  bool names_need_room = catalog_bytes_ > options_.max_bytes / 8 || next_name_ > kLastName / 4;
+  if (kind == Kind::kArguments && names_need_room) return placeholder_name(kind);
   int64_t values[] = {static_cast<int64_t>(kind)};
-  if (!catalog({Op::kName, next_name_, values, text}, text.size() + kBytesPerName)) {
-    // From now on no name is added, so that a span's end gets the same answer as its begin.
+  if (!write_to_catalog({Op::kName, next_name_, values, text}, text.size() + kBytesPerName)) {
+    // Refuse all later names too, so that a span's end gets the same id as its begin.
     next_name_ = kLastName + 1;
-    return stand_in_name(kind);
+    return placeholder_name(kind);
   }
   NameId name = next_name_++;
   kinds_.resize(name - kFirstName + 1, kind);
   return names.emplace(text, name).first->second;
 } catch (const std::bad_alloc&) {
-  return stand_in_name(kind);
+  return placeholder_name(kind);
 }
 
 Kind Recording::kind_of(NameId name) const {
@@ -148,20 +150,22 @@ void Recording::name_thread(ThreadLog& log, std::string_view name) noexcept try 
   std::lock_guard lock(recorder_mutex());
   set_name(log, name);
 } catch (const std::bad_alloc&) {
-  // The thread keeps its earlier name.
+  // Out of memory, so the thread keeps its earlier name.
 }
 
 void Recording::name_live_threads(const std::map<uint32_t, std::string>& names_by_tid) {
   std::lock_guard lock(recorder_mutex());
   for (const auto& [tid, name] : names_by_tid) {
-    if (auto live = live_by_tid_.find(tid); live != live_by_tid_.end())
+    if (auto live = live_by_tid_.find(tid); live != live_by_tid_.end()) {
       set_name(*live->second, name);
+    }
   }
 }
 
 void Recording::set_name(ThreadLog& log, std::string_view name) {
   if (closed_ || name == log.catalogued_name_.value_or(log.name_)) return;
-  // In the log, a name makes way with its thread's events. Only that thread may write there.
+  // Prefer the thread's log, where the name is overwritten along with the thread's events instead
+  // of filling the catalog. Only the thread itself may write to its log.
   bool is_own = log.tid_ == platform::thread_id();
   if (is_own && !log.catalogued_name_ && name.size() <= kLongestNameInLog) {
     std::string before = std::exchange(log.name_, name);
@@ -170,34 +174,36 @@ void Recording::set_name(ThreadLog& log, std::string_view name) {
     log.name_ = before;
   }
   if (options_.overwrite && catalog_bytes_ > options_.max_bytes / 4) {
-    if (is_own) log.name_ = name.substr(0, kLongestNameInLog);  // for its next block
+    // Keep the name for the record that starts the thread's next block.
+    if (is_own) log.name_ = name.substr(0, kLongestNameInLog);
     return;
   }
   int64_t values[] = {log.thread_};
-  if (catalog({Op::kThreadName, kNoName, values, name})) log.catalogued_name_ = name;
+  if (write_to_catalog({Op::kThreadName, kNoName, values, name})) log.catalogued_name_ = name;
 }
 
-void Recording::add_fact(std::string_view json) {
+bool Recording::add_fact(std::string_view json) {
   std::lock_guard lock(recorder_mutex());
-  catalog({Op::kFact, kNoName, {}, json});
+  return write_to_catalog({Op::kFact, kNoName, {}, json});
 }
 
 void Recording::skip(uint32_t thread, Ticks start, Ticks end) {
   std::lock_guard lock(recorder_mutex());
   int64_t values[] = {thread, static_cast<int64_t>(start), static_cast<int64_t>(end)};
-  catalog({Op::kSkip, kNoName, values, {}});
+  write_to_catalog({Op::kSkip, kNoName, values, {}});
 }
 
-bool Recording::catalog(const LongRecord& record, size_t other_bytes) {
-  // Names are never overwritten, so they must not crowd out the events.
+bool Recording::write_to_catalog(const LongRecord& record, size_t other_bytes) {
+  // The catalog is never overwritten, so it is limited to half of the budget.
   size_t words = record.words(), bytes = words * sizeof(Word) + other_bytes;
   if (closed_ || record.text.size() > kMaxTextBytes) return false;
   if (catalog_bytes_ + bytes > options_.max_bytes / 2) return false;
-  if (other_bytes && !fits(other_bytes)) return false;
+  if (other_bytes && !evict_until_fits(other_bytes)) return false;
   if (catalog_.room() < words) {
     if (!catalog_.grow(words)) return false;
-    if (size_t blocks = catalog_.block_count(); blocks > 1)
+    if (size_t blocks = catalog_.block_count(); blocks > 1) {
       store_.seal(*catalog_.block(blocks - 2));
+    }
   }
   record.write(catalog_.claim_unsafe(words), 0);
   catalog_bytes_ += bytes;
@@ -230,15 +236,15 @@ void Recording::finish_log(ThreadLog& log) {
   live_by_tid_.erase(log.tid_);
   log.pinned_.reset();
   log.recent_names_ = decltype(log.recent_names_)();
-  log.task_hints = decltype(log.task_hints)();
+  log.track_selector_.reset();
   if (log.queue_.block_count() == 0) {
     used_ -= kBytesPerLog;
     logs_.erase(log.number_);
     return;
   }
   Block& block = last_block(log.queue_);
-  bool is_affordable = idle_bytes_ + block.header.bytes <= std::min(budget_ / 16, kMostIdleBytes);
-  if (!is_affordable || log.queue_.room() < kLeastWordsToHandOn) return seal(log, block);
+  bool may_stay_idle = idle_bytes_ + block.header.bytes <= std::min(budget_ / 16, kMaxIdleBytes);
+  if (!may_stay_idle || log.queue_.room() < kMinWordsToReuseLog) return seal(log, block);
   idle_.push_back(log.number_);
   idle_bytes_ += block.header.bytes;
 }
@@ -256,26 +262,30 @@ Recording::Growth Recording::extend(ThreadLog& log, size_t words, Purpose purpos
     log.write_thread_record();
     if (blocks > 1) seal(log, *queue.block(blocks - 2));
   }
-  bool full = !options_.overwrite && !(granted && fits(0));
-  return {granted, full || field(store_.header().failure) != 0};
+  bool full = !options_.overwrite && !(granted && evict_until_fits(0));
+  return {granted, full || atomic_field(store_.header().failure) != 0};
 }
 
-std::shared_ptr<Block> Recording::grant(BlockHeader header, size_t min_bytes, size_t wanted,
-                                        Purpose purpose) {
-  // Many blocks to a budget, so that threads share it and overwriting forgets little at a time.
+std::shared_ptr<Block> Recording::allocate_block(BlockHeader header, size_t min_bytes,
+                                                 size_t wanted, Purpose purpose) {
+  // Keep blocks small relative to the budget, so that threads can share it and overwriting a block
+  // loses few events.
   size_t largest = std::min<uint64_t>(std::bit_floor(options_.max_bytes / 32), kHugePageBytes);
   size_t smallest = round_up(min_bytes + sizeof header, store_.smallest_block());
   size_t bytes = std::max(smallest, std::min(std::bit_floor(wanted), largest));
-  while (!fits(bytes) && bytes > smallest) bytes = std::max(smallest, bytes / 2);
-  // Ends may go past the budget, though never far: each has a begin within it.
-  bool far_past = used_ / 2 > std::max(budget_, kLeastRoomForEnds);
-  if (!fits(bytes) && (purpose == Purpose::kOrdinary || far_past)) return nullptr;
+  while (!evict_until_fits(bytes) && bytes > smallest) bytes = std::max(smallest, bytes / 2);
+  // Ends may exceed the budget. They cannot exceed it by much, because each has a begin within it.
+  bool is_far_over_budget = used_ / 2 > std::max(budget_, kMinRoomForEnds);
+  if (!evict_until_fits(bytes) && (purpose == Purpose::kOrdinary || is_far_over_budget)) {
+    return nullptr;
+  }
 
   header.bytes = static_cast<uint32_t>(bytes);
-  auto failure = field(store_.header().failure);
+  auto failure = atomic_field(store_.header().failure);
   std::shared_ptr<Block> block = failure ? nullptr : store_.allocate(header, Purpose::kOrdinary);
   while (!block && !failure && !sealed_.empty()) {
-    // A flight recorder can go on in the room that it has.
+    // The system has refused more space. When overwriting, carry on within the space already in
+    // use.
     budget_ = used_;
     overwrite_oldest();
     block = store_.allocate(header, Purpose::kOrdinary);
@@ -289,12 +299,13 @@ std::shared_ptr<Block> Recording::grant(BlockHeader header, size_t min_bytes, si
   return block;
 }
 
-// Overwrites what it must, if it may.
-bool Recording::fits(size_t bytes) {
-  // Kept for the ends of the spans that are open when the rest is full.
-  uint64_t held_back = std::min<uint64_t>(budget_ / 8, 1 << 20);
-  while (used_ + bytes > budget_ - held_back && !sealed_.empty()) overwrite_oldest();
-  return used_ + bytes <= budget_ - held_back;
+// Returns whether `bytes` more fit in the budget. If overwriting is on, first evicts the oldest
+// full blocks until they do.
+bool Recording::evict_until_fits(size_t bytes) {
+  // This much is kept for ending the spans that are still open when the rest is full.
+  uint64_t reserved_for_ends = std::min<uint64_t>(budget_ / 8, 1 << 20);
+  while (used_ + bytes > budget_ - reserved_for_ends && !sealed_.empty()) overwrite_oldest();
+  return used_ + bytes <= budget_ - reserved_for_ends;
 }
 
 void Recording::seal(ThreadLog& log, Block& block) {
@@ -310,9 +321,9 @@ void Recording::overwrite_oldest() {
   sealed_.pop_front();
   RecordQueue& queue = owner->second->queue_;
   std::shared_ptr<Block> block = queue.take_oldest_block_unsafe();
-  field(store_.header().overwritten_spans) += block->events.spans;
-  field(store_.header().overwritten_marks) += block->events.marks;
-  auto last_id = field(store_.header().last_id_overwritten);
+  atomic_field(store_.header().overwritten_spans) += block->events.spans;
+  atomic_field(store_.header().overwritten_marks) += block->events.marks;
+  auto last_id = atomic_field(store_.header().last_id_overwritten);
   last_id = std::max(last_id.load(), block->events.last_id_ended);
   store_.recycle(*block);
   used_ -= block->header.bytes;
@@ -327,16 +338,18 @@ Contents Recording::snapshot() {
   clock::Anchor now = clock::anchor();
   Contents contents{first_header(options_, run_, live.is_child), clock::now(), {}, store_.file()};
   CaptureHeader& header = contents.header;
-  field(live.ns_per_tick) = header.ns_per_tick = clock::rate_between(run_.start, now);
-  field(live.calibrated) = header.calibrated = now.ticks;
-  header.dropped_spans = field(live.dropped_spans);
-  header.dropped_marks = field(live.dropped_marks);
-  header.overwritten_spans = field(live.overwritten_spans);
-  header.overwritten_marks = field(live.overwritten_marks);
-  header.last_id_overwritten = field(live.last_id_overwritten);
-  header.lost_ends = field(live.lost_ends);
-  header.has_ends_elsewhere = field(live.has_ends_elsewhere);
-  header.failure = field(live.failure);
+  header.ns_per_tick = clock::rate_between(run_.start, now);
+  header.calibrated = now.ticks;
+  atomic_field(live.ns_per_tick) = header.ns_per_tick;
+  atomic_field(live.calibrated) = header.calibrated;
+  header.dropped_spans = atomic_field(live.dropped_spans);
+  header.dropped_marks = atomic_field(live.dropped_marks);
+  header.overwritten_spans = atomic_field(live.overwritten_spans);
+  header.overwritten_marks = atomic_field(live.overwritten_marks);
+  header.last_id_overwritten = atomic_field(live.last_id_overwritten);
+  header.lost_ends = atomic_field(live.lost_ends);
+  header.has_ends_elsewhere = atomic_field(live.has_ends_elsewhere);
+  header.failure = atomic_field(live.failure);
   if (!path_.empty()) return contents;
 
   auto collect = [&](const RecordQueue& queue) {
@@ -349,7 +362,8 @@ Contents Recording::snapshot() {
 
 Contents Recording::close() {
   Contents contents = snapshot();
-  field(store_.header().stop) = contents.header.stop = contents.cutoff;
+  contents.header.stop = contents.cutoff;
+  atomic_field(store_.header().stop) = contents.cutoff;
   store_.trim();
   abandon();
   return contents;
@@ -360,7 +374,7 @@ void Recording::abandon() {
   for (const auto& [thread, log] : logs_) {
     while (log->queue_.block_count()) log->queue_.take_oldest_block_unsafe();
   }
-  // A log that its thread still holds keeps this object alive, so leave nothing large in it.
+  // A thread that still holds its log keeps this object alive, so free everything large now.
   live_by_tid_.clear();
   logs_.clear();
   sealed_ = {};

@@ -1,4 +1,4 @@
-// One process's share of a profile: its threads' logs, its names and its budget.
+// One process's part of a profile: its threads' logs, its interned names and its memory budget.
 #pragma once
 
 #include <atomic>
@@ -15,18 +15,19 @@
 
 namespace tickline {
 
-// Guards every slow path. There is only one, so that a fork can hold it. Never call into Python
-// while holding it.
+// Guards every slow path. There is only one mutex so that the fork handlers can hold it across a
+// fork. Never call into Python while holding it.
 std::mutex& recorder_mutex();
 
-// Plain data, since child processes read it from shared memory.
+// This must stay plain data, because child processes read it from shared memory.
 struct RecordingOptions {
   uint64_t max_bytes = uint64_t{1} << 30;
   bool overwrite = false;
   bool thread_time = false;
 };
 
-// What the recordings of one run have in common, so that they share a timeline.
+// A run is one profile across all of its processes. Their recordings share these values, and
+// therefore one timeline.
 struct Run {
   static Run begin();
 
@@ -48,32 +49,35 @@ class Recording : public std::enable_shared_from_this<Recording> {
  public:
   static constexpr uint64_t kSmallestBudget = 64 << 10;
 
-  // An empty `path` means memory. Throws std::system_error if the file cannot be made.
+  // With an empty `path`, records into memory. Throws std::system_error if it cannot create the
+  // file.
   Recording(const RecordingOptions& options, const Run& run, std::string path, bool is_child);
 
   uint32_t id() const { return id_; }
   uint64_t run() const { return run_.id; }
   const RecordingOptions& options() const { return options_; }
   const std::string& path() const { return path_; }
-  int descriptor() const;  // of its file, or -1
+  bool is_in_file() const { return store_.file() != nullptr; }
+  int descriptor() const;  // the capture file's descriptor, or -1
 
   // While paused, no span begins, but open ones still end.
   bool paused() const { return paused_.load(std::memory_order_relaxed); }
   void set_paused(bool paused) { paused_ = paused; }
 
-  // These need no lock.
+  // The next four methods need no lock.
   void count_refused(Role role);
   void note_end_elsewhere();
   void note_failure(int cause);
-  // Measures the clock's rate, and returns for how many ticks that measurement will do.
+  // Measures the clock's rate if that is due, and returns the number of ticks until the next call
+  // is needed.
   Ticks calibrate(Ticks now);
 
-  // These take the mutex.
+  // The methods in this group lock the recorder's mutex themselves.
   NameId intern(Kind kind, std::string_view text) noexcept;
   Kind kind_of(NameId name) const;
   void name_thread(ThreadLog& log, std::string_view name) noexcept;
   void name_live_threads(const std::map<uint32_t, std::string>& names_by_tid);
-  void add_fact(std::string_view json);
+  bool add_fact(std::string_view json);  // returns whether there was room for it
   void skip(uint32_t thread, Ticks start, Ticks end);
   struct Growth {
     bool granted;
@@ -81,14 +85,15 @@ class Recording : public std::enable_shared_from_this<Recording> {
   };
   Growth extend(ThreadLog& log, size_t words, Purpose purpose);
 
-  // These want the mutex held.
+  // For the methods in this group, the caller must hold the recorder's mutex.
   std::shared_ptr<ThreadLog> open_log();
   void finish_log(ThreadLog& log);
-  std::shared_ptr<Block> grant(BlockHeader header, size_t min_bytes, size_t wanted,
-                               Purpose purpose);
+  std::shared_ptr<Block> allocate_block(BlockHeader header, size_t min_bytes, size_t wanted,
+                                        Purpose purpose);
   Contents snapshot();
   Contents close();
-  void abandon();  // in a forked child, whose copy must not touch the parent's file
+  // Frees everything without touching the file, which in a forked child belongs to the parent.
+  void abandon();
 
  private:
   struct Hash {
@@ -97,9 +102,9 @@ class Recording : public std::enable_shared_from_this<Recording> {
   };
   using Names = std::unordered_map<std::string, NameId, Hash, std::equal_to<>>;
 
-  bool catalog(const LongRecord& record, size_t other_bytes = 0);
+  bool write_to_catalog(const LongRecord& record, size_t other_bytes = 0);
   void set_name(ThreadLog& log, std::string_view name);
-  bool fits(size_t bytes);
+  bool evict_until_fits(size_t bytes);
   void seal(ThreadLog& log, Block& block);
   void overwrite_oldest();
 
@@ -111,18 +116,18 @@ class Recording : public std::enable_shared_from_this<Recording> {
   BlockStore store_;
 
   bool closed_ = false;
-  uint64_t budget_;  // less than max_bytes once the system has refused more
+  uint64_t budget_;  // lowered from max_bytes if the system refuses more space
   uint64_t used_ = 0;
   uint64_t catalog_bytes_ = 0;
   RecordQueue catalog_;
   std::map<Kind, Names> names_;
-  std::vector<Kind> kinds_;  // of each name, from kFirstName
+  std::vector<Kind> kinds_;  // the kind of each name, indexed by id minus kFirstName
   NameId next_name_ = kFirstName;
   uint32_t next_thread_ = kCatalogThread + 1;
   std::map<uint32_t, std::shared_ptr<ThreadLog>> logs_;
   std::map<uint32_t, ThreadLog*> live_by_tid_;
-  // The logs of threads that have ended, whose last blocks new threads go on to fill. Else each
-  // short thread would take a whole block.
+  // The logs of threads that have exited. A new thread takes one over and fills its last block, so
+  // that a short-lived thread does not use up a whole block.
   std::vector<uint32_t> idle_;
   uint64_t idle_bytes_ = 0;
   std::deque<uint32_t> sealed_;  // the log of each full block, oldest first, when overwriting

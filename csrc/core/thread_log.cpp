@@ -10,11 +10,13 @@
 namespace tickline {
 namespace {
 
-// What may have to precede a record: a base (two words), a track and a thread time.
+// The most that may have to be written before a record: a base (two words), a track and a thread
+// time.
 constexpr size_t kPreambleWords = 4;
 
-// The cache only grows to this as it misses, since most threads use few names.
-constexpr size_t kMostRecentNames = 4096;
+// The cache of names starts small and grows to this size as it misses, because most threads use few
+// names.
+constexpr size_t kMaxRecentNames = 4096;
 
 bool closes(Role role) { return role == Role::kCloses || role == Role::kClosesById; }
 
@@ -22,7 +24,9 @@ bool closes(Role role) { return role == Role::kCloses || role == Role::kClosesBy
 
 LogBlocks::Handle LogBlocks::acquire(size_t min_bytes, Purpose purpose) {
   BlockHeader header{BlockHeader::kMagic, 0, thread, tid, sequence};
-  Handle block = recording->grant(header, min_bytes, 4 * last_bytes, purpose);
+  // A block in a file takes its disk space at once, used or not, so those grow more slowly.
+  size_t wanted = (recording->is_in_file() ? 2 : 4) * last_bytes;
+  Handle block = recording->allocate_block(header, min_bytes, wanted, purpose);
   if (block) {
     ++sequence;
     last_bytes = block->header.bytes;
@@ -31,22 +35,25 @@ LogBlocks::Handle LogBlocks::acquire(size_t min_bytes, Purpose purpose) {
 }
 
 ThreadLog::ThreadLog(std::shared_ptr<Recording> recording, uint32_t thread)
-    : recording_id_(recording->id()),
+    : tickline_cursor{},
       queue_({recording.get(), thread, platform::thread_id()}),
       number_(thread),
       thread_(thread),
       tid_(platform::thread_id()),
-      recording_(std::move(recording)) {}
+      recording_(std::move(recording)) {
+  recording_number = recording_->id();
+  position = queue_.position();
+  set_track_selector(nullptr);
+}
 
 void ThreadLog::take_over(uint32_t thread) {
   thread_ = thread;
   queue_.source().tid = tid_ = platform::thread_id();
   queue_.source().last_bytes = 0;
   pinned_ = queue_.block(queue_.block_count() - 1)->pages;
-  window_ = base_lifetime_ = 0;
-  track_ = written_track_ = 0;
-  context_version = UINT64_MAX;
-  muted_calls = naming_attempts = 0;
+  window_ticks = base_lifetime_ = 0;
+  current_track = written_track_ = 0;
+  client_bytes_ = {};
   out_of_room_ = false;
   name_.clear();
   catalogued_name_.reset();
@@ -74,7 +81,14 @@ void ThreadLog::put_slow(Tag tag, NameId name, Ticks now) noexcept {
   if (needs_record_id(role_of(tag, {}), name)) {
     put_slow({Op::kBegin, name, {}, {}}, now);
   } else if (prepare(role_of(tag, {}), name, 1, now)) {
-    publish(queue_.claim_unsafe(1), short_record(tag, name, now - base_));
+    publish(queue_.claim_unsafe(1), short_record(tag, name, now - base_ticks));
+  }
+}
+
+void ThreadLog::begin_since(NameId name, Ticks since) noexcept {
+  LongRecord record{Op::kBegin, name, {}, {}};
+  if (Ticks now = clock::now(); prepare(Role::kOpens, name, record.words(), now)) {
+    record.write(queue_.claim_unsafe(record.words()), since);
   }
 }
 
@@ -83,7 +97,7 @@ bool ThreadLog::put(Op op, NameId name, std::initializer_list<int64_t> values,
   LongRecord record{op, name, values, text};
   size_t words = record.words();
   Ticks now = clock::now();
-  if (now - base_ >= window_ || queue_.room() < words) [[unlikely]] {
+  if (now - base_ticks >= window_ticks || queue_.room() < words) [[unlikely]] {
     return put_slow({op, name, values, text}, now);
   }
   record.write(queue_.claim_unsafe(words), now);
@@ -91,17 +105,20 @@ bool ThreadLog::put(Op op, NameId name, std::initializer_list<int64_t> values,
 }
 
 bool ThreadLog::put_slow(LongRecord record, Ticks now) noexcept {
-  constexpr std::string_view kKey = "\"Record function id\":";
+  constexpr std::string_view kKey = record_ids::kRecordIdKey;
   Role role = role_of(Tag::kLong, record.op);
   std::string text;
   try {
-    // The bridge numbers its operators itself, as it needs the number for their inputs too.
+    // The bridge assigns its operators' ids itself, because it also stores them with their inputs.
     if (needs_record_id(role, record.name) && record.text.find(kKey) == record.text.npos) {
-      text.append(record.text).append(text.empty() ? "" : ",").append(kKey);
-      record.text = text += std::to_string(record_ids::next());
+      text = record.text;
+      if (!text.empty()) text += ',';
+      text += kKey;
+      text += std::to_string(record_ids::next());
+      record.text = text;
     }
   } catch (const std::bad_alloc&) {
-    // The span is recorded without its number.
+    // Out of memory, so the span is recorded without its id.
   }
   if (!prepare(role, record.name, record.words(), now)) return false;
   record.write(queue_.claim_unsafe(record.words()), now);
@@ -115,9 +132,10 @@ bool ThreadLog::needs_record_id(Role role, NameId name) const {
   return kind <= Kind::kOperator || kind == Kind::kTask || kind == Kind::kHostCopy;
 }
 
-// Does all that must come before a record, and decides whether the fast path may resume.
+// Makes room for a record, writes whatever must precede it, and reopens the fast path if it can.
+// Returns false if the record must be left out.
 bool ThreadLog::prepare(Role role, NameId name, size_t words, Ticks& now) noexcept {
-  window_ = 0;
+  window_ticks = 0;
   bool timed = recording_->options().thread_time && role <= Role::kClosesById;
   int64_t thread_time = timed && closes(role) ? clock::nanoseconds(CLOCK_THREAD_CPUTIME_ID) : 0;
   // A span's on-CPU time must lie within its wall time.
@@ -129,27 +147,30 @@ bool ThreadLog::prepare(Role role, NameId name, size_t words, Ticks& now) noexce
     return false;
   }
 
-  // Getting a block is not part of the span that is about to begin.
+  // Read the clock again, so that the new span does not include the time taken to get a block.
   if (starts_span(role)) now = clock::now();
-  if (now - base_ >= base_lifetime_) rebase(now);
-  if (track_ != written_track_) {
-    publish(queue_.claim_unsafe(1), value_record(Tag::kTrack, written_track_ = track_));
+  if (now - base_ticks >= base_lifetime_) rebase(now);
+  if (current_track != written_track_) {
+    written_track_ = current_track;
+    publish(queue_.claim_unsafe(1), value_record(Tag::kTrack, current_track));
   }
   if (timed) {
     if (!closes(role)) thread_time = clock::nanoseconds(CLOCK_THREAD_CPUTIME_ID);
-    if (track_ != 0) thread_time = std::max<int64_t>(thread_time - task_time_offset_, 0);
+    if (current_track != 0) thread_time = std::max<int64_t>(thread_time - task_time_offset_, 0);
     publish(queue_.claim_unsafe(1), value_record(Tag::kThreadTime, thread_time));
   }
-  bool careful = recording_->options().thread_time || recording_->paused() || out_of_room_ ||
-                 record_ids::wanted();
-  if (!careful && pending_.empty()) window_ = base_lifetime_;
+  bool needs_slow_path = recording_->options().thread_time || recording_->paused() ||
+                         out_of_room_ || record_ids::wanted();
+  if (!needs_slow_path && pending_.empty()) window_ticks = base_lifetime_;
   return true;
 }
 
+// Decides whether a record is stored. If so, this makes room for it; if it is lost, this counts it.
 bool ThreadLog::admit(Role role, NameId name, size_t words) {
   if (closes(role)) {
-    if (role == Role::kCloses && !began_in_log(name)) return false;
-    // With nothing stored, its span began before the recording, and has no claim on the kept room.
+    if (role == Role::kCloses && !begin_was_stored(name)) return false;
+    // If this log is still empty, the span began before the recording. Its end may not use the
+    // space that is reserved for ends.
     if (role == Role::kCloses && !pinned_) return make_room(words, Purpose::kOrdinary);
     if (make_room(words, Purpose::kClosing)) return true;
     recording_->count_refused(role);
@@ -158,16 +179,16 @@ bool ThreadLog::admit(Role role, NameId name, size_t words) {
   bool paused = recording_->paused() && role != Role::kWholeSpan && role != Role::kBookkeeping;
   bool stored = !paused && make_room(words, Purpose::kOrdinary);
   if (role == Role::kOpens && (!stored || !pending_.empty())) {
-    pending_.push_back({track_, name, stored});
+    pending_.push_back({current_track, name, stored});
   }
   if (!stored && !paused) recording_->count_refused(role);
   return stored;
 }
 
 // The end of a span that was left out must not close an outer span of the same name.
-bool ThreadLog::began_in_log(NameId name) {
+bool ThreadLog::begin_was_stored(NameId name) {
   auto match = std::find_if(pending_.rbegin(), pending_.rend(), [&](const Pending& open) {
-    return open.track == track_ && open.name == name;
+    return open.track == current_track && open.name == name;
   });
   if (match == pending_.rend()) return true;
   bool stored = match->stored;
@@ -188,7 +209,8 @@ bool ThreadLog::make_room(size_t words, Purpose purpose) {
 
 void ThreadLog::rebase(Ticks now) {
   LongRecord base{Op::kBase, kNoName, {}, {}};
-  base.write(queue_.claim_unsafe(base.words()), base_ = now);
+  base_ticks = now;
+  base.write(queue_.claim_unsafe(base.words()), now);
   base_lifetime_ = recording_->calibrate(now);
 }
 
@@ -199,7 +221,7 @@ NameId ThreadLog::cache_name_slow(NameSite& site, Kind kind, std::string_view te
 }
 
 NameId ThreadLog::name(Kind kind, std::string_view text) noexcept try {
-  if (misses_ >= recent_names_.size() && recent_names_.size() < kMostRecentNames) [[unlikely]] {
+  if (misses_ >= recent_names_.size() && recent_names_.size() < kMaxRecentNames) [[unlikely]] {
     recent_names_.assign(std::max<size_t>(16, 4 * recent_names_.size()), {});
     misses_ = 0;
   }

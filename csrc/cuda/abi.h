@@ -1,5 +1,6 @@
-// The parts of CUPTI and of the CUDA driver that tickline uses, so that building needs no CUDA.
-// tests/cuda/abi_check.cpp holds every line of this against NVIDIA's headers.
+// Declares the parts of CUPTI and the CUDA driver that tickline uses, so that building needs no
+// CUDA toolkit. tests/record/sources/cuda/abi_check.cpp checks every declaration against NVIDIA's
+// headers.
 #pragma once
 
 #include <cstddef>
@@ -19,7 +20,8 @@ inline constexpr uint32_t kSystemThreadIds = 1;
 inline constexpr uint32_t kForcedFlush = 1;
 inline constexpr uint32_t kNoStream = UINT32_MAX;
 
-// CUDA 12.0 to 12.9 count from 18; from 13.0 the number spells the release.
+// CUDA 12.0 to 12.9 have CUPTI versions 18 to 28. From 13.0 on, the version encodes the release, as
+// in 130500.
 constexpr bool is_known_version(uint32_t version) {
   return (version >= 18 && version <= 28) || version / 10000 == 13;
 }
@@ -29,13 +31,14 @@ enum Activity : uint32_t {
   kMemset = 2,
   kDriverCall = 4,
   kRuntimeCall = 5,
-  kKernel = 10,  // the concurrent kind; the other one serialises the program's kernels
+  // CONCURRENT_KERNEL; the plain KERNEL kind would serialise the kernels
+  kKernel = 10,
   kPeerCopy = 22,
   kEventRecord = 36,
   kSync = 38,
 };
 
-// Each is indexed by CUPTI's enum, and spelt as Kineto does.
+// Each of these is indexed by the corresponding CUPTI enum, and uses Kineto's spelling.
 inline constexpr const char* kCopyKinds[] = {"Unknown", "HtoD", "DtoH", "HtoA", "AtoH", "AtoA",
                                              "AtoD",    "DtoA", "DtoD", "HtoH", "PtoP"};
 inline constexpr const char* kMemoryKinds[] = {"Unknown",       "Pageable",      "Pinned",
@@ -45,7 +48,8 @@ inline constexpr const char* kSyncKinds[] = {"Unknown Sync", "Event Sync", "Stre
                                              "Stream Sync", "Context Sync"};
 inline constexpr uint32_t kEventSync = 1, kStreamWaitEvent = 2;
 
-// Each release appends to its records. These are the beginnings that all of 12 and 13 share.
+// New CUPTI releases append fields to these records. Only the leading fields, which are the same in
+// all releases of CUDA 12 and 13, are declared here.
 struct Call {
   uint32_t kind, id;
   uint64_t start, end;
@@ -113,8 +117,8 @@ using BufferReturn = void (*)(Handle context, uint32_t stream, uint8_t* buffer, 
                               size_t valid_bytes);
 using Subscriber = void (*)(void* data, uint32_t domain, uint32_t id, const void* details);
 
-// X(name, parameters...); each returns a Result. They are lists so that no loader or check can
-// leave one out.
+// Each entry is X(name, parameters...), and each function returns a Result. The loader and the ABI
+// check both expand these lists, so neither can miss a function.
 #define TICKLINE_CUPTI_FUNCTIONS(X)                                        \
   X(cuptiGetVersion, uint32_t*)                                            \
   X(cuptiGetResultString, abi::Result, const char**)                       \

@@ -5,15 +5,16 @@
 
 #include "core/demangle.h"
 #include "core/json_text.h"
-#include "cuda/calls.h"
+#include "cuda/call_filter.h"
 
 namespace tickline::cuda {
 namespace {
 
-// No device has this many launches queued. The limit keeps ids that wrap round from matching.
-constexpr uint32_t kMostQueued = 1 << 20;
+// No device has this many launches queued. The limit prevents false matches after correlation ids
+// wrap around.
+constexpr uint32_t kMaxQueuedLaunches = 1 << 20;
 
-const char* word_for(std::span<const char* const> words, size_t value) {
+const char* name_in(std::span<const char* const> words, size_t value) {
   return words[value < words.size() ? value : 0];
 }
 
@@ -21,7 +22,7 @@ const char* word_for(std::span<const char* const> words, size_t value) {
 
 void ActivityDecoder::decode(const Buffer& buffer, ThreadLog& log) {
   log_ = &log;
-  is_late_ = buffer.is_late;
+  is_from_earlier_recording_ = buffer.is_from_earlier_recording;
   read_clocks();
   if (was_warmed_) find_warm_up_calls(buffer);
   auto visit = [&](const void* record) { decode_record(record); };
@@ -40,7 +41,8 @@ void ActivityDecoder::finish(ThreadLog& log) {
   for (const Wait& wait : waits_.take_ready(clock_.latest(), true)) put_wait(wait);
 }
 
-// A pass of its own, since a task's record may come before that of its launch.
+// Finds the last call made during warm-up. This is a separate pass because the record of a kernel
+// or copy can come before the record of its launch.
 void ActivityDecoder::find_warm_up_calls(const Buffer& buffer) {
   cupti_.for_each_record(buffer.data(), buffer.valid_bytes, [&](const void* record) {
     uint32_t kind = *static_cast<const uint32_t*>(record);
@@ -55,14 +57,15 @@ void ActivityDecoder::find_warm_up_calls(const Buffer& buffer) {
   });
 }
 
-// A task belongs to the step that launched it, even if it runs later.
+// Device work belongs to the step that launched it, even if it runs later.
 template <class Record>
 bool ActivityDecoder::is_from_warm_up(const Record& record) const {
   if constexpr (requires { record.graph; }) {
-    // Before CUDA 13.1 Update 1, a graph's tasks may carry the id of an earlier launch.
+    // Before CUDA 13.1 Update 1, a graph's kernels and copies may carry the id of an earlier
+    // launch.
     if (record.graph && !clock_.is_before_start(record.start)) return false;
   }
-  return last_warm_up_call_ && *last_warm_up_call_ - record.correlation < kMostQueued;
+  return last_warm_up_call_ && *last_warm_up_call_ - record.correlation < kMaxQueuedLaunches;
 }
 
 void ActivityDecoder::decode_record(const void* record) {
@@ -90,11 +93,13 @@ void ActivityDecoder::add_if_timed(const void* raw) {
   Record record = *static_cast<const Record*>(raw);
   if (is_from_warm_up(record)) return;
   if (record.start == 0 || record.end == 0) return losses_.add(Losses::kUnstamped);
-  // It is a warm-up step's, or else its own recording noted it as unreturned.
-  if ((is_late_ || was_warmed_) && clock_.is_before_start(record.start)) return;
+  // A record from before the start belongs either to a warm-up step or to an earlier recording,
+  // which has already counted its buffer as not returned.
+  if ((is_from_earlier_recording_ || was_warmed_) && clock_.is_before_start(record.start)) return;
   std::optional<Ticks> start = clock_.to_ticks(record.start), end = clock_.to_ticks(record.end);
   if (!start || !end || record.end < record.start) return losses_.add(Losses::kMistimed);
-  record.start = *start, record.end = *end;
+  record.start = *start;
+  record.end = *end;
   arguments_.clear();
   add(record);
 }
@@ -129,7 +134,7 @@ void ActivityDecoder::add(const abi::PeerCopy& copy) {
 }
 
 void ActivityDecoder::add(const abi::Memset& memset) {
-  std::string name = std::string("Memset (") + word_for(abi::kMemoryKinds, memset.memory) + ")";
+  std::string name = std::string("Memset (") + name_in(abi::kMemoryKinds, memset.memory) + ")";
   put_task(memset, log_->name(Kind::kMemset, name), memset.bytes);
 }
 
@@ -148,7 +153,7 @@ void ActivityDecoder::put_task(const Record& task, NameId name, int64_t bytes) {
 
 void ActivityDecoder::put_wait(const Wait& wait) {
   const abi::Sync& sync = wait.sync;
-  const char* kind = word_for(abi::kSyncKinds, sync.type);
+  const char* kind = name_in(abi::kSyncKinds, sync.type);
   arguments_.assign("\"cuda_sync_kind\":\"").append(kind).append("\"");
   int64_t stream = sync.stream == abi::kNoStream ? -1 : int64_t{sync.stream};
   add_argument("device", wait.device);
@@ -175,17 +180,18 @@ ActivityDecoder::CallName ActivityDecoder::call_name(const abi::Call& call) {
   return {log_->name(kind, name), calls::waits(name)};
 }
 
-// By content, since another name may take the address of an unloaded module's.
+// Names are looked up by their text, because an address can be reused after a module is unloaded.
 NameId ActivityDecoder::kernel_name(std::string_view symbol) {
   if (auto known = kernel_names_.find(symbol); known != kernel_names_.end()) return known->second;
   NameId name = log_->name(Kind::kKernel, demangle(std::string(symbol)));
-  if (name >= kFirstName) kernel_names_.emplace(symbol, name);  // so max_bytes bounds this too
+  // Cache only the names that the recording stored, so that max_bytes also bounds this map.
+  if (name >= kFirstName) kernel_names_.emplace(symbol, name);
   return name;
 }
 
 NameId ActivityDecoder::copy_name(uint8_t direction, uint8_t from, uint8_t to) {
-  std::string name = std::string("Memcpy ") + word_for(abi::kCopyKinds, direction) + " (" +
-                     word_for(abi::kMemoryKinds, from) + " -> " + word_for(abi::kMemoryKinds, to) +
+  std::string name = std::string("Memcpy ") + name_in(abi::kCopyKinds, direction) + " (" +
+                     name_in(abi::kMemoryKinds, from) + " -> " + name_in(abi::kMemoryKinds, to) +
                      ")";
   return log_->name(Kind::kDeviceCopy, name);
 }

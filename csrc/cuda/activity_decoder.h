@@ -1,4 +1,4 @@
-// From CUPTI's records to ours, a buffer at a time.
+// Converts CUPTI's activity records into tickline's records, one buffer at a time.
 #pragma once
 
 #include <optional>
@@ -14,7 +14,7 @@
 
 namespace tickline::cuda {
 
-// Serves one thread and one recording, whose name ids it caches.
+// A decoder may be used by only one thread and for only one recording, because it caches name ids.
 class ActivityDecoder {
  public:
   // `was_warmed` says that CUPTI was already collecting before this recording began.
@@ -25,9 +25,9 @@ class ActivityDecoder {
         was_warmed_(was_warmed) {}
 
   void decode(const Buffer& buffer, ThreadLog& log);
-  // Keeps the conversion of times exact while no buffers come.
+  // Call this periodically, so that converting timestamps stays accurate while no buffers arrive.
   void read_clocks();
-  // Writes what was held back for later buffers.
+  // Writes the waits that were held back in case a later buffer completed them.
   void finish(ThreadLog& log);
 
  private:
@@ -36,7 +36,7 @@ class ActivityDecoder {
   };
 
   struct CallName {
-    NameId name = kNoName;  // for a call that is left out
+    NameId name = kNoName;  // kNoName if the call is not recorded
     bool waits = false;
   };
 
@@ -71,9 +71,9 @@ class ActivityDecoder {
   std::unordered_map<std::string, NameId, Hash, std::equal_to<>> kernel_names_;
   Waits waits_;
 
-  // Of the buffer being decoded.
+  // The state of the buffer that is being decoded.
   ThreadLog* log_ = nullptr;
-  bool is_late_ = false;
+  bool is_from_earlier_recording_ = false;
   std::string arguments_;
 };
 

@@ -8,22 +8,23 @@
 namespace tickline::cuda {
 namespace {
 
-// The largest holds about 4,000 launches, which bounds what a crash loses on a busy device.
+// The largest buffer holds about 4,000 launches, which limits what a crash loses on a busy device.
 constexpr uint64_t kSmallestBuffer = 4 << 10, kLargestBuffer = 1 << 20;
-constexpr uint64_t kMostWaitingBytes = 64 << 20;
-constexpr size_t kMostSpares = 4;
+constexpr uint64_t kMaxWaitingBytes = 64 << 20;
+constexpr size_t kMaxSpares = 4;
 
-// A flush returns a burst of buffers, which is worth a short wait. A stuck decoder is not.
-constexpr std::chrono::milliseconds kPatience{500};
+// A flush returns many buffers at once, so it is worth waiting briefly for the decoder to make
+// room. The wait is limited in case the decoder is stuck.
+constexpr std::chrono::milliseconds kMaxWaitForDecoder{500};
 
 }  // namespace
 
 void BufferExchange::open(uint64_t max_bytes) {
   std::lock_guard lock(mutex_);
-  uint64_t share = std::min(max_bytes / 8, kMostWaitingBytes);
+  uint64_t share = std::min(max_bytes / 8, kMaxWaitingBytes);
   buffer_bytes_ = std::clamp(std::bit_floor(share / 8), kSmallestBuffer, kLargestBuffer);
-  most_waiting_ = std::max<size_t>(share / buffer_bytes_, 1);
-  for (auto& [data, buffer] : lent_) buffer.is_late = true;
+  max_waiting_ = std::max<size_t>(share / buffer_bytes_, 1);
+  for (auto& [data, buffer] : lent_) buffer.is_from_earlier_recording = true;
   is_open_ = true;
   is_stalled_ = false;
 }
@@ -35,7 +36,8 @@ size_t BufferExchange::close() {
   changed_.notify_all();
   return std::ranges::count_if(lent_, [](const auto& lent) {
     const Buffer& buffer = lent.second;
-    return !buffer.is_late && std::atomic_ref(buffer.words[0]).load(std::memory_order_relaxed);
+    return !buffer.is_from_earlier_recording &&
+           std::atomic_ref(buffer.words[0]).load(std::memory_order_relaxed);
   });
 }
 
@@ -48,23 +50,27 @@ void BufferExchange::lend(uint8_t** data, size_t* bytes) noexcept try {
     buffer = std::move(spare_.back());
     spare_.pop_back();
   }
-  buffer.words[0] = 0;  // a record begins with its kind, which is never 0
+  // This lets close() tell whether the buffer was used: a record starts with its kind, never 0.
+  buffer.words[0] = 0;
   *data = buffer.data();
   *bytes = buffer.bytes;
   lent_.emplace(*data, std::move(buffer));
 } catch (const std::bad_alloc&) {
-  *data = nullptr;  // CUPTI counts what it then drops
+  // CUPTI counts the records that it drops as a result
+  *data = nullptr;
   *bytes = 0;
 }
 
 std::optional<Buffer> BufferExchange::take_back(uint8_t* data, size_t valid_bytes) {
   std::unique_lock lock(mutex_);
   auto lent = lent_.extract(data);
-  if (!lent) return std::nullopt;  // an earlier subscriber's
+  if (!lent) return std::nullopt;  // the buffer belongs to an earlier subscriber
   Buffer& buffer = lent.mapped();
   buffer.valid_bytes = std::min(valid_bytes, buffer.bytes);
-  auto has_room = [&] { return waiting_.size() < most_waiting_ || !is_open_; };
-  is_stalled_ = is_stalled_ ? !has_room() : !changed_.wait_for(lock, kPatience, has_room);
+  auto has_room = [&] { return waiting_.size() < max_waiting_ || !is_open_; };
+  // After one wait has timed out, do not hold CUPTI up again until the decoder has caught up.
+  if (!is_stalled_) changed_.wait_for(lock, kMaxWaitForDecoder, has_room);
+  is_stalled_ = !has_room();
   if (!is_open_) return std::nullopt;
   if (is_stalled_) return std::move(buffer);
   waiting_.push_back(std::move(buffer));
@@ -85,7 +91,7 @@ std::optional<Buffer> BufferExchange::next() {
 
 void BufferExchange::recycle(Buffer buffer) {
   std::lock_guard lock(mutex_);
-  if (is_open_ && !buffer.is_late && spare_.size() < kMostSpares) {
+  if (is_open_ && !buffer.is_from_earlier_recording && spare_.size() < kMaxSpares) {
     spare_.push_back(std::move(buffer));
   }
   ++decoded_;

@@ -1,4 +1,4 @@
-// The buffers that pass from us to CUPTI, back to the decoding thread, and round again.
+// Manages the buffers that are lent to CUPTI, passed to the decoding thread when full, and reused.
 #pragma once
 
 #include <condition_variable>
@@ -18,27 +18,31 @@ struct Buffer {
   std::unique_ptr<uint64_t[]> words;  // as words, for the alignment that CUPTI needs
   size_t bytes = 0;
   size_t valid_bytes = 0;
-  bool is_late = false;  // lent for an earlier recording, so it may hold that one's records
+  bool is_from_earlier_recording =
+      // The buffer was lent during an earlier recording, so it may hold records from that one.
+      false;
 };
 
-// It outlives recordings, because CUPTI's callbacks cannot be unregistered. It never calls CUPTI,
-// which may hold a lock of its own while it calls us.
+// This object outlives recordings, because CUPTI's callbacks cannot be unregistered. It never calls
+// CUPTI, which may hold its own lock while it calls us.
 class BufferExchange {
  public:
   void open(uint64_t max_bytes);
-  // Returns how many of the buffers lent since `open` CUPTI still has, and has written to.
+  // Returns the number of buffers lent since open() that CUPTI has written to but not returned.
   size_t close();
 
-  // For CUPTI's callbacks. `lend` refuses only when memory has run out, since some releases crash
-  // on a refusal. `take_back` gives the buffer to its caller if too many are waiting already.
+  // CUPTI's callbacks call these. `lend` refuses only when memory has run out, because some CUPTI
+  // releases crash on a refusal. `take_back` queues the buffer for decoding, or returns it to the
+  // caller if the queue is full.
   void lend(uint8_t** data, size_t* bytes) noexcept;
   std::optional<Buffer> take_back(uint8_t* data, size_t valid_bytes);
 
-  // For the decoding thread. `next` waits, and gives nothing once closed and empty.
+  // The decoding thread calls these. `next` blocks until a buffer is ready, and returns nothing
+  // once the exchange is closed and empty.
   std::optional<Buffer> next();
   void recycle(Buffer buffer);
 
-  // Waits until what has been taken back so far is decoded.
+  // Waits until every buffer that has been queued so far is decoded.
   void wait_for_decoder();
 
  private:
@@ -47,7 +51,7 @@ class BufferExchange {
   std::unordered_map<uint8_t*, Buffer> lent_;
   std::deque<Buffer> waiting_;
   std::vector<Buffer> spare_;
-  size_t buffer_bytes_ = 0, most_waiting_ = 0;
+  size_t buffer_bytes_ = 0, max_waiting_ = 0;
   uint64_t queued_ = 0, decoded_ = 0;
   bool is_open_ = false, is_stalled_ = false;
 };

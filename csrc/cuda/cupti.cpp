@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <link.h>
 
-#include "cuda/calls.h"
+#include "cuda/call_filter.h"
 #include "cuda/driver.h"
 
 namespace tickline::cuda {

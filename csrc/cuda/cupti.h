@@ -1,4 +1,4 @@
-// libcupti, loaded at run time.
+// Loads libcupti at run time, and holds pointers to its functions.
 #pragma once
 
 #include <stdexcept>
@@ -9,22 +9,23 @@
 
 namespace tickline::cuda {
 
-// Its text is the reason, for the user.
+// CUDA cannot be recorded. The message gives the reason, and is shown to the user.
 struct Unavailable : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
 struct Cupti {
-  // Throws Unavailable. The library is never unloaded, since it keeps threads and our callbacks.
+  // Throws Unavailable on failure. The library is never unloaded, because it has its own threads
+  // and keeps our callbacks.
   static Cupti load(const std::string& path);
 
   // Throws Unavailable unless `result`, which `function` returned, is success.
   void require(abi::Result result, std::string_view function) const;
 
-  // As the program wrote it; empty if the id is unknown.
+  // Returns the call's name without suffixes, or an empty name if the id is unknown.
   std::string_view call_name(uint32_t domain, uint32_t id) const;
 
-  // Calls visit(record) for each. False if CUPTI could not read the buffer to its end.
+  // Calls visit(record) for each record. Returns false if CUPTI could not read the whole buffer.
   template <class Visit>
   bool for_each_record(uint8_t* buffer, size_t bytes, Visit visit) const {
     void* record = nullptr;
@@ -42,7 +43,8 @@ struct Cupti {
   TICKLINE_CUPTI_OPTIONAL_FUNCTIONS(TICKLINE_FUNCTION_POINTER)
 };
 
-// The path of a library in this process whose file's name starts with `prefix`, or "".
+// Returns the path of a loaded library whose file name starts with `prefix`, or "" if there is
+// none.
 std::string loaded_library(std::string_view prefix);
 
 }  // namespace tickline::cuda

@@ -14,7 +14,8 @@ struct Driver {
   TICKLINE_DRIVER_FUNCTIONS(TICKLINE_FUNCTION_POINTER)
 };
 
-// No lock, since a fork could leave it held. Threads that race each make the same table.
+// This takes no lock, because a fork could leave one held. Threads that race build identical
+// tables.
 const Driver* find(int flags = RTLD_NOLOAD) {
   static constinit std::atomic<const Driver*> found{nullptr};
   if (const Driver* known = found) return known;
@@ -26,7 +27,9 @@ const Driver* find(int flags = RTLD_NOLOAD) {
   if (!driver.name) return nullptr;
   TICKLINE_DRIVER_FUNCTIONS(NEED)
 #undef NEED
-  return found = new Driver(driver);
+  const Driver* table = new Driver(driver);
+  found = table;
+  return table;
 }
 
 std::vector<int> devices_in_use(const Driver& driver) {

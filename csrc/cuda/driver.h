@@ -1,9 +1,11 @@
-// Questions for the CUDA driver. None initialises it: a process that has cannot use CUDA in a fork.
+// Queries the CUDA driver. None of these functions initialises it, because a process that has done
+// so cannot use CUDA in a forked child.
 #pragma once
 
 namespace tickline::cuda::driver {
 
-// Such as 12080; 0 without a driver. Only this one loads the driver's library.
+// Returns a number such as 12080, or 0 if there is no driver. This is the only function here that
+// loads the driver's library.
 int version();
 
 bool is_loaded();

@@ -1,4 +1,4 @@
-// What CUDA did that the recording lacks.
+// Counts, by cause, the CUDA activity that is missing from the recording.
 #pragma once
 
 #include <atomic>
@@ -23,8 +23,7 @@ class Losses {
 
   void add(Cause cause, uint64_t count = 1) { counts_[cause] += count; }
 
-  // Writes what was added since the last time into the recording's notes, where it outlives a
-  // crash.
+  // Writes the new counts into the recording as notes, where they survive a crash.
   void publish(Recording& recording);
 
   void forget() {

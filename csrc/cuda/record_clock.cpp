@@ -7,15 +7,16 @@
 namespace tickline::cuda {
 namespace {
 
-// A second or more, at any counter's rate. A time that far outside the recording is on another
-// clock; a smaller skew is kept, for the queue analysis to report.
-constexpr int64_t kMostSkew = int64_t{1} << 32;
+// This is at least a second at any counter's rate. A timestamp that far outside the recording must
+// come from another clock. A smaller skew is kept, so that the queue analysis can report it.
+constexpr int64_t kMaxSkew = int64_t{1} << 32;
 
-// Two clocks that keep pace with each other never read further apart than this.
+// Readings of two clocks that run at the same rate never differ by more than this.
 constexpr int64_t kReadingNoise = 1'000;
-constexpr size_t kMostAnchors = 4096;
+constexpr size_t kMaxAnchors = 4096;
 
-// It changes only when the wall clock is set, since NTP slews both clocks alike.
+// Returns the wall clock minus the monotonic clock. NTP slews both alike, so this changes only when
+// the wall clock is set.
 int64_t wall_offset() {
   auto wall = [] { return clock::nanoseconds(CLOCK_REALTIME); };
   clock::Anchor anchor = clock::read_together(clock::monotonic_slow, wall);
@@ -32,18 +33,19 @@ clockid_t RecordClock::clock_of(const Cupti& cupti) {
   return before <= stamp && stamp <= after ? CLOCK_MONOTONIC_RAW : CLOCK_REALTIME;
 }
 
-RecordClock::RecordClock(clockid_t theirs) : theirs_(theirs), wall_offset_(wall_offset()) {
+RecordClock::RecordClock(clockid_t cupti_clock)
+    : cupti_clock_(cupti_clock), wall_offset_(wall_offset()) {
   update();
 }
 
 bool RecordClock::update() {
-  int64_t step = theirs_ == CLOCK_REALTIME ? wall_offset() - wall_offset_ : 0;
+  int64_t step = cupti_clock_ == CLOCK_REALTIME ? wall_offset() - wall_offset_ : 0;
   bool was_set = std::abs(step) > 10 * kReadingNoise;
   if (was_set) {
     wall_offset_ += step;
     for (clock::Anchor& anchor : wall_.anchors) anchor.nanoseconds += step;
   }
-  wall_.add(clock::anchor(theirs_));
+  wall_.add(clock::anchor(cupti_clock_));
   cycles_.add(clock::read_together(clock::now, clock::cycles));
   return !was_set;
 }
@@ -55,38 +57,41 @@ std::optional<Ticks> RecordClock::to_ticks(uint64_t stamp) const {
 }
 
 bool RecordClock::is_before_start(uint64_t stamp) const {
-  // The nearer clock is the one in use: they are years apart.
+  // The two clocks are years apart, so the nearer one is the one that CUPTI is using.
   auto since = [&](const Readings& clock) {
     return static_cast<int64_t>(stamp - clock.anchors.front().nanoseconds);
   };
-  return (std::abs(since(wall_)) <= std::abs(since(cycles_)) ? since(wall_) : since(cycles_)) < 0;
+  int64_t on_wall = since(wall_), on_cycles = since(cycles_);
+  int64_t elapsed = std::abs(on_wall) <= std::abs(on_cycles) ? on_wall : on_cycles;
+  return elapsed < 0;
 }
 
 void RecordClock::Readings::add(clock::Anchor anchor) {
   if (!anchors.empty()) {
     int64_t passed = anchor.nanoseconds - anchors.back().nanoseconds;
     if (passed < 10 * kReadingNoise) return;
-    // Where the two clocks have the same rate, durations then come through unchanged.
+    // If the two clocks have the same rate, remove the noise so that durations convert exactly.
     Ticks in_step = anchors.back().ticks + passed;
     if (std::abs(static_cast<int64_t>(anchor.ticks - in_step)) <= kReadingNoise) {
       anchor.ticks = in_step;
     }
   }
   anchors.push_back(anchor);
-  // The first stays, as it marks the start. Records seldom come from as far back as the others.
-  if (anchors.size() > kMostAnchors) {
-    anchors.erase(anchors.begin() + 1, anchors.begin() + kMostAnchors / 2);
+  // Drop the older half, which records seldom need, but keep the first anchor: it marks the start.
+  if (anchors.size() > kMaxAnchors) {
+    anchors.erase(anchors.begin() + 1, anchors.begin() + kMaxAnchors / 2);
   }
 }
 
 std::optional<Ticks> RecordClock::Readings::to_ticks(int64_t stamp) const {
   clock::Anchor from = anchors.front(), to = anchors.back();
-  if (stamp < from.nanoseconds - kMostSkew || stamp > to.nanoseconds + kMostSkew) {
+  if (stamp < from.nanoseconds - kMaxSkew || stamp > to.nanoseconds + kMaxSkew) {
     return std::nullopt;
   }
   if (from.nanoseconds < stamp && stamp <= to.nanoseconds) {
     auto next = std::ranges::lower_bound(anchors, stamp, {}, &clock::Anchor::nanoseconds);
-    from = next[-1], to = *next;
+    from = *std::prev(next);
+    to = *next;
   }
   double rate = to.nanoseconds == from.nanoseconds
                     ? 1

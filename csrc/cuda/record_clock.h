@@ -1,7 +1,8 @@
 // Converts the times in CUPTI's records to our ticks.
 //
-// CUPTI could stamp them with our clock, but each registration of a clock spoils the times of one
-// more kernel from CUDA 12.6 to 13.0, and a context that exists already may ignore it.
+// CUPTI can be given our clock instead, but that is unreliable. From CUDA 12.6 to 13.0, each
+// registration of a clock corrupts the times of one more kernel, and an existing context may ignore
+// it.
 #pragma once
 
 #include <optional>
@@ -14,10 +15,10 @@ namespace tickline::cuda {
 
 class RecordClock {
  public:
-  // CUPTI's own clock: the wall clock, except under WSL.
+  // Returns the clock that CUPTI uses by default, which is the wall clock except under WSL.
   static clockid_t clock_of(const Cupti& cupti);
 
-  explicit RecordClock(clockid_t theirs);
+  explicit RecordClock(clockid_t cupti_clock);
 
   Ticks latest() const { return wall_.anchors.back().ticks; }
 
@@ -25,14 +26,15 @@ class RecordClock {
   // Returns false if the wall clock has been set since the last time.
   bool update();
 
-  // Nothing for a time that is far from the recording on every clock that CUPTI may be using.
+  // Returns nothing if the timestamp is far from the recording on every clock that CUPTI might use.
   std::optional<Ticks> to_ticks(uint64_t stamp) const;
 
-  // Whether it is earlier than the making of this clock, however much.
+  // Whether the timestamp is from before this object was created, by any amount.
   bool is_before_start(uint64_t stamp) const;
 
  private:
-  // Readings of our clock and another. NTP varies the rate between them, so one line will not do.
+  // Paired readings of our clock and another. NTP varies their relative rate, so conversion
+  // interpolates between neighbouring pairs instead of using one rate.
   struct Readings {
     void add(clock::Anchor anchor);
     std::optional<Ticks> to_ticks(int64_t stamp) const;
@@ -40,10 +42,10 @@ class RecordClock {
     std::vector<clock::Anchor> anchors;
   };
 
-  const clockid_t theirs_;
+  const clockid_t cupti_clock_;
   int64_t wall_offset_;
   Readings wall_;
-  Readings cycles_;  // torch.profiler leaves CUPTI on the cycle counter, once it has run
+  Readings cycles_;  // once torch.profiler has run, CUPTI keeps using the cycle counter
 };
 
 }  // namespace tickline::cuda

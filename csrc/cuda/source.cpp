@@ -10,7 +10,7 @@
 
 #include "core/recorder.h"
 #include "cuda/activity_decoder.h"
-#include "cuda/calls.h"
+#include "cuda/call_filter.h"
 #include "cuda/driver.h"
 
 namespace tickline::cuda::source {
@@ -21,26 +21,27 @@ constexpr abi::Activity kHostActivities[] = {abi::kRuntimeCall, abi::kDriverCall
 constexpr abi::Activity kDeviceActivities[] = {abi::kKernel, abi::kCopy, abi::kPeerCopy,
                                                abi::kMemset};
 
-// CUPTI returns a buffer unasked only when it is full, which on a quiet device is never.
+// CUPTI returns a buffer by itself only when it is full, which may never happen on an idle device.
 constexpr std::chrono::milliseconds kFlushPeriod{200};
 
-// Well past the highest id of any release so far. A call beyond it is left out when it is decoded.
-constexpr uint32_t kMostCallIds = 2048;
+// This is well above the highest id in any release so far. Calls with higher ids are still
+// filtered, but only when they are decoded.
+constexpr uint32_t kMaxCallIds = 2048;
 
 std::vector<uint32_t> unrecorded_calls(const Cupti& cupti, uint32_t domain) {
   std::vector<uint32_t> ids;
-  for (uint32_t id = 1; id < kMostCallIds; ++id) {
+  for (uint32_t id = 1; id < kMaxCallIds; ++id) {
     std::string_view name = cupti.call_name(domain, id);
     if (!name.empty() && !calls::is_recorded(domain, name)) ids.push_back(id);
   }
   return ids;
 }
 
-// What lasts as long as CUPTI may call back: for good.
+// The state that CUPTI's callbacks use. It is never destroyed, because they cannot be unregistered.
 struct Shared {
   const Cupti cupti;
-  const std::vector<uint32_t> quiet_runtime_calls = unrecorded_calls(cupti, abi::kRuntimeDomain);
-  const std::vector<uint32_t> quiet_driver_calls = unrecorded_calls(cupti, abi::kDriverDomain);
+  const std::vector<uint32_t> ignored_runtime_calls = unrecorded_calls(cupti, abi::kRuntimeDomain);
+  const std::vector<uint32_t> ignored_driver_calls = unrecorded_calls(cupti, abi::kDriverDomain);
   const pid_t process = getpid();
   BufferExchange buffers;
   Losses losses;
@@ -71,9 +72,9 @@ void on_buffer_filled(abi::Handle, uint32_t, uint8_t* data, size_t, size_t valid
 
 void ignore_callback(void*, uint32_t, uint32_t, const void*) {}
 
-// The program's signals must reach its own threads.
+// The thread blocks all signals, so that they are delivered to the program's own threads.
 template <class Work>
-std::thread background(Work work) {
+std::thread start_thread_without_signals(Work work) {
   struct Masked {
     Masked() {
       sigset_t all;
@@ -86,7 +87,8 @@ std::thread background(Work work) {
   return std::thread(std::move(work));
 }
 
-// Holds CUPTI. The destructor undoes however much `begin` got done.
+// Owns the process's CUPTI subscription. The destructor undoes whatever `begin` completed, even if
+// it threw partway.
 class Subscription {
  public:
   explicit Subscription(Shared& shared) : shared_(shared), cupti_(shared.cupti) {}
@@ -107,51 +109,57 @@ class Subscription {
     abi::Handle subscriber = nullptr;
     cupti_.require(cupti_.cuptiSubscribe(&subscriber, ignore_callback, nullptr), "cuptiSubscribe");
     subscriber_ = subscriber;
-    // A call finds its span by nesting, which takes the same thread ids.
+    // CUDA calls are nested under the spans of the same thread, so CUPTI must use the same thread
+    // ids.
     cupti_.cuptiGetThreadIdType(&thread_ids_);
     cupti_.require(cupti_.cuptiSetThreadIdType(abi::kSystemThreadIds), "cuptiSetThreadIdType");
     shared_.buffers.open(max_bytes);
     cupti_.require(cupti_.cuptiActivityRegisterCallbacks(on_buffer_wanted, on_buffer_filled),
                    "cuptiActivityRegisterCallbacks");
-    take_dropped();  // an earlier subscriber's
-    decoder_ = background([this] { decode_buffers(); });
+    take_dropped();  // discard the count left by an earlier subscriber
+    decoder_ = start_thread_without_signals([this] { decode_buffers(); });
     enable();
-    flusher_ = background([this, stopping = stopping_.get_future()] {
+    flusher_ = start_thread_without_signals([this, stopping = stopping_.get_future()] {
       while (stopping.wait_for(kFlushPeriod) == std::future_status::timeout) flush();
     });
   }
 
-  // Until this is called it only warms up, and its records are thrown away.
+  // Until this is called, the subscription is only warming up and its records are discarded.
   void record_into(std::shared_ptr<Recording> recording) {
     if (is_enabled_) take_dropped();
-    std::lock_guard lock(decoding_);
+    std::lock_guard lock(decoding_mutex_);
     recording_ = std::move(recording);
     records_.emplace(cupti_, shared_.losses, is_enabled_);
   }
 
   bool is_warming_up() const { return !records_; }
 
-  // Devices first, so that no launch is recorded without its task.
+  // Device activities are enabled first, so that no launch is recorded without the work that it
+  // launches.
   void enable() {
     if (std::exchange(is_enabled_, true)) return;
     for (auto activity : kDeviceActivities) enable(activity);
     for (auto activity : kHostActivities) enable(activity);
-    // The decoder leaves these out anyway; this spares the program their cost.
+    // The decoder would filter these calls out, but disabling them saves the program their
+    // overhead.
     if (!cupti_.cuptiActivityEnableRuntimeApi || !cupti_.cuptiActivityEnableDriverApi) return;
-    for (uint32_t call : shared_.quiet_runtime_calls) cupti_.cuptiActivityEnableRuntimeApi(call, 0);
-    for (uint32_t call : shared_.quiet_driver_calls) cupti_.cuptiActivityEnableDriverApi(call, 0);
+    for (uint32_t call : shared_.ignored_runtime_calls) {
+      cupti_.cuptiActivityEnableRuntimeApi(call, 0);
+    }
+    for (uint32_t call : shared_.ignored_driver_calls) cupti_.cuptiActivityEnableDriverApi(call, 0);
   }
 
-  // A kernel that is in flight when its kind is disabled would last until it is enabled again.
+  // This waits for the devices first. A kernel still running when its activity kind is disabled
+  // would be reported as lasting until the kind is enabled again.
   void disable() {
     if (!std::exchange(is_enabled_, false)) return;
     for (auto activity : kHostActivities) cupti_.cuptiActivityDisable(activity);
-    driver::synchronise();  // here, so that it is not recorded itself
+    driver::synchronise();  // after disabling host activities, so that this wait is not recorded
     cupti_.cuptiActivityFlushAll(abi::kForcedFlush);
     for (auto activity : kDeviceActivities) cupti_.cuptiActivityDisable(activity);
   }
 
-  // Never forced, which would give up the times of tasks that are still running.
+  // The flush is not forced, because that would lose the times of work that is still running.
   void flush() {
     cupti_.cuptiActivityFlushAll(0);
     shared_.buffers.wait_for_decoder();
@@ -169,7 +177,9 @@ class Subscription {
       try {
         shared_.buffers.recycle(std::move(*buffer));
       } catch (const std::bad_alloc&) {
-        shared_.buffers.recycle({.is_late = true});  // which is counted as done, and not reused
+        shared_.buffers.recycle(
+            // Recycle an empty buffer instead, which is counted as decoded but not kept for reuse.
+            {.is_from_earlier_recording = true});
       }
     }
     with_log([&](ThreadLog& log) { records_->finish(log); });
@@ -177,7 +187,7 @@ class Subscription {
 
   template <class Write>
   void with_log(Write write) try {
-    std::lock_guard lock(decoding_);
+    std::lock_guard lock(decoding_mutex_);
     ThreadLog* log = recording_ ? recorder::thread_log() : nullptr;
     if (log && &log->recording() == recording_.get()) write(*log);
   } catch (const std::bad_alloc&) {
@@ -194,22 +204,26 @@ class Subscription {
 
   size_t take_dropped() {
     size_t count = 0;
-    return cupti_.cuptiActivityGetNumDroppedRecords(nullptr, 0, &count) == abi::kSuccess ? count
-                                                                                         : 0;
+    abi::Result result = cupti_.cuptiActivityGetNumDroppedRecords(nullptr, 0, &count);
+    return result == abi::kSuccess ? count : 0;
   }
 
   void publish_losses() try {
     shared_.losses.add(Losses::kDropped, take_dropped());
-    std::lock_guard lock(decoding_);
+    std::lock_guard lock(decoding_mutex_);
     if (records_) records_->read_clocks();
-    recording_ ? shared_.losses.publish(*recording_) : shared_.losses.forget();
+    if (recording_) {
+      shared_.losses.publish(*recording_);
+    } else {
+      shared_.losses.forget();
+    }
   } catch (const std::bad_alloc&) {
     shared_.losses.add(Losses::kUnreadable);
   }
 
   Shared& shared_;
   const Cupti& cupti_;
-  std::mutex decoding_;  // guards the next two
+  std::mutex decoding_mutex_;  // guards the next two
   std::shared_ptr<Recording> recording_;
   std::optional<ActivityDecoder> records_;
   bool is_enabled_ = false;
@@ -219,9 +233,10 @@ class Subscription {
   std::thread decoder_, flusher_;
 };
 
-// Guards the subscription. A fork never takes it, as it may have been copied while held.
+// Guards `g_subscription`. A forked child never locks it, because it may have been held at the
+// fork.
 std::mutex g_mutex;
-Subscription* g_subscription;  // not a unique_ptr, which a fork would destroy as it exits
+Subscription* g_subscription;  // not a unique_ptr, which a forked child would destroy at exit
 
 template <class Action>
 void with_subscription(Action action) {
@@ -239,7 +254,8 @@ void subscribe(const std::string& library, uint64_t max_bytes, Prepare prepare) 
   subscription->begin(max_bytes);
   g_subscription = subscription.release();
 } catch (const std::system_error& error) {
-  throw Unavailable(std::string("its decoding thread cannot be started: ") + error.what());
+  throw Unavailable(std::string("the thread that decodes CUPTI's records cannot be started: ") +
+                    error.what());
 }
 
 }  // namespace
@@ -272,7 +288,13 @@ void end_warm_up() {
 }
 
 void set_enabled(bool enabled) {
-  with_subscription([&](Subscription& held) { enabled ? held.enable() : held.disable(); });
+  with_subscription([&](Subscription& held) {
+    if (enabled) {
+      held.enable();
+    } else {
+      held.disable();
+    }
+  });
 }
 
 void flush() {

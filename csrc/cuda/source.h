@@ -1,6 +1,6 @@
-// Feeds CUPTI's activity records into the active recording. CUPTI has one subscriber, so there is
-// one of these. In a fork of a process that has loaded CUPTI, `start` throws and the rest do
-// nothing.
+// Feeds CUPTI's activity records into the active recording. CUPTI allows one subscriber, so this
+// state is process-wide. In a forked child of a process that has loaded CUPTI, `start` throws and
+// the other functions do nothing.
 #pragma once
 
 #include <cstdint>
@@ -8,12 +8,12 @@
 
 namespace tickline::cuda::source {
 
-// Returns CUPTI's version. Throws Unavailable, leaving nothing enabled. The first library that
-// loads serves the process for good.
+// Returns CUPTI's version. On failure, throws Unavailable and leaves nothing enabled. The first
+// library that loads is used for the rest of the process's life.
 uint32_t start(const std::string& library);
 
-// Has CUPTI collect, and throws its records away until `start`, which then costs the program
-// nothing. `end_warm_up` gives CUPTI back unless `start` has been called since.
+// Turns CUPTI on but discards its records until `start` is called, so that `start` does not delay
+// the program. `end_warm_up` unsubscribes, unless `start` has been called in between.
 void warm_up(const std::string& library, uint64_t max_bytes);
 void end_warm_up();
 
@@ -23,7 +23,7 @@ void set_enabled(bool enabled);
 // Records what the devices have finished, without waiting for them.
 void flush();
 
-// Waits for the devices, records all, and gives CUPTI back.
+// Waits for the devices, records everything that remains, and unsubscribes from CUPTI.
 void stop();
 
 }  // namespace tickline::cuda::source

@@ -3,12 +3,12 @@
 namespace tickline::cuda {
 namespace {
 
-// Of each kind of record, which bounds the memory at a few megabytes.
-constexpr size_t kMostKept = 1 << 15;
+// The number of records kept of each kind, which limits the memory to a few megabytes.
+constexpr size_t kMaxKept = 1 << 15;
 
-// A second or more. An event may be recorded on another thread, whose buffer comes later, and until
-// then the event's previous use would be taken for this one.
-constexpr int64_t kPatience = int64_t{1} << 32;
+// How long a wait is held back, which is at least a second. Its event may have been recorded on
+// another thread whose buffer arrives later. Until then, the previous use of the event would match.
+constexpr int64_t kLateEventTicks = int64_t{1} << 32;
 
 }  // namespace
 
@@ -16,7 +16,7 @@ void Waits::add_event(const abi::EventRecord& event) {
   EventKey key{event.context, event.event, event.correlation};
   stream_by_event_[key] = event.stream;
   events_in_order_.push_back(key);
-  if (events_in_order_.size() > kMostKept) {
+  if (events_in_order_.size() > kMaxKept) {
     stream_by_event_.erase(events_in_order_.front());
     events_in_order_.pop_front();
   }
@@ -26,11 +26,12 @@ std::vector<Wait> Waits::take_ready(Ticks now, bool is_last) {
   std::vector<Wait> ready;
   size_t behind = pending_.size();
   std::erase_if(pending_, [&](const abi::Sync& sync) {
-    bool is_due = is_last || --behind >= kMostKept / 2;
-    bool is_old = static_cast<int64_t>(now - sync.end) > kPatience;
+    bool is_due = is_last || --behind >= kMaxKept / 2;
+    bool is_old = static_cast<int64_t>(now - sync.end) > kLateEventTicks;
     auto device = device_by_context_.find(sync.context);
     if (device == device_by_context_.end()) return is_due;
-    if (!waiting_calls_.contains(sync.correlation)) return is_due || is_old;  // a query's
+    // Without a waiting call, the record is probably from a query, such as cudaEventQuery.
+    if (!waiting_calls_.contains(sync.correlation)) return is_due || is_old;
     Wait wait{sync, device->second};
     if (wait.is_for_event()) {
       if (!is_due && !is_old) return false;
@@ -40,11 +41,11 @@ std::vector<Wait> Waits::take_ready(Ticks now, bool is_last) {
     ready.push_back(wait);
     return true;
   });
-  while (waiting_calls_.size() > kMostKept) waiting_calls_.erase(waiting_calls_.begin());
+  while (waiting_calls_.size() > kMaxKept) waiting_calls_.erase(waiting_calls_.begin());
   return ready;
 }
 
-// The latest recording of the event before the wait, since events are reused.
+// Events are reused, so this finds the last time that the event was recorded before the wait.
 void Waits::find_event(Wait& wait) const {
   const abi::Sync& sync = wait.sync;
   auto later = stream_by_event_.lower_bound({sync.context, sync.event, sync.correlation});

@@ -1,5 +1,5 @@
-// Joins each synchronisation record to what it does not say itself: its device, whether its call
-// waits or only asks, and where its event was recorded. Those come in other records, in any order.
+// Completes CUPTI's synchronisation records. One does not say which device it is on, whether its
+// call blocks or only queries, or where its event was recorded. Other records say so, in any order.
 #pragma once
 
 #include <deque>
@@ -18,7 +18,7 @@ struct Wait {
     return sync.type == abi::kEventSync || sync.type == abi::kStreamWaitEvent;
   }
 
-  abi::Sync sync;  // with our ticks for its times
+  abi::Sync sync;  // its start and end have been converted to our ticks
   int64_t device = -1;
   int64_t event_stream = -1, event_correlation = -1;
 };
@@ -30,8 +30,8 @@ class Waits {
   void add_event(const abi::EventRecord& event);
   void set_device(uint32_t context, uint32_t device) { device_by_context_[context] = device; }
 
-  // The waits that are known in full by `now`, or with `is_last` as far as they ever will be. A
-  // wait on a context that runs nothing has no row to be drawn on, and shows as its call alone.
+  // Returns the waits that are complete by `now` or, with `is_last`, all that remain. A wait on a
+  // context that ran no work has no device track, so it is dropped and only its call appears.
   std::vector<Wait> take_ready(Ticks now, bool is_last);
 
  private:

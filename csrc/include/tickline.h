@@ -19,7 +19,7 @@ extern "C" {
 
 #define TICKLINE_API_VERSION 1
 
-/* A UTF-8 name that does not change, with room for tickline to remember it. Make it static:
+/* A UTF-8 name that does not change, with room for tickline to cache its id. Make it static:
  *   static tickline_name decode = TICKLINE_NAME("decode");  */
 typedef struct tickline_name {
   const char* text;
@@ -49,7 +49,7 @@ typedef struct tickline_api {
   void (*counter)(tickline_name* name, double value);
 } tickline_api;
 
-/* One for each shared library that includes this header. */
+/* Each shared library that includes this header has its own copy of this pointer. */
 __attribute__((weak, visibility("hidden"))) const tickline_api* tickline_table;
 
 #ifdef Py_PYTHON_H

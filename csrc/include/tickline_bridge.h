@@ -10,14 +10,46 @@ typedef struct tickline_text {
   size_t size;
 } tickline_text;
 
-/* Text that the caller keeps, and may use again. `site` starts at 0 and is the recorder's. */
-typedef struct tickline_kept {
+/* A string that the caller keeps and may pass again. The caller sets `site` to 0 at first, and the
+ * recorder caches the string's id there. */
+typedef struct tickline_cached_text {
   tickline_text text;
   uint64_t site;
-} tickline_kept;
+} tickline_cached_text;
 
-/* Good on one thread, for as long as it lives. */
-typedef const void* tickline_thread;
+/* The part of a thread's log that the write path uses, so that the bridge can write inline. */
+typedef struct tickline_cursor {
+  uint64_t epoch; /* in which the recorder last found that this log is of the active recording */
+  uint64_t base_ticks;
+  uint64_t window_ticks; /* the fast path is open for this long after the base; 0 closes it */
+  uint32_t recording_number;
+  uint32_t current_track;
+  uint64_t** position; /* the next free word, and the end of its block */
+  int is_plain;        /* the clock is the cycle counter, and the thread has run no task */
+} tickline_cursor;
+
+/* Nothing is being recorded while the value at `epoch` is `idle_epoch`. Read all three atomically.
+ */
+typedef struct tickline_gate {
+  const uint64_t* epoch;
+  uint64_t idle_epoch;
+} tickline_gate;
+
+/* Where a thread keeps its cursor, or null. Only that thread may use it, while it lives. */
+typedef tickline_cursor* const* tickline_thread;
+
+/* These repeat csrc/core/record.h and c_api.cpp, which checks them. */
+enum {
+  TICKLINE_TAG_BEGIN = 1,
+  TICKLINE_TAG_END = 2,
+  TICKLINE_TAG_BEGIN_OPERATOR = 6,
+  TICKLINE_NAME_SHIFT = 4,
+  TICKLINE_OFFSET_SHIFT = 28,
+  TICKLINE_SEQUENCE_SHIFT = 24,
+  TICKLINE_FIRST_NAME = 64,
+  TICKLINE_SPAN_TRACK_SHIFT = 24,
+  TICKLINE_SPAN_RECORDING_SHIFT = 48
+};
 
 typedef struct tickline_allocation {
   int64_t bytes, address, total_allocated, total_reserved;
@@ -25,21 +57,25 @@ typedef struct tickline_allocation {
   int8_t device_index;
 } tickline_allocation;
 
-/* `args` is the inside of a JSON object, and `sequence` is autograd's number or -1. */
+/* `args` holds the members of a JSON object, and `sequence` is autograd's sequence number or -1. */
 typedef struct tickline_bridge_api {
   const tickline_api* base;
+  const tickline_gate* gate;
   tickline_thread (*this_thread)(void);
-  tickline_span (*begin_operator)(tickline_thread thread, tickline_kept* name, int64_t sequence);
-  /* If `args` `recur`, they are stored once for the whole recording. */
-  tickline_span (*begin_operator_with)(tickline_thread thread, tickline_kept* name,
-                                       int64_t sequence, tickline_kept* args, int recur);
+  tickline_span (*begin_operator)(tickline_thread thread, tickline_cached_text* name,
+                                  int64_t sequence);
+  /* If `is_repeated` is set, the arguments are stored once for the whole recording. */
+  tickline_span (*begin_operator_with)(tickline_thread thread, tickline_cached_text* name,
+                                       int64_t sequence, tickline_cached_text* args,
+                                       int is_repeated);
   void (*end_operator)(tickline_thread thread, tickline_span span);
   tickline_async_span (*begin_scope)(tickline_text name, tickline_text args, int64_t sequence,
                                      int is_user_scope);
-  /* As end_async, for work that went on after its caller returned, whichever thread ends it. */
+  /* Like end_async, for work that continued after its caller returned. The span is marked as
+   * asynchronous even if it ends on the thread that began it. */
   void (*end_detached)(tickline_async_span span);
   void (*allocation)(tickline_name* name, const tickline_allocation* allocation);
-  /* A "Record function id", or 0 unless this process is making an execution trace. */
+  /* Returns a new "Record function id", or 0 if no execution trace is being recorded. */
   int64_t (*next_record_id)(void);
   /* Each of these writes at most 6 * size + 32 bytes of JSON, and returns the new end. */
   char* (*write_string)(char* out, tickline_text text);

@@ -7,9 +7,9 @@
 namespace tickline::chrome {
 namespace {
 
-constexpr size_t kEventDepth = 3;  // the document, its array and the event
+constexpr size_t kEventDepth = 3;  // an event's members are inside the document, array and event
 
-[[gnu::always_inline]] inline Key key_spelt(std::string_view name) {
+[[gnu::always_inline]] inline Key key_from_text(std::string_view name) {
   switch (name.size()) {
     case 2:
       if (name == "ph") return Key::kPhase;
@@ -30,9 +30,10 @@ constexpr size_t kEventDepth = 3;  // the document, its array and the event
   }
 }
 
-[[gnu::always_inline]] inline Arg arg_spelt(std::string_view name) {
+[[gnu::always_inline]] inline Arg arg_from_text(std::string_view name) {
   switch (name.size()) {
     case 4:
+      if (name == "Addr") return Arg::kAddress;
       return name == "size" ? Arg::kSize : Arg::kOther;
     case 5:
       if (name == "bytes") return Arg::kBytes;
@@ -41,17 +42,26 @@ constexpr size_t kEventDepth = 3;  // the document, its array and the event
       return name == "value" ? Arg::kValue : Arg::kOther;
     case 6:
       if (name == "device") return Arg::kDevice;
+      if (name == "Ev Idx") return Arg::kEventIndex;
       return name == "stream" ? Arg::kStream : Arg::kOther;
     case 9:
       if (name == "Device Id") return Arg::kDeviceId;
       return name == "direction" ? Arg::kDirection : Arg::kOther;
+    case 10:
+      return name == "sycl queue" ? Arg::kStream : Arg::kOther;
     case 11:
       if (name == "External id" || name == "external id") return Arg::kExternalId;
       if (name == "correlation") return Arg::kCorrelation;
       return name == "Device Type" ? Arg::kDeviceType : Arg::kOther;
+    case 13:
+      return name == "connection_id" ? Arg::kLink : Arg::kOther;
     case 14:
+      if (name == "correlation_id") return Arg::kLink;
+      if (name == "memcpy_details") return Arg::kCopyDetails;
+      if (name == "memset_details" || name == "Memset_details") return Arg::kCopyDetails;
       return name == "tickline.async" ? Arg::kAsync : Arg::kOther;
     case 15:
+      if (name == "Total Allocated") return Arg::kTotalAllocated;
       return name == "Sequence number" ? Arg::kSequence : Arg::kOther;
     case 16:
       return name == "tickline.clipped" ? Arg::kClipped : Arg::kOther;
@@ -63,7 +73,7 @@ constexpr size_t kEventDepth = 3;  // the document, its array and the event
 }
 
 template <auto lookup>
-[[gnu::noinline]] auto look_up_rough(std::string_view raw) {
+[[gnu::noinline]] auto look_up_slow(std::string_view raw) {
   std::string scratch;
   return lookup(json::decode(raw, scratch));
 }
@@ -73,10 +83,11 @@ template <auto lookup>
   if (name.type == json::Type::kString) [[likely]] {
     return lookup(name.text());
   }
-  return look_up_rough<lookup>(name.text());
+  return look_up_slow<lookup>(name.text());
 }
 
-// Guessing the usual keys lets the processor run ahead, where finding a string's end stalls it.
+// Comparing with the common keys first lets the processor speculate ahead, whereas searching for
+// the end of the string would stall it.
 [[gnu::always_inline]] inline Key read_key(json::Cursor& cursor) {
   cursor.peek();
   if (cursor.take_literal(R"("ph":)")) return Key::kPhase;
@@ -87,13 +98,13 @@ template <auto lookup>
   if (cursor.take_literal(R"("name":)")) return Key::kName;
   if (cursor.take_literal(R"("dur":)")) return Key::kDuration;
   if (cursor.take_literal(R"("args":)")) return Key::kArgs;
-  return look_up<key_spelt>(cursor.key());
+  return look_up<key_from_text>(cursor.key());
 }
 
 [[gnu::always_inline]] inline json::Value parse_args(json::Cursor& cursor, Members<Arg>& args) {
   const char* first = cursor.position();
   for (bool more = cursor.enter('}'); more; more = cursor.more('}')) {
-    Arg arg = look_up<arg_spelt>(cursor.key());
+    Arg arg = look_up<arg_from_text>(cursor.key());
     json::Value value = cursor.value(kEventDepth + 1);
     if (arg != Arg::kOther) args.set(arg, value);
   }
@@ -102,8 +113,8 @@ template <auto lookup>
 
 }  // namespace
 
-Key key_named(json::Value name) { return look_up<key_spelt>(name); }
-Arg arg_named(json::Value name) { return look_up<arg_spelt>(name); }
+Key key_named(json::Value name) { return look_up<key_from_text>(name); }
+Arg arg_named(json::Value name) { return look_up<arg_from_text>(name); }
 
 const char* parse_event(const char* first, json::Text& text, Event& event) {
   event.members.clear();

@@ -1,4 +1,4 @@
-// One event of a Chrome trace, as places in its text.
+// Parses one event of a Chrome trace into views of its text.
 #pragma once
 
 #include <array>
@@ -26,7 +26,7 @@ enum class Key : uint8_t {
   kOther,
 };
 
-// The arguments that can have a meaning for us. A `Rule` says which do, for each category.
+// The arguments that tickline can interpret. A `Rule` says which of them apply to each category.
 enum class Arg : uint8_t {
   kCorrelation,
   kExternalId,
@@ -44,6 +44,11 @@ enum class Arg : uint8_t {
   kDeviceId,
   kClipped,
   kAsync,
+  kAddress,
+  kTotalAllocated,
+  kEventIndex,
+  kLink,         // what producers other than Kineto call a correlation id
+  kCopyDetails,  // XLA's text about a copy or a memset, which includes its size
   kOther,
 };
 
@@ -52,7 +57,7 @@ constexpr uint32_t bit(Name name) {
   return uint32_t{1} << static_cast<unsigned>(name);
 }
 
-// Values by name. A null counts as absent.
+// A fixed-size map from an enum to JSON values. A JSON null counts as absent.
 template <class Name>
 class Members {
  public:

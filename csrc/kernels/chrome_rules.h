@@ -1,4 +1,4 @@
-// What an event means. The rules themselves are in python/tickline/_formats/dialects.py.
+// The rules that classify the events of a Chrome trace. The Python reader supplies the list.
 #pragma once
 
 #include <cstdint>
@@ -9,17 +9,17 @@
 
 namespace tickline::chrome {
 
-// Phases, in the groups that are read alike.
+// The Chrome phases ("ph"), grouped by how they are read.
 enum class Shape : uint8_t { kSlice, kInstant, kCounter, kFlow, kOther };
 
 enum class Table : uint8_t { kSpans, kOverlays, kMarks, kNone };
 
 struct Rule {
   Shape shape;
-  std::optional<std::string> category, name;  // empty matches any
-  uint8_t kind;                               // handed back with the label
+  std::optional<std::string> category, name;  // nullopt matches anything
+  uint8_t kind;                               // not used here; Python reads it
   Table table;
-  uint32_t args;  // a bit for each `Arg` that has its meaning here
+  uint32_t args;  // a bit for each `Arg` that is interpreted for these events
 };
 
 // The index of the first rule that matches, or -1.

@@ -13,7 +13,7 @@ using Cause = ScanError::Cause;
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 constexpr char kZeros[json::kPadding] = {};
 
-// A number that touches the end of the text may go on in the next piece.
+// A number that reaches the end of the buffered text may continue in the next piece.
 void require_whole(json::Value value, const json::Text& text) {
   if (value.type == json::Type::kNumber && value.data + value.size >= text.end) {
     json::fail(text.end, "the rest of a number");
@@ -115,7 +115,7 @@ const char* Scanner::read_member(const char* at, json::Text& text) {
     state_ = State::kFirstEvent;
     return cursor.position();
   }
-  // Said at once, because that array can run to gigabytes.
+  // Report an execution trace without reading its nodes, because that array can be gigabytes long.
   if (name == "nodes" && has_schema_ && !has_events) {
     throw ScanError{Cause::kExecutionTrace, offset_of(at)};
   }

@@ -1,4 +1,4 @@
-// Reads a Chrome trace that arrives in pieces, holding no more text than a piece and an event.
+// Reads a Chrome trace incrementally. It buffers no more than one piece of input and one event.
 #pragma once
 
 #include <cstdint>
@@ -20,7 +20,7 @@ struct ScanError {
 
 class Scanner {
  public:
-  // An event, or a member of the top-level object, may be `longest_value` bytes long.
+  // `longest_value` limits the size in bytes of an event, or of a member of the top-level object.
   Scanner(std::vector<Rule> rules, bool keep_args, size_t longest_value);
 
   // Both throw ScanError, after which the scanner must not be fed again.
@@ -31,7 +31,7 @@ class Scanner {
   json::Repairs repairs;
   std::string metadata;  // the other members of the top-level object, as strict JSON
   bool is_bare_array = false;
-  bool has_events = false;  // an array of events was found, if only an empty one
+  bool has_events = false;  // an array of events was found, possibly an empty one
 
   bool has_started() const { return state_ != State::kBeforeDocument; }
   bool is_complete() const { return state_ == State::kAfterDocument; }
@@ -51,8 +51,9 @@ class Scanner {
 
   void scan();
 
-  // Each reads one step from `at`, which is not white space, and returns where the next begins.
-  // A step that runs out of text throws before it has changed anything.
+  // Each of these parses one step from `at`, which must not be white space, and returns where the
+  // next step begins. A step that runs out of text throws before it changes any state, so it can be
+  // retried.
   const char* step(const char* at, json::Text& text);
   const char* open_document(const char* at, json::Text& text);
   const char* read_member(const char* at, json::Text& text);
@@ -65,7 +66,9 @@ class Scanner {
   State state_ = State::kBeforeDocument;
   Column<char> buffer_;   // starts with the step that last ran out of text
   int64_t consumed_ = 0;  // bytes before the buffer
-  size_t retry_at_ = 0;   // waiting for the buffer to double keeps a long value linear
+  // The buffer size at which to retry. Waiting until it has doubled keeps a long value from taking
+  // quadratic time.
+  size_t retry_at_ = 0;
   bool has_schema_ = false;
   Event event_;
 };

@@ -8,6 +8,7 @@
 
 #include "kernels/json_numbers.h"
 #include "kernels/json_strings.h"
+#include "kernels/open_begins.h"
 
 namespace tickline::chrome {
 namespace {
@@ -18,10 +19,11 @@ using json::Value;
 constexpr int64_t kNoTime = std::numeric_limits<int64_t>::min();
 // Correlation ids that are not numbers are numbered from here.
 constexpr int64_t kFirstTextId = int64_t{1} << 52;
-constexpr std::string_view kQueueCategory = "queue_enqueue";
+// Writers do not make these arguments again from the columns.
+constexpr uint32_t kAlsoKeptAsJson = bit(Arg::kSize) | bit(Arg::kLink) | bit(Arg::kCopyDetails);
 const Rule kDropped{Shape::kOther, {}, {}, 0, Table::kNone, 0};
 
-// Nanoseconds, or kNoTime.
+// Converts microseconds to nanoseconds. Returns kNoTime if the value is missing or out of range.
 int64_t time_of(const Value* microseconds) {
   if (!microseconds) return kNoTime;
   int64_t time = json::thousandths(microseconds->text()).value_or(kNoTime);
@@ -30,6 +32,17 @@ int64_t time_of(const Value* microseconds) {
 
 std::optional<int64_t> integer_of(const Value* value) {
   return value ? json::whole_number(value->text()) : std::nullopt;
+}
+
+// Reads the size from text such as "kind_src:pinned kind_dst:device size:4096 dest:0 async:1".
+std::optional<int64_t> size_in(std::string_view details) {
+  for (std::string_view key : {"size:", "num_bytes:"}) {
+    if (size_t at = details.find(key); at != details.npos) {
+      details.remove_prefix(at + key.size());
+      return json::whole_number(details.substr(0, details.find_first_not_of("0123456789")));
+    }
+  }
+  return {};
 }
 
 template <class Key>
@@ -52,12 +65,14 @@ Tables::Tables(std::vector<Rule> rules, bool keep_args)
 void Tables::add(const Event& event) {
   const Value* given = event.members[Key::kPhase];
   std::string_view phase = given && given->is_string() ? json::text_of(*given, scratch_) : "";
+  ends_with_empty_entry = !event.members.present();
   if (phase.empty()) return skip_non_event();
   ++with_phase;
-  if (const Value* args = event.members[Key::kArgs])
+  if (const Value* args = event.members[Key::kArgs]) {
     skipped.bad_args += args->type != Type::kObject;
+  }
   char letter = phase.size() == 1 ? phase[0] : '?';
-  if (letter == 'M') return add_naming(event);
+  if (letter == 'M') return add_metadata(event);
   int64_t time = time_of(event.members[Key::kTime]);
   if (time == kNoTime) {
     ++skipped.bad_time;
@@ -68,7 +83,7 @@ void Tables::add(const Event& event) {
       return add_complete(event, time);
     case 'B':
     case 'E':
-      return add_edge(event, time, letter == 'B');
+      return add_begin_or_end(event, time, letter == 'B');
     case 'i':
     case 'I':
       add_row_with_args(event, Shape::kInstant, time, 0);
@@ -78,10 +93,10 @@ void Tables::add(const Event& event) {
     case 's':
     case 't':
     case 'f':
-      return add_foreign(event, time, Shape::kFlow);
+      return add_uninterpreted(event, time, Shape::kFlow);
     default:
       ++skipped.other_phase;
-      return add_foreign(event, time, Shape::kOther);
+      return add_uninterpreted(event, time, Shape::kOther);
   }
 }
 
@@ -96,18 +111,20 @@ void Tables::add_complete(const Event& event, int64_t time) {
   if (row.table && on_cpu >= 0) row.table->set(Extra::kThreadTime, row.index, on_cpu);
 }
 
-void Tables::add_edge(const Event& event, int64_t time, bool opens) {
-  Edge edge{time, time_of(event.members[Key::kThreadTime])};
-  edge.pid = identifier(event.members[Key::kPid]);
-  edge.tid = identifier(event.members[Key::kTid]);
-  edge.opens = opens;
-  // The row is made now, so that of two equal spans the earlier in the file is the parent.
+void Tables::add_begin_or_end(const Event& event, int64_t time, bool opens) {
+  BeginOrEnd entry{time, time_of(event.members[Key::kThreadTime])};
+  entry.pid = identifier(event.members[Key::kPid]);
+  entry.tid = identifier(event.members[Key::kTid]);
+  entry.opens = opens;
+  const Value* name = event.members[Key::kName];
+  entry.name = name && !name->text().empty() ? text_id(name) : kAbsent;
+  // Add the row now, to keep file order: of two spans with the same times, the first is the parent.
   if (opens) {
-    edge.row = add_row(event, Shape::kSlice, time, -1, edge.args);
+    entry.row = add_row(event, Shape::kSlice, time, -1, entry.args);
   } else {
-    edge.args = remaining_args(event, 0);
+    entry.args = remaining_args(event, 0);
   }
-  edges_.push_back(edge);
+  begins_and_ends_.push_back(entry);
 }
 
 void Tables::add_counters(const Event& event, int64_t time) {
@@ -131,8 +148,9 @@ void Tables::add_counters(const Event& event, int64_t time) {
   });
 }
 
-// An event that no analysis reads. Its arguments hold the members that have no column.
-void Tables::add_foreign(const Event& event, int64_t time, Shape shape) {
+// Keeps an event that no analysis reads, so that an export can write it again. Members that have no
+// column are stored as its arguments.
+void Tables::add_uninterpreted(const Event& event, int64_t time, Shape shape) {
   if (!keep_args_) return;
   LabelKey key = label_key(event, shape);
   key.phase = text_id(event.members[Key::kPhase]);
@@ -141,7 +159,7 @@ void Tables::add_foreign(const Event& event, int64_t time, Shape shape) {
   EventColumns& marks = events[static_cast<size_t>(Table::kMarks)];
   size_t row = marks.add(time, 0, label, track_of(event, false));
   if (const Value* id = event.members[Key::kId]) {
-    marks.set(Extra::kCorrelation, row, foreign_ids_.intern(json::text_of(*id, scratch_)) + 1);
+    marks.set(Extra::kCorrelation, row, text_ids_.intern(json::text_of(*id, scratch_)) + 1);
   }
   constexpr uint32_t kInColumns = bit(Key::kPhase) | bit(Key::kName) | bit(Key::kCategory) |
                                   bit(Key::kPid) | bit(Key::kTid) | bit(Key::kTime) | bit(Key::kId);
@@ -152,8 +170,9 @@ void Tables::add_foreign(const Event& event, int64_t time, Shape shape) {
   if (!members_.empty()) marks.set(Extra::kArgs, row, args.intern(members_));
 }
 
-// As [name, pid, tid, args], where the first three are ids of texts.
-void Tables::add_naming(const Event& event) {
+// Stores a metadata event as the JSON array [name, pid, tid, args]. The first three are ids in
+// `texts`.
+void Tables::add_metadata(const Event& event) {
   const Value* given = event.members[Key::kArgs];
   if (!given || given->type != Type::kObject) return;
   members_ = '[';
@@ -162,32 +181,32 @@ void Tables::add_naming(const Event& event) {
     members_.append(std::to_string(id)) += ',';
   }
   json::append_strict(members_, *given);
-  namings.intern(members_ += ']');
+  metadata_events.intern(members_ += ']');
 }
 
 void Tables::finish() {
-  auto place = [](const Edge& edge) { return std::pair(edge.pid, edge.tid); };
-  std::ranges::stable_sort(edges_, {}, [&](const Edge& e) { return std::pair(place(e), e.time); });
-  std::vector<const Edge*> open;
-  for (const Edge& edge : edges_) {
-    if (!open.empty() && place(*open.back()) != place(edge)) {
-      skipped.unclosed += std::ssize(open);
-      open.clear();
+  auto thread_of = [](const BeginOrEnd& entry) { return std::pair(entry.pid, entry.tid); };
+  std::ranges::stable_sort(begins_and_ends_, {},
+                           [&](const BeginOrEnd& e) { return std::pair(thread_of(e), e.time); });
+  OpenBegins open(texts.size());
+  for (size_t index = 0; index < begins_and_ends_.size(); ++index) {
+    const BeginOrEnd& entry = begins_and_ends_[index];
+    if (index && thread_of(begins_and_ends_[index - 1]) != thread_of(entry)) {
+      skipped.unclosed += open.clear();
     }
-    if (edge.opens) {
-      open.push_back(&edge);
-    } else if (open.empty()) {
-      ++skipped.unopened;
+    if (entry.opens) {
+      open.push(index, entry.name);
+    } else if (std::optional<size_t> begin = open.take(entry.name)) {
+      close(begins_and_ends_[*begin], entry);
     } else {
-      close(*open.back(), edge);
-      open.pop_back();
+      ++skipped.unopened;
     }
   }
-  skipped.unclosed += std::ssize(open);
-  edges_ = std::vector<Edge>();
+  skipped.unclosed += open.clear();
+  begins_and_ends_ = std::vector<BeginOrEnd>();
 }
 
-void Tables::close(const Edge& begin, const Edge& end) {
+void Tables::close(const BeginOrEnd& begin, const BeginOrEnd& end) {
   auto [table, row] = begin.row;
   if (!table) return;
   table->duration[row] = end.time - begin.time;
@@ -225,7 +244,8 @@ Tables::Row Tables::add_row_with_args(const Event& event, Shape shape, int64_t t
   return row;
 }
 
-// Returns the arguments that a writer will render from the columns.
+// Moves the wanted arguments into sparse columns. Returns a bit for each argument that need not
+// also be kept as JSON, because writers regenerate it from the columns.
 uint32_t Tables::fill_extras(const Event& event, uint32_t wanted, Row row) {
   uint32_t moved = wanted & (bit(Arg::kDevice) | bit(Arg::kStream) | bit(Arg::kBandwidth));
   uint32_t filled = 0;
@@ -235,7 +255,7 @@ uint32_t Tables::fill_extras(const Event& event, uint32_t wanted, Row row) {
     if (!cell || filled & bit(cell->column)) continue;
     filled |= bit(cell->column);
     row.table->set(cell->column, row.index, cell->value);
-    if (arg != Arg::kSize) moved |= bit(arg);
+    if (!(bit(arg) & kAlsoKeptAsJson)) moved |= bit(arg);
   }
   return moved;
 }
@@ -252,7 +272,12 @@ std::optional<Tables::Cell> Tables::cell_of(const Event& event, Arg arg) {
     case Arg::kCorrelation:
       if (std::optional<Cell> cell = integer(Extra::kCorrelation, kAny)) return cell;
       return Cell{Extra::kCorrelation,
-                  kFirstTextId + foreign_ids_.intern(json::text_of(value, scratch_))};
+                  kFirstTextId + text_ids_.intern(json::text_of(value, scratch_))};
+    case Arg::kLink:
+      return integer(Extra::kCorrelation, 0);
+    case Arg::kCopyDetails:
+      if (std::optional<int64_t> size = size_in(value.text())) return Cell{Extra::kBytes, *size};
+      return {};
     case Arg::kExternalId:
       return integer(Extra::kExternalId, kAny);
     case Arg::kSequence:
@@ -262,11 +287,17 @@ std::optional<Tables::Cell> Tables::cell_of(const Event& event, Arg arg) {
       return integer(Extra::kBytes, 0);
     case Arg::kAllocated:
       return integer(Extra::kBytes, kAny);
+    case Arg::kAddress:
+      return integer(Extra::kAddress, kAny);
+    case Arg::kTotalAllocated:
+      return integer(Extra::kTotalAllocated, 0);
+    case Arg::kEventIndex:
+      return integer(Extra::kEventIndex, 0);
     case Arg::kDeviceId:
       if (integer_of(event.args[Arg::kDeviceType]) == 0) return {};
       return integer(Extra::kDevice, 0);
     case Arg::kQueue:
-      return Cell{Extra::kQueue, label_of({text_id(&value), texts.intern(kQueueCategory), kAbsent,
+      return Cell{Extra::kQueue, label_of({text_id(&value), texts.intern(kEnqueueCategory), kAbsent,
                                            kAbsent, static_cast<int32_t>(Shape::kInstant)})};
     case Arg::kValue:
       if (std::optional<double> real = json::real_number(value.text())) {
@@ -291,14 +322,14 @@ int32_t Tables::remaining_args(const Event& event, uint32_t moved) {
   return members_.empty() ? kAbsent : args.intern(members_);
 }
 
-// Where both have a key, the later one wins, as in Chrome's viewer.
+// Merges the arguments of a B and its E. If both have a key, the later wins, as in Chrome's viewer.
 int32_t Tables::merged_args(int32_t earlier, int32_t later) {
   if (earlier == kAbsent || later == kAbsent) return std::max(earlier, later);
   std::string objects[2];
   std::unordered_set<std::string_view> seen;
   members_.clear();
   for (int32_t id : {later, earlier}) {
-    std::string& object = objects[id != later];
+    std::string& object = objects[id == later ? 0 : 1];
     object.append(1, '{').append(args[id]).append(1, '}').append(json::kPadding, '\0');
     Value whole{object.data(), object.size() - json::kPadding, Type::kObject};
     json::for_each_member(whole, [&](Value name, Value value) {
@@ -339,7 +370,7 @@ int32_t Tables::text_id(const Value* value) {
   return value ? texts.intern(json::text_of(*value, scratch_)) : kAbsent;
 }
 
-// 7, "7" and 7.0 are one id.
+// Interns a pid, tid, device or stream, so that 7, "7" and 7.0 all get the same id.
 int32_t Tables::identifier(const Value* value) {
   if (value && value->type == Type::kNumber &&
       !std::ranges::all_of(value->text(), json::is_digit)) {

@@ -9,7 +9,7 @@
 
 #include "kernels/chrome_event.h"
 #include "kernels/chrome_rules.h"
-#include "kernels/columns.h"
+#include "kernels/event_columns.h"
 #include "kernels/text_table.h"
 
 namespace tickline::chrome {
@@ -26,15 +26,15 @@ struct Skipped {
   int64_t unclosed = 0;  // a B with no E; its row stays, with a duration of -1
   int64_t bad_counter = 0;
   int64_t bad_args = 0;
-  int64_t other_phase = 0;  // no slice, instant, counter, arrow or metadata
+  int64_t other_phase = 0;  // not a slice, instant, counter, flow or metadata event
 };
 
 // Every field is an id in `Tables::texts`, or kAbsent.
 struct LabelKey {
   int32_t name, category;
-  int32_t phase;   // only of the shapes that we do not model
+  int32_t phase;   // set only for events that no analysis reads
   int32_t detail;  // a copy's direction or a counter's series
-  int32_t shape;   // not an id
+  int32_t shape;   // a `Shape`, unlike the other fields
 };
 
 struct TrackKey {
@@ -49,16 +49,18 @@ class Tables {
   void add(const Event& event);
   void skip_non_event() { ++skipped.no_phase; }
 
-  // Pairs each B with its E, in time order.
+  // Pairs each B with its E, in time order. An E closes the latest open B of its name or, if there
+  // is none, the latest of any name.
   void finish();
 
   std::array<EventColumns, 3> events;  // by `Table`
   TextTable texts, args;
   TextTable labels, tracks;  // each entry holds the bytes of a key
   Column<int32_t> label_rules;
-  TextTable namings;  // each distinct metadata event, as JSON
+  TextTable metadata_events;  // each distinct metadata event, as JSON
   Skipped skipped;
   int64_t with_phase = 0;
+  bool ends_with_empty_entry = false;  // the last object had no member of an event
 
  private:
   struct Row {
@@ -71,22 +73,23 @@ class Tables {
     int64_t value;
   };
 
-  // A B or an E.
-  struct Edge {
+  // An event with phase B (begin) or E (end), kept until finish() pairs them.
+  struct BeginOrEnd {
     int64_t time, thread_time;
     Row row;
     int32_t pid, tid, args;
+    int32_t name;  // kAbsent if it has none, or an empty one
     bool opens;
   };
 
   void add_complete(const Event& event, int64_t time);
-  void add_edge(const Event& event, int64_t time, bool opens);
+  void add_begin_or_end(const Event& event, int64_t time, bool opens);
   void add_counters(const Event& event, int64_t time);
-  void add_foreign(const Event& event, int64_t time, Shape shape);
-  void add_naming(const Event& event);
-  void close(const Edge& begin, const Edge& end);
+  void add_uninterpreted(const Event& event, int64_t time, Shape shape);
+  void add_metadata(const Event& event);
+  void close(const BeginOrEnd& begin, const BeginOrEnd& end);
 
-  // Fills the row's columns but for its arguments, whose id it leaves in `args_id`.
+  // Adds a row and fills every column except the arguments, whose id is returned in `args_id`.
   Row add_row(const Event& event, Shape shape, int64_t time, int64_t duration, int32_t& args_id);
   Row add_row_with_args(const Event& event, Shape shape, int64_t time, int64_t duration);
   uint32_t fill_extras(const Event& event, uint32_t wanted, Row row);
@@ -103,8 +106,8 @@ class Tables {
 
   std::vector<Rule> rules_;
   bool keep_args_;
-  std::vector<Edge> edges_;
-  TextTable foreign_ids_;
+  std::vector<BeginOrEnd> begins_and_ends_;
+  TextTable text_ids_;
   std::string scratch_, members_;
 };
 

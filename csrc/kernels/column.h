@@ -15,8 +15,9 @@ namespace tickline {
 
 // A growing array of plain values that NumPy can adopt without a copy.
 //
-// Unlike std::vector it never needs room for two copies of itself: realloc moves a large array by
-// remapping its pages. Large ones ask for huge pages, since page faults dominate filling them.
+// Unlike std::vector, it never needs memory for two copies of itself, because realloc moves a large
+// array by remapping its pages. Large columns ask for huge pages, because page faults are the main
+// cost of filling them.
 template <class T>
 class Column {
   static_assert(std::is_trivially_copyable_v<T>);
@@ -53,13 +54,13 @@ class Column {
     ask_for_huge_pages();
   }
 
-  // For a writer that fills the room past the end itself, and then says how much it used.
+  // A caller may write up to room() elements past the end, and then add them with extend_unsafe().
   size_t room() const { return capacity_ - size_; }
   void extend_unsafe(size_t count) { size_ += count; }
 
   void truncate(size_t size) { size_ = std::min(size, size_); }
 
-  // Hands the array over, to be given to std::free.
+  // Gives up ownership of the array. The caller must free it with std::free.
   T* release() {
     size_ = capacity_ = 0;
     return std::exchange(data_, nullptr);
@@ -82,7 +83,8 @@ class Column {
 #ifdef MADV_HUGEPAGE
     constexpr size_t kPage = 4096, kHugePage = 2 << 20;
     size_t bytes = capacity_ * sizeof(T), skew = reinterpret_cast<size_t>(data_) % kPage;
-    // Advice for part of a mapping would split it, and realloc could then no longer remap it.
+    // Advise whole pages, from the first. Advising only part of a mapping would split it, and
+    // realloc could then no longer remap it.
     char* first_page = reinterpret_cast<char*>(data_) - skew;
     if (bytes >= kHugePage) madvise(first_page, bytes + skew, MADV_HUGEPAGE);
 #endif

@@ -15,9 +15,18 @@ struct Latest {
 
 }  // namespace
 
-bool pack_boxes(const Intervals& spans, std::span<const int32_t> label, BoxLimits limits,
-                Column<Box>& boxes) {
+bool pack_boxes(const Intervals& spans, std::span<const int32_t> label,
+                std::span<const int64_t> stride, BoxLimits limits, Column<Box>& boxes,
+                Column<Member>& members) {
   std::vector<Latest> depths;
+  std::vector<int64_t> until_listed(stride.size(), 1);
+  auto note_member = [&](size_t box, int32_t member) {
+    auto index = static_cast<size_t>(member);
+    if (index >= stride.size()) throw std::invalid_argument("a label has no stride");
+    if (stride[index] == 0 || --until_listed[index] > 0) return;
+    until_listed[index] = stride[index];
+    members.push_back({static_cast<int64_t>(box), member});
+  };
   for (size_t row = 0; row < spans.size(); ++row) {
     if (row > 0 && spans.track[row] != spans.track[row - 1]) depths.clear();
     if (!spans.outside.empty() && spans.outside[row]) continue;
@@ -37,9 +46,11 @@ bool pack_boxes(const Intervals& spans, std::span<const int32_t> label, BoxLimit
         latest.longest = duration;
         run.label = label[row];
       }
+      note_member(latest.box, label[row]);
       continue;
     }
     if (boxes.size() == limits.boxes) return false;
+    note_member(boxes.size(), label[row]);
     depths[depth] = {boxes.size(), end, duration};
     boxes.push_back({spans.track[row], static_cast<int64_t>(depth), start, end, label[row], 1});
   }
@@ -53,7 +64,8 @@ void number_paths(std::span<const int32_t> parent, std::span<const int32_t> name
     if (std::cmp_greater_equal(parent[row], row)) {
       throw std::invalid_argument("a parent follows its child");
     }
-    int32_t above = path[row] = parent[row] < 0 ? -1 : path[parent[row]];
+    int32_t above = parent[row] < 0 ? -1 : path[parent[row]];
+    path[row] = above;
     if (name[row] < 0) continue;
     uint64_t key = static_cast<uint64_t>(above + 1) << 32 | static_cast<uint32_t>(name[row]);
     auto [found, is_new] = known.try_emplace(key, static_cast<int32_t>(links.size()));

@@ -8,7 +8,8 @@ namespace {
 
 bool within(int32_t index, size_t size) { return static_cast<uint32_t>(index) < size; }
 
-// A hostile file can make a sum overflow, which for signed integers is undefined.
+// Adds with wrap-around. A malformed file can make a sum overflow, which is undefined for signed
+// integers.
 void add(int64_t& sum, int64_t value) { __builtin_add_overflow(sum, value, &sum); }
 
 template <class Value>
@@ -41,6 +42,17 @@ void earliest_by(std::span<const int32_t> group, std::span<const int64_t> start,
     if (best < 0 || start[row] < start[best]) [[unlikely]] {
       best = static_cast<int64_t>(row);
     }
+  }
+}
+
+void last_at_most(std::span<const int64_t> group, std::span<const int64_t> key,
+                  std::span<const int64_t> query_group, std::span<const int64_t> query_key,
+                  std::span<int64_t> found) {
+  for (size_t query = 0; query < found.size(); ++query) {
+    auto [first, last] = std::ranges::equal_range(group, query_group[query]);
+    auto keys = key.subspan(first - group.begin(), last - first);
+    auto count = std::ranges::upper_bound(keys, query_key[query]) - keys.begin();
+    found[query] = count ? first - group.begin() + count - 1 : -1;
   }
 }
 

@@ -28,13 +28,13 @@ const char* skip_container(const char* first, Text& text, size_t depth) {
 
 void fail(const char* at, const char* expected) { throw Fault{at, expected}; }
 
-Value scan_rough_string(const char* first, Text& text) {
+Value scan_string_to_decode(const char* first, Text& text) {
   const char* at = first;
   while (*(at = skip_plain_text(at)) != '"') {
     if (at >= text.end) fail(at, "'\"'");
     at += *at == '\\' ? 2 : 1;
   }
-  Value found{first, static_cast<size_t>(at - first), Type::kRoughString};
+  Value found{first, static_cast<size_t>(at - first), Type::kStringToDecode};
   StringFaults faults = find_faults(found.text());
   text.repairs.bad_encoding += faults.bad_encoding;
   text.repairs.bad_escapes += faults.bad_escapes;

@@ -1,4 +1,4 @@
-// Walks JSON text without building anything, forgiving the faults that trace writers commit.
+// Walks over JSON text without building a tree. It tolerates the mistakes that trace writers make.
 #pragma once
 
 #include <bit>
@@ -16,7 +16,8 @@ namespace tickline::json {
 inline constexpr size_t kPadding = 32;
 inline constexpr size_t kMaxDepth = 256;
 
-// Thrown where the text stops making sense. At the end of the text, it only means "more, please".
+// Thrown at a syntax error. If `at` is at the end of the text, it means only that more input is
+// needed.
 struct Fault {
   const char* at;
   const char* expected;  // null for nesting past kMaxDepth
@@ -31,7 +32,7 @@ struct Repairs {
 
 enum class Type : uint8_t {
   kString,
-  kRoughString,  // has escapes or faults, so its text must be decoded
+  kStringToDecode,  // has escapes or faults, so its text must be decoded
   kNumber,
   kNonFinite,
   kBoolean,
@@ -40,17 +41,18 @@ enum class Type : uint8_t {
   kArray,
 };
 
-// Has no default values, so that a table of them costs nothing to make.
+// A view of one JSON value. It has no default initialisers, so that an array of them is free to
+// construct.
 struct Value {
-  const char* data;  // of a string, what lies between the quotes
+  const char* data;  // for a string, the text between the quotes
   size_t size;
   Type type;
 
   std::string_view text() const { return {data, size}; }
-  bool is_string() const { return type <= Type::kRoughString; }
+  bool is_string() const { return type <= Type::kStringToDecode; }
 };
 
-// The first byte that is a quote, a backslash, a control character or not ASCII.
+// Returns the first byte that is a quote, a backslash, a control character or not ASCII.
 inline const char* skip_plain_text(const char* at) {
 #if defined(__SSE2__)
   for (;; at += 16) {
@@ -67,7 +69,8 @@ inline const char* skip_plain_text(const char* at) {
   for (;; at += 8) {
     uint64_t word;
     std::memcpy(&word, at, sizeof word);
-    // A borrow can mark a byte wrongly, but only after one that is rightly marked.
+    // A borrow can mark a byte wrongly, but only after a correctly marked one, and we use the
+    // first.
     uint64_t marks = word | (word - kEach * ' ') | ((word ^ kEach * '"') - kEach) |
                      ((word ^ kEach * '\\') - kEach);
     if (uint64_t found = marks & kEach * 0x80) return at + std::countr_zero(found) / 8;
@@ -77,14 +80,16 @@ inline const char* skip_plain_text(const char* at) {
 
 inline bool is_digit(char byte) { return static_cast<unsigned char>(byte - '0') < 10; }
 
-// What a cursor shares with its slow paths. Kept apart, so that the position stays in a register.
+// The state that a cursor shares with its slow paths. It is separate from the cursor so that the
+// cursor's position can stay in a register.
 struct Text {
   const char* end;
   Repairs repairs;
 };
 
-// Each takes where its value starts, and returns the value and, through it, where that ends.
-Value scan_rough_string(const char* first, Text& text);
+// The slow paths. Each scans the value that starts at `first`, and the result's size tells where it
+// ends.
+Value scan_string_to_decode(const char* first, Text& text);
 Value scan_word(const char* first, Text& text);
 Value scan_container(const char* first, Text& text, size_t depth);
 
@@ -96,7 +101,7 @@ class Cursor {
 
   const char* position() const { return at_; }
 
-  // The next byte that is not white space.
+  // Skips white space, and returns the next byte without consuming it.
   [[gnu::always_inline]] char peek() {
     for (;; ++at_) {
       char byte = *at_;
@@ -111,7 +116,7 @@ class Cursor {
     return true;
   }
 
-  // Takes these very bytes, if they come next. They must be fewer than the padding.
+  // Consumes `literal` if it comes next. It must be no longer than the padding.
   template <size_t kSize>
   [[gnu::always_inline]] bool take_literal(const char (&literal)[kSize]) {
     static_assert(kSize <= kPadding);
@@ -139,7 +144,8 @@ class Cursor {
     return found;
   }
 
-  // After an item of a container: whether another follows. If not, the container has been closed.
+  // Call after each item of a container. Returns whether another follows; if not, the closing
+  // bracket has been consumed.
   [[gnu::always_inline]] bool more(char closer) {
     if (take(',')) {
       if (!take_after_space(closer)) return true;
@@ -150,7 +156,7 @@ class Cursor {
     return false;
   }
 
-  // Steps into the container that `peek` has found, and says whether it holds anything.
+  // Enters the container that peek() has found, and returns whether it has any items.
   [[gnu::always_inline]] bool enter(char closer) {
     ++at_;
     return !take_after_space(closer);
@@ -166,7 +172,7 @@ class Cursor {
     const char* last = skip_plain_text(first);
     Value found{first, static_cast<size_t>(last - first), Type::kString};
     if (*last != '"') [[unlikely]] {
-      found = scan_rough_string(first, text_);
+      found = scan_string_to_decode(first, text_);
     }
     at_ = first + found.size + 1;
     return found;

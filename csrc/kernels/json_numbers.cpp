@@ -59,7 +59,7 @@ std::optional<Decimal> split(std::string_view text) {
   return number;
 }
 
-// `text` times ten to the `power`.
+// Returns `text` times ten to the `power`. This is the slow path, for numbers in any form.
 [[gnu::noinline]] std::optional<int64_t> scaled(std::string_view text, int power, bool may_round) {
   std::optional<Decimal> number = split(text);
   if (!number) return {};
@@ -80,7 +80,8 @@ std::optional<Decimal> split(std::string_view text) {
   return number->negative ? -value : value;
 }
 
-// Reads digits onto `value`, eight at a time where it can. The caller bounds their number.
+// Appends decimal digits to `value`, eight at a time where possible. The caller must check that
+// there were too few to overflow.
 [[gnu::always_inline]] inline const char* read_digits(const char* at, const char* end,
                                                       uint64_t& value) {
   constexpr uint64_t kEach = 0x0101010101010101;
@@ -99,7 +100,7 @@ std::optional<Decimal> split(std::string_view text) {
 }  // namespace
 
 std::optional<int64_t> thousandths(std::string_view text) {
-  // The usual form: up to 16 digits, then no decimals or three.
+  // The fast path handles up to 16 digits, followed by either no decimals or exactly three.
   const char* end = text.data() + text.size();
   uint64_t value = 0;
   const char* at = read_digits(text.data(), end, value);

@@ -10,10 +10,11 @@ namespace tickline::json {
 namespace {
 
 constexpr std::string_view kReplacement = "\xEF\xBF\xBD";
-// Python refuses to read an integer of some thousands of digits, so such a number becomes text.
+// Python refuses to parse an integer with thousands of digits, so a longer number than this is
+// written as a string.
 constexpr size_t kLongestNumber = 400;
 
-// The code unit of the `\uXXXX` that `raw` starts with.
+// Returns the UTF-16 code unit of the `\uXXXX` escape at the start of `raw`, if there is one.
 std::optional<uint32_t> code_unit(std::string_view raw) {
   if (raw.size() < 6 || !raw.starts_with("\\u")) return {};
   uint32_t unit = 0;
@@ -63,7 +64,7 @@ template <class Emit>
 StringFaults walk(std::string_view raw, Emit emit) {
   StringFaults faults;
   while (!raw.empty()) {
-    // The closing quote stops this.
+    // This cannot run past `raw`, because the string's closing quote follows it.
     auto length = static_cast<size_t>(skip_plain_text(raw.data()) - raw.data());
     if (length > 0) {
       emit(raw.substr(0, length));
@@ -88,7 +89,8 @@ void append_quoted(std::string& out, std::string_view plain) {
   out += '"';
 }
 
-// In one pass: asking the cursor for each nested value whole would take quadratic time.
+// Copies the next value in one pass. Scanning each nested value before copying it would take
+// quadratic time.
 void append_next(std::string& out, Cursor& cursor) {
   char opener = cursor.peek();
   if (opener != '{' && opener != '[') return append_strict(out, cursor.value(0));
@@ -117,7 +119,7 @@ std::string_view decode(std::string_view raw, std::string& scratch) {
   return scratch;
 }
 
-std::string_view rough_text_of(Value value, std::string& scratch) {
+std::string_view text_of_slow(Value value, std::string& scratch) {
   if (value.is_string()) return decode(value.text(), scratch);
   if (value.type != Type::kObject && value.type != Type::kArray) return value.text();
   scratch.clear();
@@ -129,7 +131,7 @@ void append_strict(std::string& out, Value value) {
   switch (value.type) {
     case Type::kString:
       return append_quoted(out, value.text());
-    case Type::kRoughString: {
+    case Type::kStringToDecode: {
       std::string scratch;
       return append_string(out, decode(value.text(), scratch));
     }

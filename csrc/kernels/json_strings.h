@@ -1,4 +1,4 @@
-// From other writers' JSON to valid UTF-8 and strict JSON.
+// Converts the JSON that other tools write into valid UTF-8 and strict JSON.
 #pragma once
 
 #include <string>
@@ -13,18 +13,20 @@ struct StringFaults {
   bool bad_escapes = false;
 };
 
-// `raw` is what lies between a string's quotes.
+// `raw` is the text between a string's quotes.
 StringFaults find_faults(std::string_view raw);
 
-// What is not UTF-8 becomes U+FFFD, and a backslash that starts no escape stands for itself.
+// Resolves the escapes in `raw`. Invalid UTF-8 becomes U+FFFD, and a backslash that does not start
+// a valid escape is kept as it is.
 std::string_view decode(std::string_view raw, std::string& scratch);
 
-// A string's text, or any other value as strict JSON. It may lie in `scratch`.
-std::string_view rough_text_of(Value value, std::string& scratch);
+// Returns a string's decoded text, or any other value as strict JSON. The result may point into
+// `scratch`.
+std::string_view text_of_slow(Value value, std::string& scratch);
 
 inline std::string_view text_of(Value value, std::string& scratch) {
   bool as_written = value.type == Type::kString || value.type == Type::kNumber;
-  return as_written ? value.text() : rough_text_of(value, scratch);
+  return as_written ? value.text() : text_of_slow(value, scratch);
 }
 
 // Appends the value as strict JSON without white space.

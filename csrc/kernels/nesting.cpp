@@ -12,8 +12,9 @@ namespace {
 
 constexpr int64_t kForever = std::numeric_limits<int64_t>::max();
 
-// Walks through time, calling own(row, from, to) for each stretch of a span's self time, and
-// enter(row, below) as a span starts, with the latest-started span still open or -1.
+// Sweeps each track in time order. It calls own(row, from, to) for each interval of a span's self
+// time. When a span starts, it calls enter(row, enclosing), where `enclosing` is the most recently
+// started span that is still open, or -1.
 template <class Enter, class Own>
 void sweep(const Intervals& spans, Enter enter, Own own) {
   struct Open {
@@ -56,8 +57,9 @@ struct Window {
   size_t index;
 };
 
-// Calls visit(window, row, time) for each stretch of self time that a window overlaps. Windows are
-// few beside spans, so they are sorted and met on the way, and no stretch is stored.
+// Calls visit(window, row, time) for each interval of self time that overlaps a window. There are
+// far fewer windows than spans, so the windows are sorted and merged into the sweep, and the
+// intervals are never stored.
 template <class Visit>
 void sweep_windows(const Intervals& spans, std::vector<Window> windows, Visit visit) {
   auto by_start = [](const Window& window) { return std::pair(window.track, window.since); };
@@ -82,8 +84,9 @@ bool starts_before(const Intervals& spans, size_t a, size_t b) {
   return spans.duration[a] > spans.duration[b];
 }
 
-// One track's levels. A span goes to the first level where it nests; past the first few, which is
-// where real traces end, levels hold no nesting so that the search stays logarithmic.
+// Assigns one track's spans to levels. A span goes to the first level in which it nests properly.
+// Real traces need only a few levels. Beyond kNestedLevels, a level holds only spans that do not
+// overlap at all, which keeps the search logarithmic.
 class Levels {
  public:
   int32_t place(int64_t start, int64_t end) {
@@ -146,7 +149,8 @@ void nest(const Intervals& spans, std::span<int32_t> parent, std::span<int64_t> 
   sweep(
       spans,
       [&](size_t row, int32_t above) {
-        // Whatever contains this span but started before one that it crosses contains that too.
+        // If this span outlasts `above`, any earlier span that contains it also contains `above`.
+        // It is therefore enough to search the ancestors of `above`.
         while (above >= 0 && spans.end(above) < spans.end(row)) above = parent[above];
         parent[row] = above;
       },

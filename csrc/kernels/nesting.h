@@ -1,4 +1,4 @@
-// How intervals on tracks lie within each other.
+// Computes how the spans on each track nest, and their self time.
 #pragma once
 
 #include <cstdint>
@@ -6,12 +6,12 @@
 
 namespace tickline {
 
-// Columns of equal length. Except for the two ordering functions, all want timeline order: by
-// track, then start, then longer first.
+// Spans, as columns of equal length. Apart from the two ordering functions, everything here
+// requires timeline order: by track, then by start, then longest first.
 struct Intervals {
   std::span<const int64_t> start, duration;
   std::span<const int32_t> track;
-  std::span<const bool> outside;  // rows to pass over; may be empty
+  std::span<const bool> outside;  // true for rows to ignore; may be empty
 
   size_t size() const { return start.size(); }
   int64_t end(size_t row) const { return start[row] + duration[row]; }
@@ -19,22 +19,24 @@ struct Intervals {
 
 bool in_timeline_order(const Intervals& spans);
 
-// The stable permutation that gives timeline order. Tracks must not be negative.
+// Computes the stable permutation that sorts the spans into timeline order. Tracks must not be
+// negative.
 void timeline_order(const Intervals& spans, std::span<int64_t> order);
 
-// A span's parent is the latest-started one that contains it, or -1. Each instant adds to the self
-// time of the latest-started span that is open.
+// Computes parents and self times. A span's parent is the most recently started span that contains
+// it, or -1. Each instant counts as self time of the most recently started span that is open then.
 void nest(const Intervals& spans, std::span<int32_t> parent, std::span<int64_t> self);
 
-// The span whose self time holds each given instant, or -1.
+// For each given instant, finds the span whose self time includes it, or -1.
 void innermost_at(const Intervals& spans, std::span<const int32_t> track,
                   std::span<const int64_t> time, std::span<int32_t> found);
 
-// How much of the given intervals falls in each span's self time.
+// For each span, computes how much of its self time overlaps the given intervals.
 void charge(const Intervals& spans, std::span<const int32_t> track, std::span<const int64_t> since,
             std::span<const int64_t> until, std::span<int64_t> charged);
 
-// Deals each track's spans into levels, from 0, so that none cross within a level.
+// Assigns each track's spans to levels, numbered from 0, so that within a level any two spans
+// either nest or do not overlap.
 void nesting_levels(const Intervals& spans, std::span<int32_t> level);
 
 }  // namespace tickline

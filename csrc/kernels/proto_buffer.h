@@ -1,4 +1,4 @@
-// Protobuf's wire format, written front to back.
+// Writes protobuf's wire format in a single forward pass.
 #pragma once
 
 #include <bit>
@@ -28,8 +28,8 @@ class ProtoBuffer {
     finish(out + text.copy(out, text.size()));
   }
 
-  // `fill` writes the fields of a nested message. One byte is kept for its length, since nearly
-  // all are short; a longer one is moved up afterwards.
+  // `fill` writes the fields of a nested message. One byte is reserved for its length, because
+  // nearly all messages are short. A longer one is moved afterwards to make room.
   template <class Fill>
   void message(uint32_t field, Fill fill) {
     finish(varint(room(kMaxHeadBytes), field << 3 | 2) + 1);

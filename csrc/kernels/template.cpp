@@ -17,7 +17,8 @@ int64_t value_at(const Piece& piece, size_t index) {
   return piece.narrow_values.empty() ? piece.wide_values[index] : piece.narrow_values[index];
 }
 
-// A copy of a fixed size needs no call, so a short text is copied with whatever follows it.
+// A memcpy of a fixed size is inlined. Short texts are therefore copied as this many bytes, and the
+// excess is overwritten by the next piece.
 constexpr size_t kShortText = 48;
 
 char* write_text(char* out, const char* text, size_t size, size_t readable) {
@@ -72,7 +73,7 @@ size_t longest_text(const Piece& piece, size_t values) {
   for (size_t index = 0; index < values; ++index) {
     auto id = static_cast<size_t>(value_at(piece, index));
     if (piece.offsets.empty() || id >= piece.offsets.size() - 1) {
-      throw std::invalid_argument("a template's column names a text that does not exist");
+      throw std::invalid_argument("a template's column refers to a string that does not exist");
     }
     longest = std::max(longest, piece.offsets[id + 1] - piece.offsets[id]);
   }
@@ -87,14 +88,15 @@ void Template::add(Piece piece) {
   if (has_value && values != (piece.rows.empty() ? rows_ : piece.rows.size())) {
     throw std::invalid_argument("a template's columns differ in length");
   }
-  piece.prefix.append(kShortText, '\0');  // which also leaves room for such a copy in each row
+  // Pad the prefix for write_text(). The padding also adds room for its excess to `longest_row_`.
+  piece.prefix.append(kShortText, '\0');
   longest_row_ += piece.prefix.size() + json::kMaxNumberBytes;
   if (piece.format == Format::kLookup) longest_row_ += longest_text(piece, values);
   pieces_.push_back(std::move(piece));
 }
 
 std::string_view Template::render(size_t first, size_t last) {
-  std::vector<size_t> next;  // of each sparse piece, its first value not yet written
+  std::vector<size_t> next;  // for each sparse piece, the index of its next value
   for (const Piece& piece : pieces_) {
     auto at = std::lower_bound(piece.rows.begin(), piece.rows.end(), static_cast<int64_t>(first));
     next.push_back(at - piece.rows.begin());
@@ -117,7 +119,9 @@ std::string_view Template::render(size_t first, size_t last) {
       if (piece.format == Format::kOpenObject) {
         members = out;
       } else if (piece.format == Format::kCloseObject) {
-        out += out == members;  // the brace takes the place of the first comma, if there is one
+        // The opening brace replaces the first member's comma. With no members, it needs its own
+        // byte.
+        out += out == members;
         *members = '{';
         *out++ = '}';
       }

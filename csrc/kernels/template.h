@@ -1,4 +1,4 @@
-// Renders columns into text, a row at a time.
+// Renders columns as text, by applying the same list of pieces to each row.
 #pragma once
 
 #include <cstdint>
@@ -16,14 +16,14 @@ class Template {
   enum class Format {
     kLiteral,
     kInteger,
-    kMicroseconds,  // of a value in nanoseconds, exactly
+    kMicroseconds,  // the value is in nanoseconds, and is written without rounding
     kReal,          // the value holds the bits of a double
-    kLookup,        // the value picks one of the piece's texts
+    kLookup,        // the value is an index into the piece's strings
     kOpenObject,    // the pieces up to kCloseObject are JSON members, each led by a comma
     kCloseObject,
   };
 
-  // A prefix, then a value. The spans must outlive the template.
+  // One part of a row: a fixed prefix, then a value. The arrays must outlive the template.
   struct Piece {
     Format format;
     std::string prefix;
@@ -36,10 +36,11 @@ class Template {
 
   explicit Template(size_t rows) : rows_(rows) {}
 
-  // Throws std::invalid_argument if the piece's columns do not fit together.
+  // Throws std::invalid_argument if the piece's columns differ in length or an index is out of
+  // range.
   void add(Piece piece);
 
-  // The text is good until the next call.
+  // Renders the rows from `first` up to `last`. The result is valid until the next call.
   std::string_view render(size_t first, size_t last);
 
  private:

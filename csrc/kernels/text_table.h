@@ -10,7 +10,8 @@
 
 namespace tickline {
 
-// Numbers distinct strings from 0, keeping them end to end in one buffer.
+// Interns strings. Ids count from 0, and the strings are stored one after another in a single
+// buffer.
 class TextTable {
  public:
   TextTable() { offsets.push_back(0); }
@@ -46,13 +47,15 @@ class TextTable {
     return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
   }
 
-  // Inline and sixteen bytes a step: the trace scanner interns several texts for each event.
+  // The trace scanner interns several strings for each event, so this hash is inlined and reads
+  // sixteen bytes at a time.
   static uint64_t hash(std::string_view text) {
     const char *at = text.data(), *end = at + text.size();
     uint64_t state = text.size();
     if (text.size() >= 8) {
-      for (; end - at > 16; at += 16)
+      for (; end - at > 16; at += 16) {
         state = mix(load<uint64_t>(at), load<uint64_t>(at + 8) ^ state);
+      }
       return mix(load<uint64_t>(std::min(at, end - 8)), load<uint64_t>(end - 8) ^ state);
     }
     if (text.size() >= 4) return mix(load<uint32_t>(at) << 32 | load<uint32_t>(end - 4), state);

@@ -38,13 +38,13 @@ constexpr uint32_t kCategories = 1, kNames = 2, kKeys = 3, kStrings = 29, kId = 
 constexpr uint64_t kClearsState = 1, kNeedsState = 2, kSliceEnd = 2;
 constexpr uint64_t kBootClock = 6, kSequenceClock = 64;
 constexpr int64_t kForever = std::numeric_limits<int64_t>::max();
-// Stays in the cache between encoding and writing.
+// A chunk is small enough to stay in the CPU cache between being encoded and being written.
 constexpr size_t kChunkBytes = 1 << 19;
 
 template <class T>
 void require_within(std::span<const T> ids, size_t count) {
   if (std::ranges::any_of(ids, [&](T id) { return static_cast<size_t>(id) >= count; })) {
-    throw std::invalid_argument("a column names a text that does not exist");
+    throw std::invalid_argument("a column refers to a string that does not exist");
   }
 }
 
@@ -58,7 +58,7 @@ void write_number(ProtoBuffer& out, std::string_view text) {
   if (int64_t whole; parse_whole(text, whole)) return out.integer(annotation::kInteger, whole);
   if (uint64_t large; parse_whole(text, large)) return out.integer(annotation::kUnsigned, large);
   auto real = json::real_number(text);
-  // An integer past 64 bits keeps its digits as text.
+  // An integer that needs more than 64 bits is written as a string, to keep all of its digits.
   if (!real || text.find_first_of(".eE") == text.npos) return out.bytes(annotation::kText, text);
   out.fixed(annotation::kReal, std::bit_cast<uint64_t>(*real));
 }
@@ -91,7 +91,9 @@ std::string_view TrackEvents::next_chunk() {
 
 template <class Fill>
 void TrackEvents::packet(int64_t time, Fill fill) {
-  if (time < now_) throw std::invalid_argument("a track's events are out of order or cross");
+  if (time < now_) {
+    throw std::invalid_argument("a track's events are out of order, or overlap without nesting");
+  }
   out_.message(kPacket, [&] {
     out_.integer(packet_field::kTimestamp, time - std::exchange(now_, time));
     out_.integer(packet_field::kSequence, sequence_);
@@ -199,8 +201,9 @@ void TrackEvents::write_members(std::string_view members) {
 
 void TrackEvents::write_value(json::Value value) {
   if (value.type == json::Type::kNumber) return write_number(out_, value.text());
-  if (value.type == json::Type::kBoolean)
+  if (value.type == json::Type::kBoolean) {
     return out_.integer(annotation::kBool, *value.data == 't');
+  }
   bool nests = value.type == json::Type::kObject || value.type == json::Type::kArray;
   json::Text text{value.data + value.size};
   json::Cursor cursor(value.data, text);

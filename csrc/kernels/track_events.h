@@ -24,8 +24,8 @@ struct TextsView {
   }
 };
 
-// Each track becomes a packet sequence of its own. Its packets then need not name the track, and
-// their times are small differences, which together save a third of the bytes.
+// Each track gets its own packet sequence. Packets then need not name their track, and timestamps
+// can be small deltas. Together these save a third of the bytes.
 class TrackEvents {
  public:
   enum class Type { kSlice = 1, kInstant = 3, kCounter = 4 };  // as in TrackEvent.Type
@@ -34,22 +34,22 @@ class TrackEvents {
     kInteger,
     kReal,  // the value holds the bits of a double, as does kCounterValue's
     kFlag,
-    kMembers,  // the value picks a text: the inside of a strict JSON object
+    kMembers,  // the value indexes `texts`, which hold the members of strict JSON objects
     kCounterValue,
     kArrowStart,
     kArrowEnd,
   };
 
-  // Rows are by track and then in timeline order. A track's slices nest, and no time is negative.
-  // All spans must outlive the encoder.
+  // Rows must be sorted by track and then in timeline order. A track's slices must nest, and no
+  // time may be negative. All the arrays must outlive the encoder.
   struct Table {
     Type type;
     std::span<const int64_t> start, duration;
     std::span<const int32_t> label, track;  // a track's uuid is its number plus 1
-    TextsView names, categories;            // of each label
+    TextsView names, categories;            // indexed by label
   };
 
-  // Something that some rows have. `rows` ascends, and may repeat.
+  // A sparse column. `rows` is in ascending order, and may list a row more than once.
   struct Extra {
     Field field;
     std::string key;
@@ -63,7 +63,7 @@ class TrackEvents {
   TrackEvents(Table table, uint32_t first_sequence);
   void add(Extra extra);
 
-  // The next packets, good until the next call. Empty at the end.
+  // Returns the next packets, which are valid until the next call. The result is empty at the end.
   std::string_view next_chunk();
 
   uint32_t next_sequence() const { return sequence_ + 1; }

@@ -1,7 +1,7 @@
 // Writes PyTorch's operators straight into tickline's queues, from its RecordFunction callbacks.
 //
-// This is compiled on the user's machine, against the installed torch, and loaded with ctypes by
-// tickline/_capture/torch_bridge.py. It uses neither Python nor any of tickline but its C tables.
+// This file is compiled on the user's machine against the installed torch, and loaded with ctypes.
+// It does not use Python, and reaches the rest of tickline only through tickline_bridge.h.
 #include <ATen/record_function.h>
 #include <torch/csrc/profiler/util.h>
 
@@ -9,6 +9,7 @@
 #include <memory>
 #include <mutex>
 
+#include "bridge_options.h"
 #include "execution_graph.h"
 #include "inputs.h"
 #include "profiler_slot.h"
@@ -17,25 +18,16 @@
 namespace tickline::bridge {
 namespace {
 
-// `Option` in torch_bridge.py has the same bits.
-enum Option : unsigned {
-  kOn = 1,
-  kShapes = 2,
-  kMemory = 4,
-  kFlops = 8,
-  kOverloads = 16,
-  kGraph = 32
-};
-
 constexpr unsigned kNeedInputs = kShapes | kFlops | kGraph;
 
 std::atomic<unsigned> g_options{0};
 std::atomic<bool> g_slot_is_lent{false};
-std::mutex g_control;  // for what the exported functions change
+std::mutex g_control;  // guards the state that the exported functions change
 at::CallbackHandle g_callback = at::INVALID_CALLBACK_HANDLE;
 ExecutionGraph& g_graph = *new ExecutionGraph;  // never destroyed, since threads outlive main()
 
-// For a scope, which may end on any thread, and for an operator whose arguments are its own.
+// The state from begin to end for a scope, which may end on any thread, and for an operator whose
+// arguments cannot be cached.
 struct Context final : at::ObserverContext {
   bool is_scope = false;
   tickline_async_span scope{};
@@ -54,7 +46,7 @@ void write_flops(JsonBuffer& out, const at::RecordFunction& function) {
 
 [[gnu::noinline]] std::string describe(const at::RecordFunction& function, unsigned options,
                                        Context* context) try {
-  // Without the slot, this thread's compiled kernels would not pass their inputs.
+  // Compiled kernels pass their inputs only if this thread's profiler slot is occupied.
   if (options & kShapes && !g_slot_is_lent) ProfilerSlot::occupy_if_vacant();
   JsonBuffer out;
   if (options & kShapes && !function.inputs().empty()) write_inputs(out, function.inputs());
@@ -89,37 +81,41 @@ void write_flops(JsonBuffer& out, const at::RecordFunction& function) {
     context->scope = g_api->begin_scope(text_of(function.name()), text_of(args), function.seqNr(),
                                         is_user_scope);
   } else if (ThreadState* thread = ThreadState::get()) {
-    tickline_kept kept{text_of(args)};
-    thread->begin(function, &kept, false);
+    tickline_cached_text cached{text_of(args)};
+    thread->begin(function, *thread->names().of(function), &cached);
   }
   return context;
 }
 
-// Writing out an operator's inputs costs more than running it, so each distinct set is written
-// once.
+// Formatting an operator's inputs costs more than running the operator, so each distinct set of
+// inputs is formatted once and cached.
 [[gnu::noinline]] void begin_described(const at::RecordFunction& function, unsigned options,
                                        ThreadState& thread) {
   Signature signature;
   signature.add(options);
   signature.add(function.forwardThreadId());
-  // These depend on which operator it is. Otherwise, operators can share their arguments.
+  // These two options make the arguments depend on the operator. Without them, different operators
+  // can share an entry.
   if (options & kFlops) signature.add_text(function.name());
   if (options & kOverloads) signature.add_text(overload_name(function));
   if (options & kShapes) signature.add_inputs(function.inputs());
 
-  tickline_kept* args = thread.known_arguments(signature);
-  bool recur = args;
-  // Asking a tensor subclass for its sizes can run more operators, so look nothing up before this.
-  if (!recur) args = thread.remember_arguments(signature, describe(function, options, nullptr));
-  thread.begin(function, args, recur);
+  tickline_cached_text* args = thread.known_arguments(signature);
+  bool is_repeated = args;
+  // Asking a tensor subclass for its sizes can run more operators, which change the cache. Hold no
+  // pointer into it across describe().
+  if (!is_repeated) {
+    args = thread.remember_arguments(signature, describe(function, options, nullptr));
+  }
+  thread.begin(function, *thread.names().of(function), args, is_repeated);
 }
 
 [[gnu::noinline]] std::unique_ptr<at::ObserverContext> begin_with_options(
     const at::RecordFunction& function, unsigned options) {
-  // This operator began as the options were changing.
+  // If the operator began while the options were changing, torch may not have collected its inputs.
   if (options & kNeedInputs && !function.needsInputs()) options &= ~kNeedInputs;
   if (options & kMemory && !g_slot_is_lent) ProfilerSlot::occupy_if_vacant();
-  // A signature covers neither of these, so their arguments are written anew each time.
+  // A signature covers neither collectives nor keyword inputs, so those are formatted every time.
   bool is_unique =
       is_collective(function) || (options & kShapes && !keyword_inputs(function).empty());
   if (is_scope(function) || options & kGraph || is_unique) {
@@ -127,31 +123,38 @@ void write_flops(JsonBuffer& out, const at::RecordFunction& function) {
   }
   if (ThreadState* thread = ThreadState::get()) {
     bool has_more = options & ~(kOn | kMemory) || function.forwardThreadId();
-    has_more ? begin_described(function, options, *thread) : thread->begin(function);
+    if (has_more) {
+      begin_described(function, options, *thread);
+    } else {
+      thread->begin(function, *thread->names().of(function));
+    }
   }
   return nullptr;
 }
 
 std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction& function) {
   unsigned options = g_options.load(std::memory_order_relaxed);
-  if (options != kOn || is_scope(function) || function.forwardThreadId() ||
-      is_collective(function)) {
-    return begin_with_options(function, options);
-  }
-  if (ThreadState* thread = ThreadState::get()) thread->begin(function);
+  // An operator of the dispatcher is never a scope, a backward node or a collective's record.
+  ThreadState* thread = (options & ~kMemory) == kOn ? ThreadState::get() : nullptr;
+  tickline_cached_text* name = thread ? thread->names().of_schema(function.name()) : nullptr;
+  if (!name) return begin_with_options(function, options);
+  if (options & kMemory && !g_slot_is_lent) ProfilerSlot::occupy_if_vacant();
+  thread->begin(function, *name);
   return nullptr;
 }
 
 [[gnu::noinline]] void end_with_context(const at::RecordFunction& function, Context& context) {
-  if (context.is_scope) {
-    (function.isAsync() ? g_api->end_detached : g_api->base->end_async)(context.scope);
+  if (context.is_scope && function.isAsync()) {
+    g_api->end_detached(context.scope);
+  } else if (context.is_scope) {
+    g_api->base->end_async(context.scope);
   } else if (ThreadState* thread = ThreadState::get()) {
     thread->end(function);
   }
   if (!context.graph_line.empty() && g_options & kGraph) g_graph.end(function, context.graph_line);
 }
 
-// Still called for operators in progress after the callbacks have been removed.
+// torch still calls this for operators that were running when the callbacks were removed.
 void on_end(const at::RecordFunction& function, at::ObserverContext* context) {
   if (context) return end_with_context(function, *static_cast<Context*>(context));
   if (ThreadState* thread = ThreadState::get()) thread->end(function);
@@ -160,7 +163,11 @@ void on_end(const at::RecordFunction& function, at::ObserverContext* context) {
 void update_slot() {
   bool wanted = g_options && !g_slot_is_lent;
   ProfilerSlot::instance()->set(wanted, g_options & (kShapes | kGraph), g_options & kMemory);
-  wanted ? ProfilerSlot::occupy_if_vacant() : ProfilerSlot::vacate();
+  if (wanted) {
+    ProfilerSlot::occupy_if_vacant();
+  } else {
+    ProfilerSlot::vacate();
+  }
 }
 
 }  // namespace
@@ -170,10 +177,12 @@ using namespace tickline::bridge;
 
 #define EXPORTED extern "C" __attribute__((visibility("default")))
 
-// With no options, nothing is left attached.
+// Sets what is recorded. If `options` is 0, the bridge detaches from torch entirely.
 EXPORTED void tickline_bridge_set(const tickline_bridge_api* api, unsigned options) {
   std::lock_guard lock(g_control);
-  if (!g_api) g_api = api;  // other threads may still be ending operators
+  // Set this only once, because other threads may be reading it to end their operators.
+  if (!g_api) g_api = api;
+  OperatorNames::watch_dispatcher();
   if (g_callback) at::removeCallback(std::exchange(g_callback, at::INVALID_CALLBACK_HANDLE));
   g_options = options;
   update_slot();
@@ -183,15 +192,17 @@ EXPORTED void tickline_bridge_set(const tickline_bridge_api* api, unsigned optio
                                          .needsOutputs(options & kGraph));
 }
 
-// torch.profiler refuses to start on a thread whose slot is taken.
+// Vacates the profiler slot, or takes it back. torch.profiler refuses to start on a thread whose
+// slot is occupied.
 EXPORTED void tickline_bridge_lend_slot(int lent) {
   std::lock_guard lock(g_control);
   g_slot_is_lent = lent;
   update_slot();
 }
 
-// The text is good until the next call.
+// Returns what ExecutionGraph::take() does. The string is valid until the next call.
 EXPORTED const char* tickline_bridge_take_graph() {
   static std::string& taken = *new std::string;
-  return (taken = g_graph.take()).c_str();
+  taken = g_graph.take();
+  return taken.c_str();
 }

@@ -1,5 +1,5 @@
-// What an execution trace says of each operator beyond its name and its place in the tree: its
-// inputs and outputs, with the identity of every tensor.
+// Collects what an execution trace needs beyond each operator's name and parent: its inputs and
+// outputs, with an id for every tensor and storage.
 #pragma once
 
 #include <ATen/core/function_schema.h>
@@ -13,7 +13,8 @@
 
 namespace tickline::bridge {
 
-// Numbers objects for as long as they live. A weak reference keeps an address from being reused.
+// Assigns each object an id that lasts as long as it does. Holding a weak reference keeps its
+// address from being reused.
 template <class Object, class Null = c10::detail::intrusive_target_default_null_type<Object>>
 class Identities {
  public:
@@ -23,7 +24,9 @@ class Identities {
       sweep_at_ = 2 * known_.size() + 1024;
     }
     auto [entry, is_new] = known_.try_emplace(object.get(), Weak(object), 0);
-    return is_new ? entry->second.second = ++last_id : entry->second.second;
+    int64_t& id = entry->second.second;
+    if (is_new) id = ++last_id;
+    return id;
   }
 
  private:
@@ -35,7 +38,7 @@ class Identities {
 
 class ExecutionGraph {
  public:
-  // The start of an operator's line. Its inputs are only valid as it begins.
+  // Returns the first part of an operator's line of JSON. Its inputs are valid only when it begins.
   std::string begin(const at::RecordFunction& function, int64_t id) {
     JsonBuffer out;
     out.raw("{\"rf_id\":")
@@ -59,16 +62,18 @@ class ExecutionGraph {
     lines_.append(out.raw("}\n").view());
   }
 
-  // A JSON object on each line, and then a line with the last id given to a tensor or a storage.
+  // Returns and clears the lines so far: one JSON object for each operator, and then a line with
+  // the last id assigned to a tensor or a storage.
   std::string take() {
     std::lock_guard lock(mutex_);
     return std::exchange(lines_, {}) + std::to_string(last_id_);
   }
 
  private:
-  static constexpr size_t kLongestList = 4097;  // as in torch's own
+  static constexpr size_t kLongestList = 4097;  // the same limit as in torch's own execution traces
 
-  // A boxed call, as TorchScript makes, hands over its whole stack, with the operator's own on top.
+  // A boxed call, such as TorchScript makes, passes its whole stack. The operator's own values are
+  // the last `count`.
   template <class Value>
   static c10::ArrayRef<Value> last_of(c10::ArrayRef<Value> stack, size_t count) {
     return stack.slice(stack.size() - std::min(count, stack.size()));
@@ -139,7 +144,7 @@ class ExecutionGraph {
             storages_.of(c10::intrusive_ptr<c10::StorageImpl>::reclaim_copy(storage), last_id_);
       }
     }
-    // Outside the lock: a tensor subclass may answer these in Python.
+    // Read these without `mutex_`, because a tensor subclass may implement them in Python.
     if (is_stored) {
       fields[2] = tensor.storage_offset();
       fields[3] = tensor.numel();
@@ -152,7 +157,7 @@ class ExecutionGraph {
 
   std::mutex mutex_;
   std::string lines_;
-  int64_t last_id_ = 1;  // the root node's
+  int64_t last_id_ = 1;  // id 1 belongs to the root node
   Identities<c10::TensorImpl, c10::UndefinedTensorImpl> tensors_;
   Identities<c10::StorageImpl> storages_;
 };

@@ -1,4 +1,4 @@
-// An operator's inputs, under the keys that Kineto gives them.
+// Formats an operator's inputs as JSON, with the same keys as Kineto.
 #pragma once
 
 #include <ATen/core/ivalue.h>
@@ -10,7 +10,7 @@
 
 namespace tickline::bridge {
 
-// Past this, torch.profiler leaves a list's items out too.
+// The items of a longer list are left out, as they are in torch.profiler.
 inline constexpr size_t kLongestList = 30;
 
 // Undefined, nested and symbolic tensors have no plain sizes, and throw if asked.
@@ -55,7 +55,7 @@ inline std::string_view input_type(const c10::IValue& value) {
   return value.isTensorList() ? "TensorList" : is_scalar_list(value) ? "ScalarList" : "";
 }
 
-// As Python would print it, inside a string.
+// Writes a value as Python would print it. The caller supplies the enclosing quotes.
 inline void write_concrete(JsonBuffer& out, const c10::IValue& value) {
   if (value.isInt()) {
     out.integer(value.toInt());
@@ -94,7 +94,7 @@ inline void write_inputs(JsonBuffer& out, c10::ArrayRef<const c10::IValue> input
   });
 }
 
-// Null for whatever JSON has no form for, such as a tensor.
+// Writes null for any value that JSON cannot represent, such as a tensor.
 inline void write_json(JsonBuffer& out, const c10::IValue& value) {
   if (value.isInt()) {
     out.integer(value.toInt());

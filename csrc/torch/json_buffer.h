@@ -13,7 +13,7 @@ inline const tickline_bridge_api* g_api;
 
 inline tickline_text text_of(std::string_view text) { return {text.data(), text.size()}; }
 
-// JSON, appended with little more than a store per character.
+// Builds JSON text, at a cost of little more than one store per character.
 class JsonBuffer {
  public:
   void clear() { size_ = 0; }
@@ -23,7 +23,7 @@ class JsonBuffer {
     return finish(std::copy(text.begin(), text.end(), room(text.size())));
   }
 
-  // A comma, unless this is the first item of the buffer, a list or an object.
+  // Appends a comma, unless the next item is the first in the buffer, a list or an object.
   JsonBuffer& next() {
     char last = size_ ? bytes_[size_ - 1] : '[';
     return last == '[' || last == '{' ? *this : raw(",");

@@ -1,5 +1,6 @@
-// Our object in the per-thread slot where torch keeps its profiler. Allocations are reported to
-// whatever is there, and some of torch's annotations are only made while something is.
+// The object that tickline puts in the thread-local slot where torch keeps its profiler's state.
+// torch reports allocations to whatever is in that slot, and makes some annotations only while it
+// is occupied.
 #pragma once
 
 #include <torch/csrc/profiler/orchestration/observer.h>
@@ -10,22 +11,22 @@
 
 namespace tickline::bridge {
 
-// It must be a whole ProfilerStateBase, since torch casts the slot to that.
+// This must derive from ProfilerStateBase, because torch casts the slot's contents to that type.
 class ProfilerSlot : public torch::profiler::impl::ProfilerStateBase {
   using State = torch::profiler::impl::ProfilerState;
 
  public:
   ProfilerSlot() : ProfilerStateBase(torch::profiler::impl::ProfilerConfig(State::Disabled)) {}
 
-  // There is one, for good. A thread can only empty its own slot, so where a profile is stopped
-  // from another thread, this stays behind, disabled.
+  // The single instance is never destroyed. A thread can empty only its own slot, so when a profile
+  // is stopped from another thread, the instance stays in the slot, disabled.
   static const std::shared_ptr<ProfilerSlot>& instance() {
     static auto* slot = new std::shared_ptr(std::make_shared<ProfilerSlot>());
     return *slot;
   }
 
-  // Other threads read the config meanwhile, in torch's own code, so each store must be whole.
-  // Compiled kernels and _RecordFunctionFast pass their inputs only if it asks for shapes.
+  // torch reads the config on other threads at the same time, so each store must be atomic.
+  // Compiled kernels and _RecordFunctionFast pass their inputs only if the config asks for shapes.
   void set(bool enabled, bool shapes, bool memory) {
     std::atomic_ref(config_.state).store(enabled ? State::CPU : State::Disabled);
     std::atomic_ref(config_.report_input_shapes).store(enabled && shapes);
@@ -43,7 +44,7 @@ class ProfilerSlot : public torch::profiler::impl::ProfilerStateBase {
       c10::ThreadLocalDebugInfo::_pop(c10::DebugInfoKind::PROFILER_STATE);
     }
   } catch (const c10::Error&) {
-    // Something else lies on top of it.
+    // Other debug info has been pushed on top of ours, so ours cannot be popped.
   }
 
   torch::profiler::impl::ActiveProfilerType profilerType() override {

@@ -7,15 +7,17 @@
 
 namespace tickline::bridge {
 
-// Everything that an operator's recorded arguments depend on, as numbers. It must tell apart any
-// two sets of inputs that write_inputs() would write differently.
+// The key under which an operator's formatted arguments are cached: everything that they depend on,
+// as numbers. It must distinguish any two sets of inputs that write_inputs() would format
+// differently.
 class Signature {
  public:
-  // False if there was too much to hold, so that it identifies nothing.
-  bool is_whole() const { return size_ <= kCapacity; }
-  std::span<const uint64_t> words() const { return {words_, is_whole() ? size_ : 0}; }
+  // False if the inputs did not fit, in which case the signature matches nothing.
+  bool is_complete() const { return size_ <= kCapacity; }
+  std::span<const uint64_t> words() const { return {words_, is_complete() ? size_ : 0}; }
 
-  // A word at a time: memcmp's wider loads would wait for the stores that have just made these.
+  // Compares a word at a time. The wider loads in memcmp would stall on the stores that just wrote
+  // these words.
   bool matches(std::span<const uint64_t> other) const {
     if (other.size() != size_) return false;
     uint64_t difference = 0;
@@ -24,7 +26,7 @@ class Signature {
   }
 
   uint64_t hash() const {
-    // No multiplication waits for another.
+    // The multiplications are independent of each other, so the processor can overlap them.
     uint64_t mixed = 0;
     for (uint64_t word : words()) mixed = std::rotl(mixed, 11) ^ word * 0x9E3779B97F4A7C15;
     return mixed ^ mixed >> 32;
@@ -51,7 +53,7 @@ class Signature {
   }
 
  private:
-  enum Sort : uint64_t {
+  enum ValueType : uint64_t {
     kOther,
     kTensor,
     kInteger,
@@ -98,7 +100,8 @@ class Signature {
     for (const c10::IValue& item : items) add_value(item);
   }
 
-  uint32_t size_ = 0;  // not of the words' type, so that storing one need not reload it
+  // This is not a uint64_t, so the compiler knows that storing a word cannot change it.
+  uint32_t size_ = 0;
   uint64_t words_[kCapacity];
 };
 

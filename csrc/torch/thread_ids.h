@@ -1,5 +1,5 @@
-// From torch's number for a thread, which backward nodes name their forward thread by, to the
-// system's, which tracks go by.
+// Maps torch's thread numbers to the operating system's thread ids. A backward node identifies its
+// forward thread by the former, and tickline's tracks use the latter.
 #pragma once
 
 #include <ATen/record_function.h>
@@ -17,7 +17,8 @@ class ThreadIds {
     slot_for(number) = number << 32 | static_cast<uint32_t>(syscall(SYS_gettid));
   }
 
-  // 0 if the thread ran no recorded operator, or thousands of threads have started since.
+  // Returns 0 if the thread ran no recorded operator, or if thousands of threads have started
+  // since.
   static uint32_t system_id(uint64_t number) {
     uint64_t entry = slot_for(number);
     return entry >> 32 == number ? static_cast<uint32_t>(entry) : 0;

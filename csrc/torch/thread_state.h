@@ -1,15 +1,16 @@
-// What the bridge keeps for each thread, so that an operator needs no allocation and no lock.
+// The bridge's per-thread state, which lets it record an operator without allocating or locking.
 #pragma once
 
 #include <ATen/record_function.h>
 
 #include <pthread.h>
 
-#include <cstring>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "inline_writer.h"
+#include "operator_names.h"
 #include "signature.h"
 #include "thread_ids.h"
 
@@ -17,20 +18,17 @@ namespace tickline::bridge {
 
 class ThreadState {
  public:
-  // Null while the thread is exiting.
+  // Returns null while the thread is exiting.
   static ThreadState* get() { return t_state ? t_state : create_slow(); }
 
-  [[gnu::always_inline]] void begin(const at::RecordFunction& function) {
-    tickline_kept* name = name_of(function);
-    // Its place is made first, so that the span holds none of this.
-    Open& open = open_.emplace_back(&function);
-    open.span = g_api->begin_operator(thread_, name, function.seqNr());
-  }
+  OperatorNames& names() { return names_; }
 
-  void begin(const at::RecordFunction& function, tickline_kept* args, bool recur) {
-    tickline_kept* name = name_of(function);
+  [[gnu::always_inline]] void begin(const at::RecordFunction& function, tickline_cached_text& name,
+                                    tickline_cached_text* args = nullptr,
+                                    bool is_repeated = false) {
+    // Add the entry first, so that the span's duration does not include that work.
     Open& open = open_.emplace_back(&function);
-    open.span = g_api->begin_operator_with(thread_, name, function.seqNr(), args, recur);
+    open.span = writer_.begin(name, function.seqNr(), args, is_repeated);
   }
 
   [[gnu::always_inline]] void end(const at::RecordFunction& function) {
@@ -39,29 +37,29 @@ class ThreadState {
     }
     tickline_span span = open_.back().span;
     open_.pop_back();
-    g_api->end_operator(thread_, span);
+    writer_.end(span);
   }
 
-  tickline_kept* known_arguments(const Signature& signature) {
-    Kept* known = arguments_[signature.hash() % kSlots].get();
-    return known && signature.matches(known->signature) ? &known->kept : nullptr;
+  tickline_cached_text* known_arguments(const Signature& signature) {
+    CachedText* known = arguments_[signature.hash() % kSlots].get();
+    return known && signature.matches(known->signature) ? &known->cached : nullptr;
   }
 
-  tickline_kept* remember_arguments(const Signature& signature, std::string text) {
-    auto& slot = arguments_[signature.hash() % kSlots] = std::make_unique<Kept>(std::move(text));
+  tickline_cached_text* remember_arguments(const Signature& signature, std::string text) {
+    auto& slot = arguments_[signature.hash() % kSlots] =
+        std::make_unique<CachedText>(std::move(text));
     slot->signature.assign(signature.words().begin(), signature.words().end());
-    return &slot->kept;
+    return &slot->cached;
   }
 
  private:
-  // A transformer's training step has some hundreds of distinct names, and of sets of inputs.
+  // A transformer's training step has some hundreds of distinct sets of inputs.
   static constexpr size_t kSlots = 4096;
-  static constexpr uint64_t kScatter = 0x9E3779B97F4A7C15;
 
-  struct Kept {
-    explicit Kept(std::string given) : text(std::move(given)), kept{text_of(text)} {}
+  struct CachedText {
+    explicit CachedText(std::string given) : text(std::move(given)), cached{text_of(text)} {}
     std::string text;
-    tickline_kept kept;
+    tickline_cached_text cached;
     std::vector<uint64_t> signature;
   };
 
@@ -71,25 +69,11 @@ class ThreadState {
     tickline_span span = 0;
   };
 
-  // The address only picks the slot, since one address carries different names over time.
-  [[gnu::always_inline]] tickline_kept* name_of(const at::RecordFunction& function) {
-    const char* name = function.name();
-    std::unique_ptr<Kept>& slot = names_[reinterpret_cast<uintptr_t>(name) * kScatter >> 52];
-    if (!slot || std::strcmp(slot->text.c_str(), name) != 0) [[unlikely]] {
-      keep_slow(slot, name);
-    }
-    return &slot->kept;
-  }
-
-  [[gnu::noinline]] static void keep_slow(std::unique_ptr<Kept>& slot, const char* name) {
-    slot = std::make_unique<Kept>(name);
-  }
-
   // Does nothing for an operator that began on another thread.
   [[gnu::noinline]] void end_slow(const at::RecordFunction& function) {
     for (size_t at = open_.size(); at-- > 0;) {
       if (open_[at].function != &function) continue;
-      g_api->end_operator(thread_, open_[at].span);
+      writer_.end(open_[at].span);
       open_.erase(open_.begin() + at);
       return;
     }
@@ -112,19 +96,19 @@ class ThreadState {
   static void after_fork() {
     if (!t_state) return;
     ThreadIds::add_this_thread();
-    for (auto& kept : t_state->arguments_) kept.reset();
+    for (auto& cached : t_state->arguments_) cached.reset();
   }
 
   static inline const int fork_handler_ = pthread_atfork(nullptr, nullptr, after_fork);
 
-  // Plain values, which need no guard on each use.
+  // These have trivial types, so that using them needs no check for initialisation.
   static inline constinit thread_local ThreadState* t_state = nullptr;
   static inline constinit thread_local bool t_exiting = false;
 
-  const tickline_thread thread_ = g_api->this_thread();
+  InlineWriter writer_;
   std::vector<Open> open_;
-  std::unique_ptr<Kept> names_[kSlots];
-  std::unique_ptr<Kept> arguments_[kSlots];
+  OperatorNames names_;
+  std::unique_ptr<CachedText> arguments_[kSlots];
 };
 
 }  // namespace tickline::bridge

@@ -1,5 +1,5 @@
-// Where torch's C++ interface differs between releases. Each difference is detected, since vendors'
-// builds do not keep to the version numbers. torch_versions.py does the same for Python.
+// Hides the differences between releases of torch's C++ interface. Each is found by feature
+// detection, because vendors' builds do not follow the version numbers.
 #pragma once
 
 #include <ATen/record_function.h>
@@ -36,7 +36,7 @@ Keywords keyword_inputs(const auto& function) {
   }
 }
 
-// Whether this is the record that NCCL and its like make around each collective.
+// Whether this is the record that NCCL and similar backends make around each collective.
 bool is_collective(const auto& function) {
   if constexpr (requires { function.isNcclMeta(); }) {
     return function.isNcclMeta();
@@ -45,7 +45,7 @@ bool is_collective(const auto& function) {
   }
 }
 
-// The collective's sizes and group, under Kineto's keys. Each value is JSON already.
+// Returns the collective's sizes and group, with Kineto's keys. Each value is already JSON.
 std::unordered_map<std::string, std::string> collective_details(const auto& function) {
   if constexpr (requires { function.isNcclMeta(); }) {
     return torch::profiler::impl::saveNcclMeta(function);

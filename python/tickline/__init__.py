@@ -3,24 +3,35 @@
 import os as _os
 
 from tickline import _recorder
-from tickline._capture import compiled as _compiled
-from tickline._capture import family as _family
-from tickline._capture.annotations import dequeue, enqueue, memcpy
 from tickline._model.errors import TicklineError, TicklineWarning
 from tickline._model.kinds import CPU_DEVICE
+from tickline._record.annotations import dequeue, enqueue, memcpy
+from tickline._record.processes import process_tree as _process_tree
+from tickline._record.sources.torch import compiled as _compiled
 from tickline._recorder import counter, instant, record_function, span
 
 # Not imported from `typing`, which would take longer to load than all the rest.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tickline import profiler
-    from tickline._analysis.optimizable import get_optimizable_events
-    from tickline._export import export
-    from tickline._gate.api import diff
-    from tickline._load import load
+    from tickline._api import (
+        collectives,
+        copies,
+        diff,
+        explain,
+        export,
+        get_optimizable_events,
+        idle_time,
+        load,
+        memory,
+        queue_depth,
+        steps,
+        summarize,
+        what_if,
+    )
     from tickline._model.enums import DeviceType, ProfilerAction, ProfilerActivity
     from tickline._model.trace import Trace
-    from tickline._ranks.api import copies, idle_time, queue_depth, steps, summarize
+    from tickline._record.attaching.listener import listen
     from tickline.profiler import (
         CuspyConfig,
         ExecutionTraceObserver,
@@ -37,32 +48,18 @@ del TYPE_CHECKING
 
 __version__ = "0.1.0"
 
-# Loaded on first use, so that marking spans costs neither NumPy's import nor torch's.
-_LAZY = {
-    "CuspyConfig": "profiler",
-    "DeviceType": "profiler",
-    "ExecutionTraceObserver": "profiler",
-    "PerformanceMetricsConfig": "profiler",
-    "ProfilerAction": "profiler",
-    "ProfilerActivity": "profiler",
-    "ProfilerActivityConfig": "profiler",
-    "Trace": "_model.trace",
-    "copies": "_ranks.api",
-    "diff": "_gate.api",
-    "export": "_export",
-    "get_optimizable_events": "_analysis.optimizable",
-    "idle_time": "_ranks.api",
-    "kineto_available": "profiler",
-    "load": "_load",
-    "patch_torch": "profiler._patch",
-    "profile": "profiler",
-    "queue_depth": "_ranks.api",
-    "schedule": "profiler",
-    "steps": "_ranks.api",
-    "summarize": "_ranks.api",
-    "supported_activities": "profiler",
-    "tensorboard_trace_handler": "profiler",
-}
+# The other public names are loaded on first use, so that marking spans imports neither NumPy nor
+# torch. This says where they are. Those that it lacks are in `profiler`.
+_LAZY = {"Trace": "_model.trace", "patch_torch": "profiler._patch"}
+_LAZY["listen"] = "_record.attaching.listener"
+_LAZY |= dict.fromkeys(
+    (
+        "what_if",
+        *("load", "export", "summarize", "queue_depth", "idle_time", "copies", "steps"),
+        *("get_optimizable_events", "diff", "explain", "memory", "collectives"),
+    ),
+    "_api",
+)
 
 __all__ = [
     "CPU_DEVICE",
@@ -76,19 +73,23 @@ __all__ = [
     "TicklineError",
     "TicklineWarning",
     "Trace",
+    "collectives",
     "copies",
     "counter",
     "dequeue",
     "diff",
     "enqueue",
+    "explain",
     "export",
     "get_include",
     "get_optimizable_events",
     "idle_time",
     "instant",
     "kineto_available",
+    "listen",
     "load",
     "memcpy",
+    "memory",
     "patch_torch",
     "profile",
     "profiler",
@@ -100,6 +101,7 @@ __all__ = [
     "summarize",
     "supported_activities",
     "tensorboard_trace_handler",
+    "what_if",
 ]
 
 
@@ -114,9 +116,10 @@ def __getattr__(name: str) -> object:
 
     if name == "profiler":
         return import_module("tickline.profiler")
-    if name not in _LAZY:
+    if name not in __all__:
         raise AttributeError(f"module 'tickline' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f"tickline.{_LAZY[name]}"), name)
+    module = import_module(f"tickline.{_LAZY.get(name, 'profiler')}")
+    value = globals()[name] = getattr(module, name)
     return value
 
 
@@ -124,5 +127,5 @@ def __dir__() -> list[str]:
     return __all__
 
 
-_family.set_up()
+_process_tree.set_up()
 _compiled.set_up()

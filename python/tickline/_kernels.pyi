@@ -1,4 +1,4 @@
-"""Bulk routines over arrays, from csrc/kernels. All of them release the GIL."""
+"""Bulk routines over arrays, which release the GIL. The headers in csrc/kernels document them."""
 
 from enum import Enum, IntEnum
 from typing import Any, Literal, TypeAlias, TypedDict
@@ -10,7 +10,7 @@ _Int64s: TypeAlias = NDArray[np.int64]
 _Int32s: TypeAlias = NDArray[np.int32]
 _Mask: TypeAlias = NDArray[np.bool_]
 
-# start, duration, label, track, and the rows and values of each sparse column
+# The start, duration, label and track columns, then the rows and values of each sparse column.
 EventColumns: TypeAlias = tuple[
     _Int64s, _Int64s, _Int32s, _Int32s, dict[int, tuple[_Int64s, NDArray[Any]]]
 ]
@@ -31,6 +31,24 @@ def charge(
     since: _Int64s,
     until: _Int64s,
 ) -> _Int64s: ...
+def order_boundaries(
+    start: _Int64s, duration: _Int64s, track: _Int32s, outside: _Mask, on: _Int32s, at: _Int64s
+) -> tuple[_Int32s, _Int32s]: ...
+def replay(
+    recorded: _Int64s,
+    source: _Int32s,
+    target: _Int32s,
+    cost: _Int64s,
+    is_binding: _Mask,
+    job_edge: _Int32s,
+    job_end: _Int32s,
+    job_pool: _Int32s,
+    workers: _Int32s,
+) -> tuple[_Int64s, _Int32s, _Int32s, _Int32s]: ...
+def walk_back(cause: _Int32s, last: int) -> _Int32s: ...
+def last_at_most(
+    group: _Int64s, key: _Int64s, query_group: _Int64s, query_key: _Int64s
+) -> _Int64s: ...
 def nesting_levels(start: _Int64s, duration: _Int64s, track: _Int32s) -> _Int32s: ...
 def nearest_member(parent: _Int32s, is_member: NDArray[np.bool_]) -> _Int32s: ...
 def only_children(parent: _Int32s, name: _Int32s) -> tuple[_Int64s, _Int64s]: ...
@@ -43,11 +61,13 @@ def pack_boxes(
     track: _Int32s,
     outside: _Mask,
     label: _Int32s,
+    stride: _Int64s,
     grain: int,
     most_depth: int,
     most_boxes: int,
-) -> _Int64s | None: ...
+) -> tuple[_Int64s, _Int64s] | None: ...
 def number_paths(parent: _Int32s, name: _Int32s) -> tuple[_Int32s, _Int32s]: ...
+def parse_integers(text: bytes, count: int) -> _Int64s | None: ...
 def demangle(name: str) -> str: ...
 
 class Format(Enum):
@@ -138,6 +158,11 @@ class Arg(IntEnum):
     DEVICE_ID = 13
     CLIPPED = 14
     ASYNC = 15
+    ADDRESS = 16
+    TOTAL_ALLOCATED = 17
+    EVENT_INDEX = 18
+    LINK = 19
+    COPY_DETAILS = 20
 
 class Rule:
     def __init__(
@@ -156,7 +181,7 @@ class Rule:
 ScanError: TypeAlias = tuple[Literal["syntax", "too_deep", "too_long", "execution_trace"], int, str]
 
 class ScannedTables(TypedDict):
-    """The members of `Tables` in csrc/kernels/chrome_tables.h."""
+    """The members of `Tables` in csrc/kernels/chrome_tables.h. `namings` is `metadata_events`."""
 
     events: list[EventColumns]
     texts: tuple[NDArray[np.uint8], _Int64s]
@@ -174,6 +199,7 @@ class Scanner:
     with_phase: int
     is_complete: bool
     ends_within_value: bool
+    ends_with_empty_entry: bool
     def __init__(self, rules: list[Rule], keep_args: bool, longest_value: int) -> None: ...
     def feed(self, piece: bytes) -> ScanError | None: ...
     def finish(self) -> ScanError | None: ...

@@ -1,6 +1,7 @@
 """The recorder and the decoder of its records, from csrc/core and csrc/capture."""
 
 from collections.abc import Callable, Mapping, Sequence
+from types import CodeType
 from typing import Any, Literal, Self, SupportsFloat, TypeVar, final, overload
 
 import numpy as np
@@ -13,6 +14,15 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 SMALLEST_BUDGET: int
 bridge_api: int
 c_api: object
+
+def _python_imports() -> list[tuple[str, str]]:
+    """For tests: the module and attribute of everything that the C++ code imports by name."""
+
+def _shared_enums() -> dict[str, dict[str, int]]:
+    """For tests: the enumerators of each C++ enum that the Python code has a copy of."""
+
+def _shared_constants() -> dict[str, object]:
+    """For tests: each C++ constant that the Python code has a copy of, by its C++ name."""
 
 @final
 class Span:
@@ -31,23 +41,45 @@ def instant(name: str, /, **arguments: object) -> None: ...
 def counter(name: str, value: SupportsFloat) -> None: ...
 def make_span(kind: int, name: str, number: int, queue: str, json: bytes, /) -> Span: ...
 def mark_enqueue(queue: str, ticket: int, /) -> None: ...
+def mark_wait(role: str, key: int, value: float, /) -> None:
+    """Record a mark of the kind WAIT. A key or a value of 0 stands for none."""
+
 def mark_step(name: str, /) -> None: ...
 def prepare_calls(
-    program: bool, library: bool, modules: bool, ours: bytes, libraries: Sequence[bytes], /
+    program: bool,
+    library: bool,
+    modules: bool,
+    imports: bool,
+    ours: bytes,
+    libraries: Sequence[bytes],
+    /,
 ) -> bool: ...
 def record_frames(begin: bool, /) -> None: ...
-def mute_calls(mute: bool, /) -> None: ...
+def hide_calls(hide: bool, /) -> None: ...
+def watch_calls(max_overhead: float, call_ns: float, open_frames: bool, /) -> None:
+    """Set up the watching hooks, which keep to a budget, or record frames that were open already.
+
+    `call_ns` is what recording one call costs. A `max_overhead` of 0 is no budget.
+    """
+
+def record_idle_thread(tid: int, codes: Sequence[CodeType], /) -> None:
+    """Give these frames spans from `watch_calls` until now, unless the thread has made a call."""
+
+def start_quiet_thread(function: Callable[[], object], /) -> None:
+    """Run `function` on a real thread that takes no signals, whatever `_thread` has become."""
+
 def on_collection(phase: str, info: dict[str, int], /) -> None: ...
 
-# From Python 3.12, by the name of the event.
+# Only on Python 3.12 and later: the sys.monitoring callback for each event, by the event's name.
 monitoring_callbacks: dict[str, Callable[..., object]]
+watching_callbacks: dict[str, Callable[..., object]]
 
-# On Python 3.11.
-def hook_threads() -> bool:
-    """Whether every thread's hook was free."""
+# The next four functions exist only on Python 3.11.
+def hook_threads(watching: bool, /) -> bool:
+    """Install the profile hook on every thread. Returns False if another tool held it on any."""
 
 def unhook_threads() -> bool:
-    """Whether every thread kept the hook throughout."""
+    """Remove the profile hook. Returns False if another tool had replaced it on any thread."""
 
 def hook_new_thread() -> bool: ...
 def check_ending_thread() -> None: ...
@@ -58,13 +90,13 @@ class OpenScope:
 def open_scope(name: str, /) -> OpenScope: ...
 
 class Tally:
-    """Of the children of a run: files made, files removed for room, and files refused, with why."""
+    """Counts what happened to the child processes that tried to record for a profile."""
 
-    joined: int
-    made_way: int
-    refused: int
-    cause: int
-    def count_made_way(self) -> None: ...
+    joined: int  # capture files that were created
+    removed: int  # capture files that were deleted to make room
+    refused: int  # children that could not create their file
+    cause: int  # the errno of the latest such failure
+    def count_removed(self) -> None: ...
 
 class Recording:
     path: bytes
@@ -72,10 +104,10 @@ class Recording:
     def children(self) -> Tally | None: ...
     @property
     def run(self) -> int: ...
-    def add_fact(self, json: str, /) -> None: ...
+    def add_fact(self, json: str, /) -> bool: ...
     def name_live_threads(self, names_by_tid: Mapping[int, bytes], /) -> None: ...
     def set_paused(self, paused: bool, /) -> None: ...
-    # Both give None once the recording has stopped, and in a forked child.
+    # Both return None once the recording has stopped, and in a forked child.
     def snapshot(self) -> Capture | None: ...
     def stop(self) -> Capture | None: ...
 
@@ -88,34 +120,38 @@ def start(
     settings: str,
     /,
 ) -> Recording | None:
-    """None if another recording is active."""
+    """Start recording. Returns None if another recording is already active."""
 
 def active() -> Recording | None: ...
 def give_record_ids(wanted: bool, /) -> None: ...
 def relay_scopes(wanted: bool, /) -> None: ...
 def uses_cycle_counter() -> bool: ...
 
-# Under `thread_time`, its one item is told the library of each task that is new to a thread.
+# Holds at most one callback. With `thread_time`, it is called whenever a thread runs a task for the
+# first time, with the name of the task's library: "asyncio", "trio" or "greenlet".
 on_new_task: list[Callable[[str], None]]
 
 def switch_task_clock(task: object, /) -> None:
-    """From now this thread's time on the CPU is that task's, or with None no task's."""
+    """Charge this thread's CPU time to `task` from now on, or to no task if it is None."""
 
 def attributes_of(value: object, /) -> dict[str, Any]:
-    """As vars(), but it runs none of the object's code, and is empty if there are none."""
+    """Like vars(), but runs none of the object's code, and returns {} if it has no __dict__."""
 
 def ticks() -> int: ...
 def skip_since(ticks: int, /) -> None:
-    """Take the time since then out of the spans that this thread is in."""
+    """Subtract the time since `ticks` from the spans that are open on this thread."""
 
 class Importer:
-    """Adds events that another profiler timed, in Unix time, since this was made. -1 is none."""
+    """Adds events that another profiler recorded after this object was created.
+
+    Times are Unix nanoseconds. An id of -1 means that the event has none.
+    """
 
     def host(self, kind: int, name: str, args: str, start: int, end: int, /, *ids: int) -> None:
-        """`ids` are a correlation, a tid and a sequence number."""
+        """`ids` are a correlation id, a tid and a sequence number."""
 
     def device(self, kind: int, name: str, args: str, start: int, end: int, /, *ids: int) -> None:
-        """`ids` are a correlation, a device, a stream and the bytes moved."""
+        """`ids` are a correlation id, a device, a stream and the bytes moved."""
 
     def allocation(self, name: str, time: int, tid: int, nbytes: int, device: int, /) -> None: ...
 
@@ -123,7 +159,7 @@ class CudaUnavailable(Exception): ...
 
 class CudaWatch:
     def wait(self) -> bool:
-        """Until CUDA has been initialised; False if cancelled first."""
+        """Block until CUDA has been initialised. Returns False if cancelled first."""
 
     def cancel(self) -> None: ...
 
@@ -140,18 +176,24 @@ def end_cuda_warm_up() -> None: ...
 def enable_cuda(enabled: bool, /) -> None: ...
 def flush_cuda() -> None: ...
 def stop_cuda() -> None: ...
-def family_address() -> str: ...
-def join_family(address: str, /) -> bool: ...
-def followed_settings() -> str | None: ...
+def process_tree_address() -> str:
+    """What a spawned child needs to find the process tree's control block. Empty if it cannot."""
+
+def join_process_tree(address: str, /) -> bool:
+    """Switch to an ancestor's control block. Returns whether that succeeded."""
+
+def followed_settings() -> str | None:
+    """The published settings of the ancestor that this process is recording for, if any."""
+
 def resume_after_fork() -> None: ...
 def is_of_ended_child(path: bytes, /) -> bool:
-    """Whether this capture file is a child process's, and no longer written."""
+    """Whether this is the capture file of a child process that is no longer writing to it."""
 
 class CaptureError(Exception): ...
 class EmptyCapture(CaptureError): ...
 
 class Capture:
-    """`start`, `stop`, `cutoff` and `calibrated` are in ticks."""
+    """One process's recording. `start`, `stop`, `cutoff` and `calibrated` are in ticks."""
 
     run: int
     boot: int
@@ -180,7 +222,7 @@ class Capture:
     def facts(self) -> list[str]: ...
     def kinds(self) -> set[int]: ...
     def count_events(self) -> tuple[int, int]:
-        """Its spans and its marks."""
+        """Returns the number of spans and the number of marks."""
 
     def cut_at(self, ticks: int, /) -> None: ...
     def mark_stopped(self, path: _Bytes, stop: int, /) -> None: ...
@@ -204,10 +246,13 @@ class Decoder:
         tuple[NDArray[np.uint8], NDArray[np.int64]],
         int,
     ]:
-        """Spans, marks, overlays, arguments, and how many spans last -1."""
+        """Decode the next slice into spans, marks, overlays and arguments.
+
+        The last item counts the spans whose end was lost. They have a duration of -1.
+        """
 
     def labels_from(self, first: int, /) -> list[tuple[str, int]]: ...
     def tracks_from(
         self, first: int, /
     ) -> list[tuple[int, Literal["thread", "task", "stream"], int, int, str]]:
-        """Capture, type, tid or stream, device and name."""
+        """Returns each track's capture index, type, tid or stream id, device and name."""

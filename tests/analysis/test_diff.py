@@ -66,8 +66,10 @@ def test_functions_of_one_name_in_different_files_stay_apart():
     ]
 
 
-def test_a_number_in_a_name_of_the_users_is_not_a_line():
-    assert len(self_times({"layer (block:1)": 5}, {"layer (block:2)": 5})) == 2
+@pytest.mark.parametrize("name", ["layer (block:{})", "parse (rules.py:{})"])
+def test_a_number_in_the_name_of_a_marked_span_is_not_a_line(name):
+    before, after = (in_a_row({name.format(number): 5}) for number in (1, 2))
+    assert len(tickline.diff(before, after).rows) == 2
 
 
 def test_bytes_count_for_every_span_around_them_and_frees_are_not_taken_off():
@@ -99,7 +101,7 @@ def test_a_queues_idle_time_is_compared():
 
 def test_a_loss_is_shown_with_its_side():
     lossy = TraceBuilder().span("a", 0, 1).build(notes=[Note("dropped_spans", 9, "dropped")])
-    assert "candidate: dropped (9)" in str(tickline.diff(in_a_row({"a": 5}), lossy))
+    assert "candidate: dropped (9 spans)" in str(tickline.diff(in_a_row({"a": 5}), lossy))
 
 
 def test_the_command_prints_what_the_function_returns(tmp_path, capsys):
@@ -122,3 +124,10 @@ def test_real_runs_from_two_checkouts_line_up(tmp_path):
     rows = tickline.diff(tmp_path / "a.json", tmp_path / "b.json").to_dict()["rows"]
     (work,) = (row for row in rows if row["name"].startswith("work"))
     assert (work["baseline"]["count"], work["candidate"]["count"]) == (2, 3)
+
+
+@pytest.mark.parametrize("file", ["tool.py3", "/opt/bin/tool", "<frozen os>"])
+def test_a_function_is_known_by_its_kind_whatever_its_file_is_called(file):
+    assert self_times({f"main ({file}:3)": 5}, {f"main ({file}:9)": 7}) == [
+        (f"main ({file}:9)", 5, 7)
+    ]

@@ -96,3 +96,118 @@ def test_data_wait_in_a_real_training_loop_is_what_torch_measured(tmp_path):
     fetches = [event for event in profile.events() if event.name == NEXT_BATCH]
     expected = [1000 * event.time_range.elapsed_us() for event in fetches[:3]]
     assert [step.data_wait_ns for step in found] == pytest.approx(expected, abs=2)
+
+
+MS = 10**6
+ENGINE = "autograd::engine::evaluate_function: MmBackward0"
+
+
+def marked(*durations):
+    builder, start = TraceBuilder(), 0
+    for step, duration in enumerate(durations):
+        builder.span(f"ProfilerStep#{step}", start, start := start + duration, Kind.SCOPE)
+    return builder
+
+
+@pytest.mark.parametrize(
+    ("durations", "warm_up"),
+    [
+        ([10, 10, 10, 10], 0),
+        ([90, 40, 10, 11, 10, 10], 2),
+        ([10, 90, 10, 10, 10, 10], 0),
+        ([90, 80, 70, 60, 10, 10, 10], 3),
+        ([90, 1], 0),
+        ([90], 0),
+    ],
+)
+def test_only_leading_slow_steps_are_warm_up(durations, warm_up):
+    found = tickline.steps(marked(*durations).build()).steps
+    assert [step.warm_up for step in found] == [at < warm_up for at in range(len(durations))]
+
+
+def test_the_verdict_and_the_spread_come_from_the_steady_steps():
+    builder = marked(1000, 10, 20, 30, 20)
+    for start in (1000, 1010, 1030, 1060):
+        builder.span(NEXT_BATCH, start, start + 10, Kind.SCOPE)
+    report = tickline.steps(builder.span(NEXT_BATCH, 1040, 1045, Kind.SCOPE).build())
+    assert "Most time went to data wait (56.25%)" in str(report)
+    (steady,) = report.to_dict()["steady"]
+    assert [steady[key] for key in ("steps", "median_ns", "p10_ns", "p90_ns")] == [4, 20, 13, 27]
+
+
+@pytest.mark.parametrize("by_marks", [False, True])
+def test_start_up_is_no_part_of_the_first_step(by_marks):
+    builder = TraceBuilder().span("main", 0, 4000 * MS).span("log", 0, MS)
+    builder.span("load_model", MS, 3000 * MS).mark("ProfilerStep#0", 0, Kind.STEP)
+    for step, start in enumerate(range(3000 * MS, 3300 * MS, 100 * MS), 1):
+        builder.span("batch", start, start + 50 * MS).span(
+            "update", start + 50 * MS, start + 90 * MS
+        )
+        if by_marks:
+            builder.mark(f"ProfilerStep#{step}", start + 90 * MS, Kind.STEP)
+        else:
+            builder.span("Optimizer.step#SGD.step", start + 80 * MS, start + 90 * MS, Kind.SCOPE)
+        builder.span("log", start + 90 * MS, start + 91 * MS)
+    assert bounds_of(builder)[:2] == [(0, 3000 * MS, 90 * MS), (1, 3090 * MS, 100 * MS)]
+
+
+@pytest.mark.parametrize(("thread", "steps"), [(100, 3), (2, 0)])
+def test_without_an_optimizer_the_main_threads_fetches_begin_the_steps(thread, steps):
+    builder = TraceBuilder()
+    for start in range(0, 40, 10):
+        builder.span(NEXT_BATCH, start, start + 3, Kind.SCOPE, thread)
+    assert bounds_of(builder) == [(n, 10 * n, 10) for n in range(steps)]
+
+
+def test_waiting_for_a_device_or_a_collective_is_blocked_and_not_host_work():
+    builder = marked(100).launch(0, 1, 1).kernel(20, 30, correlation=1)
+    builder.launch(5, 32, 2, "cudaStreamSynchronize")
+    builder.span("gloo:all_reduce", 50, 90, Kind.SCOPE, thread=2)
+    builder.span("aten::mm", 45, 60, Kind.OPERATOR).span("log", 70, 75)
+    (step,) = (report := tickline.steps(builder.build())).steps
+    assert (step.host_ns, step.blocked_ns) == (90, 17 + 25)
+    assert "host work (48.00%), then waiting for a device or a collective (42.00%)" in str(report)
+
+
+def test_a_step_is_split_into_its_phases():
+    builder = marked(100).span(NEXT_BATCH, 0, 10, Kind.SCOPE)
+    builder.span("aten::flip", 11, 14, Kind.OPERATOR, sequence=7).span("model", 20, 40)
+    builder.span("aten::mm", 25, 35, Kind.OPERATOR, sequence=7)
+    builder.span("Optimizer.zero_grad#SGD.zero_grad", 42, 45, Kind.SCOPE)
+    builder.span(ENGINE, 50, 60, Kind.OPERATOR, thread=2)
+    builder.span("MmBackward0", 51, 59, Kind.OPERATOR, thread=2, sequence=7)
+    builder.span(ENGINE, 65, 80, Kind.OPERATOR, thread=2)
+    builder.span("Optimizer.step#SGD.step", 85, 95, Kind.SCOPE)
+    (step,) = tickline.steps(builder.build()).steps
+    assert (step.data_wait_ns, step.forward_ns, step.backward_ns, step.optimizer_ns) == (
+        10,
+        27,
+        30,
+        13,
+    )
+
+
+def test_a_table_of_one_step_clips_the_host_and_keeps_the_kernels_that_it_launched():
+    builder = marked(100, 100).span("main", 0, 200).span("across", 90, 130).span("later", 150, 160)
+    builder.launch(80, 81, 1).kernel(110, 140, "ours", correlation=1)
+    builder.launch(120, 121, 2).kernel(141, 150, "next", correlation=2)
+    table = tickline.summarize(builder.build(), step=0)
+    totals = {row.key: row.total_ns for row in table}
+    assert totals == {
+        "main": 100,
+        "ProfilerStep*": 100,
+        "across": 10,
+        "cudaLaunchKernel": 1,
+        "ours": 30,
+    }
+    assert note_counts(table) == {"clipped_to_step": 2}
+    with pytest.raises(tickline.TicklineError, match="no step 7"):
+        tickline.summarize(builder.build(), step=7)
+
+
+def test_a_host_that_sits_in_a_copy_is_not_said_to_work(real_traces):
+    trace = tickline.load(real_traces / "cuda-graph-launch.json.gz")
+    assert "Most time went to waiting for a device" in str(tickline.steps(trace))
+    gaps = tickline.queue_depth(trace).gaps[:6]
+    assert all(63 * MS < gap.idle_ns < 65 * MS and gap.queued > 200 for gap in gaps)
+    assert [gap.host for gap in gaps].count("cudaMemcpyAsync") >= 5

@@ -136,7 +136,8 @@ def test_bad_usage_or_input_gets_one_line_and_status_2(run, trace, monkeypatch, 
 
 def test_a_scheduler_without_dask_names_the_extra(run, trace, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    assert "tickline[dask]" in run("steps", trace.parent, "--scheduler", "unused", status=2).err
+    said = run("steps", trace.parent, "--scheduler", "unused", status=2).err
+    assert "pip install '.[dask]'" in said
 
 
 def test_export_merges_and_cuts_and_says_what_it_left_out(run, trace, tmp_path):
@@ -144,8 +145,8 @@ def test_export_merges_and_cuts_and_says_what_it_left_out(run, trace, tmp_path):
     said = run("export", trace, other, "-o", output, "--step", 2, "--min-duration", "10us").err
     assert said.splitlines() == [
         f"Wrote 6 of 28 spans to {output}",
-        "Note: events outside step 2 were left out of the export (14)",
-        "Note: events shorter than 10.000us were left out of the export (8)",
+        "Note: events outside step 2 were left out of the export (14 events)",
+        "Note: events shorter than 10.000us were left out of the export (8 events)",
     ]
     assert [(s.rank, s.step) for s in tickline.steps(tickline.load(output)).steps] == [
         (0, 2),

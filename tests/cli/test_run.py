@@ -9,10 +9,11 @@ from pathlib import Path
 
 import pytest
 
+import tickline
+from support.folders import EXAMPLES
 from support.recording import python, write_script
 from support.traces import strict_json
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
 RUN = ("-m", "tickline", "run")
 
 SURROUNDINGS = """
@@ -138,7 +139,7 @@ def test_sigterm_from_outside_still_gives_the_report(waiting, send):
 
 def test_killing_the_command_ends_the_program_too(waiting):
     waiting.kill()
-    assert waiting.stdout.read() == ""  # at its end only once the program has let go of it
+    assert waiting.stdout.read() == ""  # the pipe ends only once the program has closed it
 
 
 @pytest.mark.parametrize(
@@ -202,3 +203,31 @@ def test_a_program_that_is_all_library_code_is_not_passed_off_as_its_garbage_col
     assert "--calls all" not in traced.stderr
     # Which rows are printed depends on the timing, but what is saved does not.
     assert "cli (pydoc.py:" in saved.read_text()
+
+
+def test_own_code_in_a_file_of_any_name_is_not_taken_for_library_code(run, tmp_path):
+    said = run(write_script(tmp_path, "def work(): pass\nwork()", "tool.py3")).stderr
+    assert "work (" in said
+    assert "all library code" not in said
+
+
+def test_an_import_is_a_span_that_holds_what_a_library_imports_for_itself(run, tmp_path):
+    write_script(tmp_path, "import colorsys", "helper.py")
+    result = run("-o", "trace.json", write_script(tmp_path, "import helper, http.client"))
+    rows = tickline.summarize(tmp_path / "trace.json")
+    imports = {row.key for row in rows if row.key.startswith("import ")}
+    assert imports == {"import helper", "import colorsys", "import http.client"}
+    assert "1. hotspot" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("given", "written"),
+    [
+        ("trace.json.gz", "trace.rank1.json.gz"),
+        ("run2.json", "run2.rank1.json"),
+        ("trace-1.json", "trace-1.json"),
+    ],
+)
+def test_ranks_never_share_an_output_file(tmp_path, given, written):
+    python(*RUN, "-o", given, "-c", "pass", cwd=tmp_path, env={"RANK": 1, "WORLD_SIZE": 2})
+    assert [path.name for path in tmp_path.iterdir()] == [written]

@@ -1,4 +1,4 @@
-# The recorder's tests, without Python. SANITIZE is a value for -fsanitize.
+# Builds the recorder's C++ tests, which need no Python. SANITIZE is passed to -fsanitize.
 cmake_minimum_required(VERSION 3.20)
 project(tickline_tests LANGUAGES CXX)
 include(../../cmake/CompilerOptions.cmake)

@@ -1,4 +1,4 @@
-// The least that a C++ test needs, so that building the tests needs nothing but a compiler.
+// A minimal test framework, so that building the tests needs only a compiler.
 #pragma once
 
 #include <cstdio>

@@ -12,10 +12,11 @@ from pathlib import Path
 import pytest
 
 import tickline
+from support.folders import ROOT
+from support.nsight import Export
 from support.recording import python, run_script, write_script
 from support.traces import complete, kernel_event, launch_event, write_trace
 
-ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 DOCUMENTED_SCHEDULER = "tcp://127.0.0.1:8786"
 
@@ -41,7 +42,7 @@ def blocks(*languages):
         pytest.param(text, id=page.name)
         for page in PAGES
         for language, text in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.M | re.S)
-        if language in languages
+        if language in languages and page.name != "tutorial.md"  # which has a test of its own
     ]
 
 
@@ -60,6 +61,10 @@ def folder(tmp_path):
     for name in ("before.json", "after.json"):
         shutil.copy(trace, tmp_path / name)
     (tmp_path / "trace.json.gz").write_bytes(gzip.compress(Path(trace).read_bytes()))
+    export = Export()
+    export.call(0, 10, 1)
+    export.kernel(20, 900, 1)
+    export.save(tmp_path / "report.sqlite")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     for name in ("app.py", "bench.py"):
         write_script(tmp_path, PROGRAM, name)

@@ -1,5 +1,5 @@
-// A libFuzzer target for the reader of capture files. Beside what the sanitizers see, it checks
-// that every id points at something, and that reading in slices finds the same spans.
+// A libFuzzer target for the reader of capture files. In addition to what the sanitizers catch, it
+// checks that every id is in range, and that decoding in slices finds the same number of spans.
 #include <unistd.h>
 
 #include <algorithm>
@@ -25,13 +25,13 @@ void require_below(const SparseColumn& ids, size_t limit, const char* claim) {
 
 size_t count_spans(std::shared_ptr<const Capture> capture, uint64_t slice_bytes, bool keep_args) {
   Timebase timebase{capture->header().start.ticks, capture->header().ns_per_tick};
-  // Twice, as the state of one process must not leak into the next.
+  // Decode the capture twice, to check that one process's state does not leak into the next.
   Decoder decoder({capture, capture}, timebase, keep_args);
   size_t spans = 0;
   while (!decoder.done()) {
     Slice slice = decoder.next(slice_bytes);
     for (const EventColumns* events : {&slice.spans, &slice.marks, &slice.overlays}) {
-      require_sound(*events, decoder.labels().size(), decoder.tracks().size(), int64_t{1} << 61);
+      require_valid(*events, decoder.labels().size(), decoder.tracks().size(), int64_t{1} << 61);
       require_below(extra(*events, Extra::kArgs), slice.args.size(), "arguments exist");
       require_below(extra(*events, Extra::kQueue), decoder.labels().size(), "queues exist");
     }
@@ -56,8 +56,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) try {
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);
 
-// A file is mostly unwritten room, and an insertion would move every later block. So this changes
-// a few words in place, near something that was written.
+// A capture file is mostly unwritten space, and inserting bytes would misalign every later block.
+// This mutator therefore changes a few words in place, near bytes that were written.
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t, unsigned seed) {
   std::minstd_rand random(seed);
   if (size == 0 || random() % 200 == 0) return size ? random() % size : 0;

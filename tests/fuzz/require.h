@@ -4,16 +4,16 @@
 #include <cstdlib>
 #include <vector>
 
-#include "kernels/columns.h"
+#include "kernels/event_columns.h"
 
 inline void require(bool holds, const char* claim) {
   if (holds) return;
-  std::fprintf(stderr, "not so: %s\n", claim);
+  std::fprintf(stderr, "this does not hold: %s\n", claim);
   std::abort();
 }
 
-// What the analyses rely on, whichever reader filled the table.
-inline void require_sound(const tickline::EventColumns& events, size_t labels, size_t tracks,
+// Checks the invariants that the analyses rely on, whichever reader filled the table.
+inline void require_valid(const tickline::EventColumns& events, size_t labels, size_t tracks,
                           int64_t latest_time) {
   for (size_t row = 0; row < events.size(); ++row) {
     require(static_cast<size_t>(events.label[row]) < labels, "labels exist");

@@ -36,7 +36,7 @@ seeded)
   "$out/seeded" "${3:-20000}" "$seeds"/*
   ;;
 libfuzzer)
-  # Without SSE2, so that the portable path is fuzzed here and the other in the seeded run.
+  # SSE2 is turned off so that this fuzzes the portable code. The seeded run covers the SSE2 code.
   clang++ $flags -U__SSE2__ -fsanitize=fuzzer,address,undefined $sources -o "$out/libfuzzer"
   "$out/libfuzzer" -max_total_time="${3:-60}" -max_len=$longest -timeout=5 \
     -artifact_prefix="$out/" "$out/corpus" "$seeds"

@@ -1,5 +1,6 @@
-// A libFuzzer target for the Chrome trace scanner. Beside what the sanitizers see, it checks that
-// the result does not depend on how the text was split, and that what is kept is strict JSON.
+// A libFuzzer target for the Chrome trace scanner. In addition to what the sanitizers catch, it
+// checks that the result does not depend on how the text was split, and that the kept JSON is
+// strict.
 #include <string>
 
 #include "core/json_text.h"
@@ -27,8 +28,9 @@ std::vector<Rule> rules() {
 
 template <class T>
 void append_bytes(std::string& out, const Column<T>& column) {
-  if (column.size())
+  if (column.size()) {
     out.append(reinterpret_cast<const char*>(column.data()), column.size() * sizeof(T));
+  }
 }
 
 void require_utf8(std::string_view text) {
@@ -53,11 +55,11 @@ void check(const Tables& tables) {
   for (size_t id = 0; id < tables.texts.size(); ++id) require_utf8(tables.texts[id]);
   for (size_t id = 0; id < tables.args.size(); ++id) require_strict_members(tables.args[id]);
   for (const EventColumns& events : tables.events) {
-    require_sound(events, tables.labels.size(), tables.tracks.size(), kLatestTime);
+    require_valid(events, tables.labels.size(), tables.tracks.size(), kLatestTime);
   }
 }
 
-// Everything that the scan found, as bytes to compare.
+// Returns everything that the scan found, as bytes that can be compared.
 std::string scan(std::string_view text, size_t piece, bool keep_args) {
   Scanner scanner(rules(), keep_args, kLongestValue);
   try {
@@ -73,7 +75,8 @@ std::string scan(std::string_view text, size_t piece, bool keep_args) {
   std::string found = scanner.metadata;
   found.append(reinterpret_cast<const char*>(&tables.skipped), sizeof tables.skipped);
   found.append(reinterpret_cast<const char*>(&scanner.repairs), sizeof scanner.repairs);
-  for (const TextTable* table : {&tables.texts, &tables.args, &tables.labels, &tables.namings}) {
+  for (const TextTable* table :
+       {&tables.texts, &tables.args, &tables.labels, &tables.metadata_events}) {
     append_bytes(found, table->blob);
   }
   for (const EventColumns& events : tables.events) {

@@ -10,7 +10,7 @@
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);
 
-// A target of binary input has one. Any other gets the edits for JSON.
+// A target with binary input defines this. Other targets get the JSON mutations below.
 extern "C" [[gnu::weak]] size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size,
                                                         unsigned seed);
 
@@ -74,7 +74,7 @@ class Mutator {
     } else if (choice < 5) {
       text.insert(at, pick(kTokens));
     } else {
-      // The seeds have an event a line, so this mostly keeps the text valid.
+      // The seeds have one event per line, so inserting a whole line usually keeps the JSON valid.
       text.insert(text.find('\n', at) + 1, line_of(pick(seeds_)));
     }
   }

@@ -67,7 +67,7 @@ def test_what_torch_allocates_is_measured_for_exact_checks(gate, tmp_path):
         ("raise KeyError('oops')", "command_failed", "exit status 1: KeyError: 'oops'"),
         ("import os; os.kill(os.getpid(), 9)", "command_failed", "signal 9"),
         ("import os; os._exit(0)", "incomplete", "os._exit"),
-        ("import time; time.sleep(0.01)", "empty", "recorded none"),
+        ("import time; time.sleep(0.01)", "empty", "has no spans"),
     ],
 )
 def test_a_candidate_that_does_not_do_its_work_cannot_pass(gate, tmp_path, source, code, cause):

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from tickline._analysis.diff_totals import NameTotals, Totals
+from tickline._analysis.diff.totals import NameTotals, Totals
 from tickline._gate.checks import Verdict
 from tickline._gate.rounds import Rounds
 from tickline._gate.rules import Rules
@@ -42,6 +42,7 @@ class Program:
         for name, cost in (self.spans | (self.functions if traced else {})).items():
             time = round(cost * speed * math.exp(machine.chance.gauss(0, machine.noise)))
             names[name] = NameTotals(name, "host", 1, time, time)
+            names[name].is_function = name in self.functions
         machine.now += (wall := sum(row.self_ns for row in names.values()))
         notes = self.traced_notes if traced else ()
         return Totals(names, [], wall, 0, 0, False, traced, notes), wall

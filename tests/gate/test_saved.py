@@ -5,9 +5,19 @@ from pathlib import Path
 
 import pytest
 
-from support.traces import complete, kernel_event, launch_event, write_rank, write_trace
+import tickline
+from support.folders import FIXTURES
+from support.traces import (
+    TraceBuilder,
+    complete,
+    kernel_event,
+    launch_event,
+    write_rank,
+    write_trace,
+)
+from tickline._model.kinds import Kind
 
-VERSION_1 = Path(__file__).parents[1] / "fixtures" / "baseline_version_1.json"
+VERSION_1 = FIXTURES / "baseline_version_1.json"
 
 
 def runs(folder, count=5, members=None, **microseconds):
@@ -144,6 +154,25 @@ def test_a_saved_baseline_gives_the_same_answer_as_its_traces(gate, old):
     assert '\n        "count": 1,\n' in Path("base.json").read_text()
 
 
+@pytest.mark.parametrize(("file", "lists_functions"), [("tool.py3", True), ("tool.py", False)])
+def test_a_baseline_knows_its_functions_and_an_older_one_is_read_by_their_names(
+    gate, file, lists_functions
+):
+    def trace(path, folder, calls):
+        name = f"load ({folder}/{file}:{calls})"
+        events = [complete(name, 10 * n, 5, "python_function") for n in range(calls)]
+        return write_trace(Path(path), events)
+
+    assert gate(trace("old.json", "/a", 1), None, "--save", "base.json").status == 0
+    if not lists_functions:
+        document = json.loads(Path("base.json").read_text())
+        del document["timed"]["functions"], document["traced"]["functions"]
+        Path("base.json").write_text(json.dumps(document))
+    rules = "--threshold", "off", "--exact-count", "load"
+    (check,) = gate("base.json", trace("new.json", "/b", 2), *rules).json["checks"]
+    assert (check["name"], check["baseline"], check["candidate"]) == (f"load (/b/{file})", 1, 2)
+
+
 def test_a_regression_never_becomes_the_baseline(gate, old):
     assert gate(old, runs("new", load=20000), "--save", "base.json").status == 1
     assert not Path("base.json").exists()
@@ -205,3 +234,28 @@ def test_a_bad_rule_is_a_one_line_error(gate, old, text, cause):
     answer = gate(old, old)
     assert (answer.status, answer.err.count("\n")) == (2, 1)
     assert cause in answer.err
+
+
+def muted_runs(folder, calls, muted):
+    Path(folder).mkdir()
+    for run in range(5):
+        builder = TraceBuilder()
+        builder.span("load", 0, 9_000_000 + run, Kind.SCOPE)
+        for call in range(calls):
+            builder.span("hot (app.py:3)", 1_000_000 * call, 1_000_000 * call + 900_000, Kind.CALL)
+        trace = builder.build(metadata={"muted_calls": ["hot (app.py:3)"] * muted})
+        tickline.export(trace, Path(folder, f"{run}.json"))
+    return folder
+
+
+@pytest.mark.parametrize("flag", ["--limit", "--exact-count"])
+def test_a_partial_count_is_never_compared(gate, flag):
+    muted, whole = muted_runs("muted", 2, True), muted_runs("whole", 8, False)
+    assert gate(None, muted, "--save", "muted.json").status == 0
+    for sides in ((muted, whole), (whole, muted), ("muted.json", whole)):
+        for pattern in ("hot", "hot (app.py)", "h*"):
+            refused = gate(*sides, flag, pattern)
+            assert (refused.status, refused.codes[-1]) == (2, "partial_span")
+        skipped = gate(*sides, flag, "*")
+        assert (skipped.status, "partial_spans_skipped" in skipped.codes) == (0, True)
+    assert gate(muted_runs("fewer", 2, False), whole, flag, "hot").status == 1

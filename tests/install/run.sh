@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs tickline by one route into a clean environment outside the checkout, and tries it there:
 # first alone, and then, given a requirement such as torch==2.13.0, with that added.
-#   run.sh (wheel | sdist | git) [TORCH]
+#   run.sh (wheel | sdist | git | /PATH/OF.whl) [TORCH]
 # The wheel is built from the sdist. The git route installs the last commit.
 set -eu
 checkout=$(cd "$(dirname "$0")/../.." && pwd)
@@ -22,8 +22,9 @@ case "${1:-}" in
 wheel) build && source=$(echo dist/*.whl) ;;
 sdist) build --sdist && source=$(echo dist/*.tar.gz) ;;
 git) source=git+file://$checkout ;;
+/*.whl) source=$1 ;;
 *)
-  echo "usage: $0 (wheel | sdist | git) [TORCH]" >&2
+  echo "usage: $0 (wheel | sdist | git | /PATH/OF.whl) [TORCH]" >&2
   exit 2
   ;;
 esac

@@ -49,7 +49,7 @@ def test_asking_too_early_says_what_to_do():
 
 def test_an_empty_profile_says_why():
     table = tickline.summarize(record(lambda: None)).table()
-    assert "empty because no span began" in table
+    assert "no spans because none began" in table
 
 
 def test_a_snapshot_does_not_stop_the_recording():

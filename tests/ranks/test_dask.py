@@ -4,7 +4,7 @@ import pytest
 
 import tickline
 from tickline._cli.main import main
-from tickline._ranks import api, cluster
+from tickline._ranks import cluster
 
 distributed = pytest.importorskip("distributed", reason="needs the dask extra")
 
@@ -30,7 +30,9 @@ def tasks_run(client):
     return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
 
-@pytest.mark.parametrize("analysis", [api.summarize, api.queue_depth, api.copies, api.steps])
+@pytest.mark.parametrize(
+    "analysis", [tickline.summarize, tickline.queue_depth, tickline.copies, tickline.steps]
+)
 def test_a_cluster_gives_the_answer_of_local_processes(job, client, analysis):
     before = tasks_run(client)
     assert analysis(job, client=client).to_dict() == analysis(job).to_dict()
@@ -38,9 +40,9 @@ def test_a_cluster_gives_the_answer_of_local_processes(job, client, analysis):
 
 
 def test_a_file_that_changed_is_read_again_and_its_failure_reported(job, client):
-    assert api.steps(job, client=client).straggler.rank == 2
+    assert tickline.steps(job, client=client).straggler.rank == 2
     (job / "host7.json").write_text("<html>")
-    report = api.steps(job, client=client)
+    report = tickline.steps(job, client=client)
     assert (report.straggler.rank, len(report.ranks)) == (1, 3)
     assert "it is HTML" in report.failed[0].error
 
@@ -70,4 +72,4 @@ def test_a_scheduler_that_has_gone_gets_one_line(job, capsys, monkeypatch):
 
 def test_a_client_is_no_use_for_one_file(job, client):
     with pytest.raises(tickline.TicklineError, match="pass a folder"):
-        api.steps(job / "host9.json", client=client)
+        tickline.steps(job / "host9.json", client=client)

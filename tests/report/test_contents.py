@@ -7,13 +7,16 @@ import numpy as np
 import pytest
 
 import tickline
+from support.reports import MS, training, write_job
 from support.traces import TraceBuilder, worked_example, write_rank
 from tickline._cli.main import main
 from tickline._model.columns import Events
 from tickline._model.kinds import Kind
 from tickline._model.trace import Label, Timeline, Trace
 from tickline._model.tracks import Process, Track
-from tickline._report import extra
+from tickline._report import analyses, dependencies
+from tickline._report import page as page_module
+from tickline._report.limits import Limits
 
 LOADER = "enumerate(DataLoader)#next"
 
@@ -45,12 +48,29 @@ def bulk(start, duration, label, track, names):
 
 def test_the_worked_example_leads_with_its_starvation(report):
     page = report(worked_example().build())
-    assert page.findings[0] == "Device 0 was starved 39% of the time, mostly in C."
-    assert page.sections == ["findings", "timeline", "flames", "table", "queues"]
+    assert page.findings[0] == (
+        "Device 0 was starved for 39% of the time from its first task to its last, mostly in C."
+    )
+    assert page.sections == ["findings", "timeline", "path", "flames", "table", "queues"]
     (depth,) = page.drawings["depths"]
     assert depth["values"] == [1, 2, 3, 4, 3, 2, 1, 0, 1, 0]
     assert ("stream 7", 0, "kernel", 210, 20, 1) in boxes_of(page)
     assert not page.reductions
+
+
+def test_a_muted_function_is_marked_in_the_table_of_names(report, tmp_path):
+    builder = (
+        TraceBuilder().span("f (a.py:1)", 0, 9, Kind.CALL).span("g (a.py:5)", 10, 12, Kind.CALL)
+    )
+    trace = builder.build(metadata={"muted_calls": ["f (a.py:1)"]})
+    names = report(trace).texts('<td class="name">(.*?)</td>')
+    assert names == ["[partial] f (a.py:1)", "g (a.py:5)"]
+
+    (tmp_path / "job").mkdir()
+    tickline.export(builder.build(), tmp_path / "job/rank-0.json")
+    tickline.export(trace, tmp_path / "job/rank-1.json")
+    # Once across the ranks, and once in the table of the rank that muted it.
+    assert report(tmp_path / "job").markup.count(">[partial] f (a.py:1)<") == 2
 
 
 def test_each_starved_device_is_blamed_on_its_own_thread(report):
@@ -61,12 +81,14 @@ def test_each_starved_device_is_blamed_on_its_own_thread(report):
             builder.launch(start, start + 1, correlation, thread=device + 1)
             builder.kernel(start, start + 10, device=device, correlation=correlation)
     assert report(builder.build()).findings[:2] == [
-        "Device 0 was starved 80% of the time, mostly in tokenize.",
-        "Device 1 was starved 50% of the time, mostly in decode.",
+        "Device 0 was starved for 80% of the time from its first task to its last, "
+        "mostly in tokenize.",
+        "Device 1 was starved for 50% of the time from its first task to its last, "
+        "mostly in decode.",
     ]
 
 
-def test_data_wait_backlog_and_copies_are_found(report):
+def test_the_page_has_the_findings_of_explain_and_draws_steps_and_copies(report):
     builder = TraceBuilder().span("ProfilerStep#1", 0, 100_000, Kind.SCOPE)
     builder.span(LOADER, 0, 30_000, Kind.SCOPE)
     builder.span("Memcpy HtoH", 40_000, 50_000, Kind.HOST_COPY, bytes=4096)
@@ -75,24 +97,16 @@ def test_data_wait_backlog_and_copies_are_found(report):
             "jobs", 1 + ticket * 1000, 1001 + ticket * 1000, ticket
         )
     page = report(builder.build())
-    assert page.findings == [
-        "Waiting for data took 30% of the step time.",
-        "The queue jobs backed up to 5 tasks.",
-        "Copies took 10.000us, led by HtoH.",
-        "ProfilerStep* took 57% of the host's self time.",
-    ]
+    assert page.findings == [x.message for x in tickline.explain(builder.build()).findings]
+    assert page.findings[0].startswith("Waiting for data took 30% of the steady steps")
     parts = {"Device": [0], "Data wait": [30_000], "Host": [70_000]}
-    assert page.drawings["steps"] == {"labels": ["1"], "parts": parts}
+    assert (page.drawings["steps"]["labels"], page.drawings["steps"]["parts"]) == (["1"], parts)
     assert page.drawings["copies"] == [{"name": "HtoH", "times": [50_000], "values": [4096]}]
     assert ("HtoH", 0, "Memcpy HtoH", 40_000, 10_000, 1) in boxes_of(page)
 
 
-def test_a_synchronising_call_is_found(report):
-    builder = TraceBuilder().launch(0, 1, 1).kernel(2, 50, correlation=1).span("item", 5, 60)
-    builder.launch(6, 55, 2, "cudaStreamSynchronize").launch(90, 91, 3).kernel(
-        92, 99, correlation=3
-    )
-    assert "Synchronising calls drained a device 1 time." in report(builder.build()).findings
+def test_a_page_with_no_problem_says_so(report):
+    assert "No problem was found" in report(TraceBuilder().span("work", 0, 10).build()).markup
 
 
 def test_sections_with_nothing_to_show_are_left_out(report):
@@ -127,7 +141,7 @@ def test_memory_is_the_running_sum_without_failed_allocations(report):
         builder.mark("[memory]", time, Kind.ALLOCATION, thread=1 + time % 2, bytes=size, device=0)
     builder.mark("[OutOfMemory]", 5, Kind.ALLOCATION, bytes=10**9, device=0)
     (curve,) = report(builder.build()).drawings["memory"]
-    assert (curve["name"], curve["values"]) == ("device 0", [100, 150, 50])
+    assert (curve["name"], curve["values"]) == ("device 0", [0, 100, 150, 50])
 
 
 def test_a_large_trace_is_reduced_but_counted_in_full(report):
@@ -178,12 +192,76 @@ def test_a_folder_names_its_straggler_and_shows_it_first(report, tmp_path):
         write_rank(tmp_path, rank, 80 if rank == 4 else 20 + rank)
     (tmp_path / "broken.json").write_text("{")
     page = report(tmp_path)
-    assert page.findings[0].startswith("Rank 4 is the straggler")
+    assert page.findings[0].startswith("Rank 4 is the slowest of the ranks that were read")
     titles = page.texts(r'aria-pressed="\w+">(Rank.*?)<')
-    assert titles == ["Rank 4 (straggler)", "Rank 5", "Rank 3", "Rank 0"]
-    assert page.data["ranks"]["labels"] == list("012345")
+    assert titles == ["Rank 4 (slowest of those read)", "Rank 5", "Rank 3", "Rank 0"]
+    assert page.data["ranks"][0]["labels"] == list("012345")
     assert "broken.json" in page.markup
     assert report(tmp_path, "--rank", "2").texts(r'"true">(Rank.*?)<') == ["Rank 2"]
+
+
+@pytest.mark.parametrize(
+    ("augment_ms", "said", "title"),
+    [
+        ([50, 50], "There is no straggler among the 2 ranks: all spent as long", "Rank 0"),
+        (
+            [50, 56],
+            "The slowest of the 2 ranks is rank 1, which spent 24.000ms (12%)",
+            "Rank 1 (slowest)",
+        ),
+        ([50, 90], "Rank 1 is the straggler", "Rank 1 (straggler)"),
+    ],
+)
+def test_a_folder_and_its_merged_trace_judge_the_ranks_alike(
+    report, tmp_path, augment_ms, said, title
+):
+    folder = write_job(tmp_path / "job", augment_ms)
+    assert report(folder).texts("<option>(Rank.*?)<")[0] == title
+    for source in (folder, tickline.load(folder)):
+        assert sum(finding.startswith(said) for finding in report(source).findings) == 1
+
+
+def test_one_rank_alone_gets_no_verdict_on_stragglers(report, tmp_path):
+    assert "straggler" not in report(write_job(tmp_path / "job", [50], [0])).markup
+
+
+def test_the_report_of_a_file_has_the_sections_that_need_arguments(report, tmp_path):
+    tickline.export(training(), tmp_path / "trace.json")
+    assert {"roofline", "collectives"} < set(report(tmp_path / "trace.json").sections)
+
+
+def test_a_huge_trace_names_the_sections_that_it_leaves_out(report, monkeypatch):
+    whole = report(training())
+    assert "Left out" not in whole.markup
+    monkeypatch.setattr(analyses, "_MOST_SPANS_IN_DEPTH", 10)
+    page = report(training())
+    # The only note is the critical path's.
+    missing = [section for section in whole.sections if section not in page.sections]
+    assert missing == ["path", "modules", "roofline", "collectives", "notes"]
+    assert page.findings == whole.findings
+    (sentence,) = page.texts("Left out, because the trace is so large:(.*)")
+    for command in ("whatif", "table --by module", "table --by shape", "memory", "collectives"):
+        assert f"<code>tickline {command}</code>" in sentence
+
+
+def test_the_drawn_critical_path_is_as_long_as_the_run_or_says_that_it_was_reduced(
+    report, monkeypatch
+):
+    path = report(training()).drawings["path"]
+    ends = np.add(path["start"], path["duration"]).tolist()
+    assert [0, *ends] == [*path["start"], tickline.what_if(training()).baseline_ns]
+    monkeypatch.setattr(page_module, "Limits", lambda: Limits(stretches=8))
+    page = report(training())
+    assert len(page.drawings["path"]["start"]) <= 8 < len(ends)
+    assert "The critical path is drawn without its gaps" in page.reductions
+
+
+def test_a_bar_of_several_steps_keeps_the_slow_one_and_no_warm_up(report, monkeypatch):
+    monkeypatch.setattr(page_module, "Limits", lambda: Limits(steps=3))
+    steps = report(training()).drawings["steps"]
+    assert steps["labels"] == ["0", "1 to 3", "4 to 6", "7 to 8"]
+    assert (steps["warmUp"], steps["slow"]) == ([0], [2])
+    assert steps["slowest"] == [{"label": "5", "window": [90 * MS, 140 * MS]}]
 
 
 def test_run_writes_a_report(report, tmp_path):
@@ -212,6 +290,6 @@ def test_bad_input_gets_one_line(report, tmp_path, monkeypatch, capsys, words, m
 
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(extra, "find_spec", lambda name: None)
-    with pytest.raises(tickline.TicklineError, match=r"pip install 'tickline\[report\]'"):
+    monkeypatch.setattr(dependencies, "find_spec", lambda name: None)
+    with pytest.raises(tickline.TicklineError, match=r"pip install '\.\[report\]'"):
         tickline.export(worked_example().build(), tmp_path / "out.html")

@@ -1,4 +1,4 @@
-// Spans from threads that Python does not know, and from one that has let go of the GIL.
+// Records spans from threads that Python did not start, and from one that has released the GIL.
 #include <Python.h>
 #include <tickline.h>
 

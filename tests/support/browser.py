@@ -13,11 +13,15 @@ _FLAGS = [
 ]
 
 
+def chromium_program() -> str | None:
+    programs = map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))
+    return next(filter(None, programs), None)
+
+
 @contextmanager
 def chromium():
     api = pytest.importorskip("playwright.sync_api", reason="needs the playwright package")
-    programs = map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))
-    if not (program := next(filter(None, programs), None)):
+    if not (program := chromium_program()):
         pytest.skip("needs Chromium: apt-get install chromium")
     with api.sync_playwright() as playwright:
         browser = playwright.chromium.launch(

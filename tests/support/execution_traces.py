@@ -4,7 +4,7 @@ from support.traces import strict_json
 
 
 def read_nodes(path):
-    """By id, ascending."""
+    """The nodes of an execution trace, by ascending id."""
     document = strict_json(path.read_bytes())
     assert {"schema", "pid", "time", "start_ts", "nodes", "finish_ts"} <= document.keys()
     assert document["schema"] == "1.1.1-chakra.0.0.4"

@@ -12,7 +12,7 @@ import pytest
 
 import tickline
 from support.recording import write_script
-from tickline._capture.cuda_library import has_driver
+from tickline._record.sources.cuda.library import has_driver
 
 # `make test-gpu` sets this. A missing GPU then fails each test, where it would otherwise skip it.
 _DEADLINE = float(os.environ.get("TICKLINE_TEST_GPU_DEADLINE", 0))

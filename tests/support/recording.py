@@ -20,7 +20,7 @@ def counts(trace, raw=False):
 
 
 def without_collections(found):
-    """Garbage collections come when they please."""
+    """Leave out garbage collections, which happen at unpredictable times."""
     return {name: count for name, count in found.items() if not name.startswith("gc generation")}
 
 

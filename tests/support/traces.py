@@ -165,9 +165,30 @@ def events_of(document, phase):
 
 
 def answers_of(trace):
-    """Every table that an export must leave unchanged."""
+    """Every table that an export must leave unchanged. It may shift all the times alike."""
     results = summarize(trace), summarize(trace, raw=True), queue_depth(trace), copies(trace)
     return [
-        {key: sorted(rows, key=repr) for key, rows in result._tables().items()}
+        {
+            key: sorted((row | {"start_ns": 0} for row in rows), key=repr)
+            for key, rows in result._tables().items()
+        }
         for result in results
     ]
+
+
+def naming(name, pid, tid=None):
+    """The M event that names a process or, with a `tid`, a thread."""
+    event = {"ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}}
+    return event if tid is None else event | {"name": "thread_name", "tid": tid}
+
+
+def queue_figures(trace, *keys):
+    """These figures of each queue, sorted."""
+    queues = queue_depth(trace).to_dict()["queues"]
+    return sorted(tuple(queue[key] for key in keys) for queue in queues)
+
+
+def copy_figures(trace):
+    """The count, bytes and time of each direction."""
+    rows = copies(trace).to_dict()["copies"]
+    return {row["kind"]: (row["count"], row["bytes"], row["total_ns"]) for row in rows}

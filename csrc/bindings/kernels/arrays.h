@@ -1,4 +1,4 @@
-// Between NumPy's arrays and the kernels' spans and columns.
+// Converts between NumPy arrays and the std::span and Column types that the kernels use.
 #pragma once
 
 #include <pybind11/numpy.h>
@@ -8,7 +8,7 @@
 #include <span>
 
 #include "bindings/gil.h"
-#include "kernels/columns.h"
+#include "kernels/event_columns.h"
 #include "kernels/text_table.h"
 
 namespace tickline::bindings {
@@ -33,7 +33,7 @@ void require_same_length(const py::array& first, const Others&... others) {
   if (((others.size() != first.size()) || ...)) throw py::value_error("columns differ in length");
 }
 
-// Moves a column into NumPy, as an array of `As`.
+// Hands a column's memory to NumPy without copying it, as an array of type `As`.
 template <class T, class As = T>
 Array<As> adopt(Column<T>&& column) {
   static_assert(sizeof(T) == sizeof(As));
@@ -44,10 +44,10 @@ Array<As> adopt(Column<T>&& column) {
   return Array<As>(size, reinterpret_cast<As*>(data), owner);
 }
 
-// As `EventColumns` in the stub, with the rows of each sparse column ascending.
+// Returns the tuple that _kernels.pyi calls `EventColumns`. Each sparse column is sorted by row.
 py::tuple adopt_events(EventColumns&& events);
 
-// The blob and the offsets of a `Texts`.
+// Returns the two arrays, bytes and offsets, from which Python builds a `Texts`.
 py::tuple adopt_texts(TextTable&& texts);
 
 }  // namespace tickline::bindings

@@ -1,3 +1,4 @@
+// Binds the scanner of Chrome trace JSON.
 #include <pybind11/native_enum.h>
 #include <pybind11/stl.h>
 
@@ -10,7 +11,7 @@ namespace {
 using namespace chrome;
 using namespace py::literals;
 
-void bind_vocabulary(py::module_& module) {
+void bind_rule_types(py::module_& module) {
   py::native_enum<Shape>(module, "Shape", "enum.IntEnum")
       .value("SLICE", Shape::kSlice)
       .value("INSTANT", Shape::kInstant)
@@ -38,6 +39,11 @@ void bind_vocabulary(py::module_& module) {
       .value("VALUE", Arg::kValue)
       .value("ALLOCATED", Arg::kAllocated)
       .value("DEVICE_ID", Arg::kDeviceId)
+      .value("ADDRESS", Arg::kAddress)
+      .value("TOTAL_ALLOCATED", Arg::kTotalAllocated)
+      .value("EVENT_INDEX", Arg::kEventIndex)
+      .value("LINK", Arg::kLink)
+      .value("COPY_DETAILS", Arg::kCopyDetails)
       .value("CLIPPED", Arg::kClipped)
       .value("ASYNC", Arg::kAsync)
       .finalize();
@@ -49,9 +55,9 @@ void bind_vocabulary(py::module_& module) {
   module.attr("LATEST_TIME") = kLatestTime;
 }
 
-// Runs a part of the scan, and returns its error, if any, as `ScanError` in the stub.
+// Runs `work` without the GIL. Returns None, or the tuple that _kernels.pyi calls `ScanError`.
 template <class Work>
-py::object attempt(Work work) {
+py::object run_scan(Work work) {
   try {
     without_gil(work);
     return py::none();
@@ -80,7 +86,7 @@ py::dict take_tables(Scanner& scanner) {
   for (EventColumns& table : tables.events) events.append(adopt_events(std::move(table)));
   return py::dict("events"_a = events, "texts"_a = adopt_texts(std::move(tables.texts)),
                   "args"_a = adopt_texts(std::move(tables.args)),
-                  "namings"_a = adopt_texts(std::move(tables.namings)),
+                  "namings"_a = adopt_texts(std::move(tables.metadata_events)),
                   "labels"_a = keys(tables.labels), "tracks"_a = keys(tables.tracks),
                   "label_rules"_a = adopt(std::move(tables.label_rules)));
 }
@@ -88,21 +94,23 @@ py::dict take_tables(Scanner& scanner) {
 }  // namespace
 
 void bind_chrome(py::module_& module) {
-  bind_vocabulary(module);
+  bind_rule_types(module);
   py::class_<Scanner>(module, "Scanner")
       .def(py::init<std::vector<Rule>, bool, size_t>())
       .def("feed",
            [](Scanner& scanner, const py::bytes& piece) {
              std::string_view text = piece;
-             return attempt([&] { scanner.feed(text); });
+             return run_scan([&] { scanner.feed(text); });
            })
-      .def("finish", [](Scanner& scanner) { return attempt([&] { scanner.finish(); }); })
+      .def("finish", [](Scanner& scanner) { return run_scan([&] { scanner.finish(); }); })
       .def("counts", counts)
       .def("take_tables", take_tables)
       .def_readonly("metadata", &Scanner::metadata)
       .def_readonly("is_bare_array", &Scanner::is_bare_array)
       .def_readonly("has_events", &Scanner::has_events)
       .def_property_readonly("with_phase", [](const Scanner& s) { return s.tables.with_phase; })
+      .def_property_readonly("ends_with_empty_entry",
+                             [](const Scanner& s) { return s.tables.ends_with_empty_entry; })
       .def_property_readonly("has_started", &Scanner::has_started)
       .def_property_readonly("is_complete", &Scanner::is_complete)
       .def_property_readonly("ends_within_value", &Scanner::ends_within_value);

@@ -8,7 +8,7 @@ namespace {
 using Times = Array<int64_t>;
 using Ids = Array<int32_t>;
 
-// A matrix with a row for each record and a column for each of its members.
+// Copies the records into a matrix, with a row for each record and a column for each member.
 template <class T, class Record>
 Array<T> as_matrix(const Column<Record>& records) {
   std::vector<size_t> shape{records.size(), sizeof(Record) / sizeof(T)};
@@ -18,18 +18,20 @@ Array<T> as_matrix(const Column<Record>& records) {
 }  // namespace
 
 void bind_drawing(py::module_& module) {
-  module.def("pack_boxes",
-             [](Times start, Times duration, Ids track, Array<bool> outside, Ids label,
-                int64_t grain, size_t most_depth, size_t most_boxes) -> py::object {
-               require_same_length(start, duration, track, outside, label);
-               Intervals spans{view(start), view(duration), view(track), view(outside)};
-               BoxLimits limits{grain, most_depth, most_boxes};
-               Column<Box> boxes;
-               if (!without_gil([&] { return pack_boxes(spans, view(label), limits, boxes); })) {
-                 return py::none();
-               }
-               return as_matrix<int64_t>(boxes);
-             });
+  module.def(
+      "pack_boxes",
+      [](Times start, Times duration, Ids track, Array<bool> outside, Ids label,
+         Array<int64_t> stride, int64_t grain, size_t most_depth, size_t most_boxes) -> py::object {
+        require_same_length(start, duration, track, outside, label);
+        Intervals spans{view(start), view(duration), view(track), view(outside)};
+        BoxLimits limits{grain, most_depth, most_boxes};
+        Column<Box> boxes;
+        Column<Member> members;
+        bool fits = without_gil(
+            [&] { return pack_boxes(spans, view(label), view(stride), limits, boxes, members); });
+        if (!fits) return py::none();
+        return py::make_tuple(as_matrix<int64_t>(boxes), as_matrix<int64_t>(members));
+      });
 
   module.def("number_paths", [](Ids parent, Ids name) {
     require_same_length(parent, name);

@@ -24,6 +24,16 @@ void bind_grouping(py::module_& module) {
   module.def("sum_by", per_group<int8_t, sum_by>);
   module.def("earliest_by", per_group<int64_t, earliest_by>);
 
+  module.def("last_at_most", [](Values group, Values key, Values query_group, Values query_key) {
+    require_same_length(group, key);
+    require_same_length(query_group, query_key);
+    Values found(query_key.size());
+    without_gil([&] {
+      last_at_most(view(group), view(key), view(query_group), view(query_key), fill(found));
+    });
+    return found;
+  });
+
   module.def("sum_up", [](Ids parent, Values own) {
     require_same_length(parent, own);
     Values total(own.size(), own.data());

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "bindings/kernels/arrays.h"
+#include "kernels/boundaries.h"
 
 namespace tickline::bindings {
 namespace {
@@ -63,6 +64,20 @@ void bind_nesting(py::module_& module) {
     without_gil([&] { charge(spans, view(on), view(since), view(until), fill(charged)); });
     return charged;
   });
+
+  module.def("order_boundaries",
+             [](Times start, Times duration, Ids track, Mask outside, Ids on, Times at) {
+               Intervals spans = intervals(start, duration, track, outside);
+               require_same_length(on, at);
+               if (2 * start.size() + at.size() > std::numeric_limits<int32_t>::max()) {
+                 throw py::value_error("too many spans");
+               }
+               py::ssize_t count = 2 * std::ranges::count(spans.outside, false) + at.size();
+               Ids id(count), owner(count);
+               Points points{view(on), view(at)};
+               without_gil([&] { order_boundaries(spans, points, fill(id), fill(owner)); });
+               return py::make_tuple(id, owner);
+             });
 
   module.def("nesting_levels", [](Times start, Times duration, Ids track) {
     Intervals spans = intervals(start, duration, track);

@@ -7,7 +7,7 @@
 namespace tickline::bindings {
 namespace {
 
-// Keeps alive the arrays that its pieces point into.
+// A Template, together with references to the NumPy arrays that its pieces point into.
 class OwningTemplate {
  public:
   explicit OwningTemplate(size_t rows) : template_(rows) {}

@@ -13,14 +13,15 @@ using Texts = std::pair<Array<uint8_t>, Int64s>;
 
 TextsView view_texts(const Texts& texts) { return {view(texts.first), view(texts.second)}; }
 
-// Keeps alive the arrays that it points into.
+// A TrackEvents encoder, together with references to the NumPy arrays that it points into.
 struct OwningTrackEvents {
   TrackEvents events;
   py::list arrays;
 };
 
-OwningTrackEvents make(TrackEvents::Type type, Int64s start, Int64s duration, Ids label, Ids track,
-                       Texts names, Texts categories, uint32_t first_sequence) {
+OwningTrackEvents make_track_events(TrackEvents::Type type, Int64s start, Int64s duration,
+                                    Ids label, Ids track, Texts names, Texts categories,
+                                    uint32_t first_sequence) {
   require_same_length(start, duration, label, track);
   TrackEvents::Table table{type,        view(start),       view(duration),        view(label),
                            view(track), view_texts(names), view_texts(categories)};
@@ -28,8 +29,8 @@ OwningTrackEvents make(TrackEvents::Type type, Int64s start, Int64s duration, Id
           py::make_tuple(start, duration, label, track, names, categories)};
 }
 
-void add(OwningTrackEvents& self, TrackEvents::Field field, std::string key, Int64s rows,
-         Int64s values, Texts texts) {
+void add_extra(OwningTrackEvents& self, TrackEvents::Field field, std::string key, Int64s rows,
+               Int64s values, Texts texts) {
   require_same_length(rows, values);
   self.arrays.append(py::make_tuple(rows, values, texts));
   self.events.add({field, std::move(key), view(rows), view(values), view_texts(texts)});
@@ -56,8 +57,8 @@ void bind_track_events(py::module_& module) {
       .finalize();
 
   py::class_<OwningTrackEvents>(module, "TrackEvents")
-      .def(py::init(&make))
-      .def("add", &add)
+      .def(py::init(&make_track_events))
+      .def("add", &add_extra)
       .def("next_chunk",
            [](OwningTrackEvents& self) {
              std::string_view chunk = without_gil([&] { return self.events.next_chunk(); });

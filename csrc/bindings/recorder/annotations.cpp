@@ -1,4 +1,5 @@
-// The functions that programs call once per event.
+// The functions that a program calls to annotate itself: span, record_function, instant and
+// counter. They run once per event, so they use the C API instead of pybind11's slower dispatch.
 #include <pybind11/pybind11.h>
 
 #include <algorithm>
@@ -16,12 +17,13 @@ namespace {
 
 namespace py = pybind11;
 
-PyObject* g_scope_keys;  // ("args",)
+PyObject* g_scope_keys;  // the tuple ("args",), which names record_function's one argument
 
 PyObject* as_object(Span* span) { return reinterpret_cast<PyObject*>(span); }
 
-bool has_name(const char* function, PyObject* const* arguments, Py_ssize_t count,
-              Py_ssize_t wanted) {
+// Returns false, with TypeError set, unless there are `wanted` arguments and the first is a str.
+bool check_name_argument(const char* function, PyObject* const* arguments, Py_ssize_t count,
+                         Py_ssize_t wanted) {
   if (count != wanted) {
     PyErr_Format(PyExc_TypeError, "%s() takes %s by position (%zd given)", function,
                  wanted == 1 ? "only a name" : "a name and a value", count);
@@ -32,8 +34,9 @@ bool has_name(const char* function, PyObject* const* arguments, Py_ssize_t count
   return count == wanted && PyUnicode_Check(arguments[0]);
 }
 
-// Shares what the plain span of that name has ready: its name's id, and its end.
-Span* new_span_like_plain(Kind kind, PyObject* name, Py_ssize_t room_for_values) {
+// Makes a span that can carry arguments. It copies the cached name id and the __exit__ object from
+// the cached span of the same name, so that it need not look up or allocate either.
+Span* new_span_from_cached(Kind kind, PyObject* name, Py_ssize_t room_for_values) {
   Span* plain = cached_span(kind, name);
   if (!plain) return nullptr;
   Span* span = new_span(kind, plain->name, room_for_values);
@@ -47,12 +50,13 @@ Span* new_span_like_plain(Kind kind, PyObject* name, Py_ssize_t room_for_values)
   return span;
 }
 
-// Plain values wait until something records. Others are encoded now, so that none is kept alive.
+// Immutable scalars are kept, and encoded only if the span is recorded. Any other value is encoded
+// now, so that the span does not keep the program's objects alive.
 PyObject* span_with_arguments(Kind kind, PyObject* name, PyObject* keys, PyObject* const* values) {
   Py_ssize_t count = PyTuple_GET_SIZE(keys);
-  Span* span = new_span_like_plain(kind, name, count);
+  Span* span = new_span_from_cached(kind, name, count);
   if (!span) return nullptr;
-  if (std::all_of(values, values + count, is_plain)) {
+  if (std::all_of(values, values + count, is_immutable_scalar)) {
     span->keys = Py_NewRef(keys);
     for (Py_ssize_t at = 0; at < count; ++at) span->values()[at] = Py_NewRef(values[at]);
   } else if (std::string json; encode_arguments(keys, values, json)) {
@@ -66,7 +70,7 @@ PyObject* span_with_arguments(Kind kind, PyObject* name, PyObject* keys, PyObjec
 [[gnu::noinline]] PyObject* span_slow(PyObject* const* arguments, Py_ssize_t count,
                                       PyObject* keys) {
   if (count == 1 && !keys && !PyUnicode_Check(arguments[0])) return decorate(Py_None, arguments[0]);
-  if (!has_name("span", arguments, count, 1)) return nullptr;
+  if (!check_name_argument("span", arguments, count, 1)) return nullptr;
   return span_with_arguments(Kind::kSpan, arguments[0], keys, arguments + 1);
 }
 
@@ -74,49 +78,65 @@ PyObject* span(PyObject*, PyObject* const* arguments, Py_ssize_t count, PyObject
   if (count == 1 && !keys && PyUnicode_Check(arguments[0])) [[likely]] {
     return as_object(cached_span(Kind::kSpan, arguments[0]));
   }
+  if (count == 1 && keys && PyTuple_GET_SIZE(keys) == 1 && PyUnicode_Check(arguments[0])) {
+    Span* plain = cached_span(Kind::kSpan, arguments[0]);
+    if (!plain) return nullptr;
+    Span* spare = lend_spare(plain, keys, arguments[1]);
+    Py_DECREF(plain);
+    if (spare) return as_object(spare);
+  }
   return span_slow(arguments, count, keys);
 }
 
-// Finds two parameters among positional and keyword arguments. The second may be left out.
-bool bind(const char* function, PyObject* const* arguments, Py_ssize_t count, PyObject* keys,
-          const char* const (&names)[2], PyObject* (&bound)[2]) {
-  bool fits = count <= 2;
-  std::copy_n(arguments, fits ? count : 0, bound);
-  for (Py_ssize_t at = 0; fits && keys && at < PyTuple_GET_SIZE(keys); ++at) {
+// Matches positional and keyword arguments to two parameters, of which the second is optional.
+// Returns false with TypeError set if they do not match.
+bool bind_parameters(const char* function, PyObject* const* arguments, Py_ssize_t count,
+                     PyObject* keys, const char* const (&names)[2], PyObject* (&bound)[2]) {
+  bool is_valid = count <= 2;
+  if (is_valid) std::copy_n(arguments, count, bound);
+  for (Py_ssize_t at = 0; is_valid && keys && at < PyTuple_GET_SIZE(keys); ++at) {
     auto* match = std::ranges::find_if(names, [&](const char* name) {
       return PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keys, at), name) == 0;
     });
-    fits = match != std::end(names) && !std::exchange(bound[match - names], arguments[count + at]);
+    is_valid = match != std::end(names) && !bound[match - names];
+    if (is_valid) bound[match - names] = arguments[count + at];
   }
-  if (fits && bound[0]) return has_name(function, bound, 1, 1);
+  if (is_valid && bound[0]) return check_name_argument(function, bound, 1, 1);
   PyErr_Format(PyExc_TypeError, "%s() takes `%s` and `%s`", function, names[0], names[1]);
   return false;
 }
 
 PyObject* record_function(PyObject*, PyObject* const* arguments, Py_ssize_t count, PyObject* keys) {
   PyObject* bound[2] = {};
-  if (!bind("record_function", arguments, count, keys, {"name", "args"}, bound)) return nullptr;
+  if (!bind_parameters("record_function", arguments, count, keys, {"name", "args"}, bound)) {
+    return nullptr;
+  }
   if (!bound[1] || bound[1] == Py_None) return as_object(cached_span(Kind::kScope, bound[0]));
   return span_with_arguments(Kind::kScope, bound[0], g_scope_keys, &bound[1]);
 }
 
 PyObject* instant(PyObject*, PyObject* const* arguments, Py_ssize_t count, PyObject* keys) {
-  if (!has_name("instant", arguments, count, 1)) return nullptr;
+  if (!check_name_argument("instant", arguments, count, 1)) return nullptr;
   if (!recorder::thread_log()) Py_RETURN_NONE;
   std::string json;
   if (keys && !encode_arguments(keys, arguments + 1, json)) return nullptr;
   Utf8 text(arguments[0]);
   if (ThreadLog* log = python_log()) {
     NameId name = log->name(Kind::kInstant, text);
-    json.empty() ? log->put(Tag::kMark, name) : void(log->put(Op::kMark, name, {}, json));
+    if (json.empty()) {
+      log->put(Tag::kMark, name);
+    } else {
+      log->put(Op::kMark, name, {}, json);
+    }
   }
   Py_RETURN_NONE;
 }
 
 PyObject* counter(PyObject*, PyObject* const* arguments, Py_ssize_t count, PyObject* keys) {
   PyObject* bound[2] = {};
-  if (!bind("counter", arguments, count, keys, {"name", "value"}, bound)) return nullptr;
-  // Checked even when nothing records, so that profiling cannot be what makes a program fail.
+  if (!bind_parameters("counter", arguments, count, keys, {"name", "value"}, bound)) return nullptr;
+  // The type is checked even when nothing is being recorded, so that turning profiling on cannot
+  // make a working program fail.
   PyNumberMethods* number = bound[1] ? Py_TYPE(bound[1])->tp_as_number : nullptr;
   if (!number || !(number->nb_float || number->nb_index)) {
     return PyErr_Format(PyExc_TypeError, "counter() needs a number for a value, not %s",
@@ -160,9 +180,11 @@ void bind_annotations(py::module_& module) {
                           "span(name, /, **arguments)\n--\n\n"
                           "Time a `with` block or, as a decorator, each call of a function.\n\n"
                           "A bare `@span` takes the function's qualified name."),
-      fast_function<record_function>("record_function",
-                                     "record_function(name, args=None)\n--\n\n"
-                                     "As `span`, with torch.profiler's signature and folding."),
+      fast_function<record_function>(
+          "record_function",
+          "record_function(name, args=None)\n--\n\n"
+          "Like `span`, with the signature of torch.profiler.record_function.\n\n"
+          "As in torch, tables fold an only child of the same name into its parent."),
       fast_function<instant>("instant", "instant(name, /, **arguments)\n--\n\nMark this moment."),
       fast_function<counter>("counter",
                              "counter(name, value)\n--\n\nPlot a number over the timeline."),
@@ -176,8 +198,21 @@ void bind_annotations(py::module_& module) {
 
   module.def("mark_enqueue", [](py::str queue, int64_t ticket) {
     Utf8 text(queue.ptr());
-    if (ThreadLog* log = python_log())
+    if (ThreadLog* log = python_log()) {
       log->put(Op::kEnqueue, log->name(Kind::kEnqueue, text), {ticket});
+    }
+  });
+  module.def("mark_wait", [](std::string_view role, int64_t key, double value) {
+    ThreadLog* log = python_log();
+    if (!log) return;
+    NameId name = log->name(Kind::kWait, role);
+    if (value != 0) {
+      log->put(Op::kEnqueue, name, {key, std::bit_cast<int64_t>(value)});
+    } else if (key != 0) {
+      log->put(Op::kEnqueue, name, {key});
+    } else {
+      log->put(Tag::kMark, name);
+    }
   });
   module.def("mark_step", [](std::string_view name) {
     if (ThreadLog* log = python_log()) log->put(Tag::kMark, log->name(Kind::kStep, name));

@@ -4,7 +4,8 @@
 
 #include "bindings/gil.h"
 #include "bindings/recorder/compat.h"
-#include "bindings/recorder/text.h"
+#include "bindings/recorder/python_imports.h"
+#include "bindings/recorder/utf8.h"
 #include "core/json_text.h"
 
 namespace tickline::bindings {
@@ -12,19 +13,17 @@ namespace {
 
 namespace py = pybind11;
 
-// Limits on one event's arguments, so that a cycle ends and a dataset is not copied by accident.
+// These limit one event's arguments, so that encoding a cyclic structure terminates and a whole
+// dataset is not copied by accident.
 constexpr int kMaxDepth = 8;
 constexpr int kMaxItems = 1024;
 
 py::object owned(PyObject* object) { return py::reinterpret_steal<py::object>(object); }
 
+// Asks the Python layer for a JSON-compatible description of a value of any other type.
 py::object describe(PyObject* value) {
-  PyObject* described = call_python([&] {
-    PyObject* module = PyImport_ImportModule("tickline._capture.arguments");
-    PyObject* result = module ? PyObject_CallMethod(module, "describe", "(O)", value) : nullptr;
-    Py_XDECREF(module);
-    return result;
-  });
+  PyObject* described =
+      call_python([&] { return call_imported<Import::kDescribeArgument>(value); });
   if (!described) throw py::error_already_set();
   return owned(described);
 }
@@ -39,7 +38,11 @@ class Encoder {
     } else {
       std::string text;
       Encoder(text).value(key, kMaxDepth);
-      text.starts_with('"') ? void(out_ += text) : json::append_string(out_, text);
+      if (text.starts_with('"')) {
+        out_ += text;
+      } else {
+        json::append_string(out_, text);
+      }
     }
     out_ += ':';
     value(item, depth);
@@ -48,8 +51,10 @@ class Encoder {
  private:
   void value(py::handle item, int depth) {
     PyObject* object = item.ptr();
-    if (object == Py_None || PyBool_Check(object)) {
-      out_ += object == Py_None ? "null" : object == Py_True ? "true" : "false";
+    if (object == Py_None) {
+      out_ += "null";
+    } else if (PyBool_Check(object)) {
+      out_ += object == Py_True ? "true" : "false";
     } else if (PyLong_Check(object)) {
       integer(object);
     } else if (PyFloat_Check(object)) {
@@ -60,8 +65,10 @@ class Encoder {
       value(describe(object), depth);
     } else if (depth >= kMaxDepth) {
       out_ += "\"...\"";
+    } else if (PyDict_Check(object)) {
+      mapping(object, depth + 1);
     } else {
-      PyDict_Check(object) ? mapping(object, depth + 1) : sequence(object, depth + 1);
+      sequence(object, depth + 1);
     }
   }
 
@@ -74,12 +81,16 @@ class Encoder {
     out_ += digits ? std::string_view(Utf8(digits.ptr())) : "\"<int>\"";
   }
 
-  // Describing an item can run code that changes its container, so both look again at each step.
+  // Describing an item can run Python code that changes its container. This function and the next
+  // therefore fetch one item at a time, and never cache the length.
   void sequence(PyObject* items, int depth) {
     out_ += '[';
     for (Py_ssize_t at = 0; py::object item = owned(compat::item_at(items, at)); ++at) {
       if (at > 0) out_ += ',';
-      if (--items_left_ < 0) return void(out_ += "\"...\"]");
+      if (--items_left_ < 0) {
+        out_ += "\"...\"]";
+        return;
+      }
       value(item, depth);
     }
     out_ += ']';
@@ -91,7 +102,10 @@ class Encoder {
     for (Py_ssize_t at = 0; compat::next_member(items, at, key, item);) {
       py::object owned_key = owned(key), owned_item = owned(item);
       if (out_.back() != '{') out_ += ',';
-      if (--items_left_ < 0) return void(out_ += "\"...\":\"...\"}");
+      if (--items_left_ < 0) {
+        out_ += "\"...\":\"...\"}";
+        return;
+      }
       member(owned_key, owned_item, depth);
     }
     out_ += '}';

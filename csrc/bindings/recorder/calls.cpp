@@ -1,19 +1,21 @@
-// Python calls and garbage collections as spans.
+// Records Python calls and garbage collections as spans.
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cstddef>
-#include <map>
 #include <mutex>
 #include <set>
 #include <string>
 #include <utility>
 
+#include "bindings/recorder/call_budget.h"
 #include "bindings/recorder/code_info.h"
 #include "bindings/recorder/lookup.h"
 #include "bindings/recorder/python_thread.h"
+#include "bindings/recorder/torch_modules.h"
+#include "core/platform.h"
 
 namespace tickline::bindings {
 namespace {
@@ -24,51 +26,96 @@ constexpr unsigned bit(Origin origin) { return 1u << static_cast<unsigned>(origi
 
 std::atomic<unsigned> g_wanted{0};  // a bit for each origin that is recorded
 
-// A child process may see its parent's next profile before it has removed the last one's hooks.
+// The run that `g_wanted` applies to. A child process can start recording for its parent's next
+// profile before it has removed the hooks of the previous one.
 std::atomic<uint64_t> g_wanted_by_run{0};
 
 bool wants_calls(const ThreadLog* log) { return log && log->recording().run() == g_wanted_by_run; }
 
-// Each instance of a class gets a number, in the order of first call, as in torch.profiler.
-// The recorder's mutex guards it.
-std::map<std::string, std::map<const void*, size_t>> g_module_numbers;
+std::atomic<bool> g_wants_imports{false}, g_wants_module_paths{false};
 
-std::string module_name() {
+py::object local_of_running_frame(const char* name) {
   PyFrameObject* frame = PyEval_GetFrame();
-  py::object self = lookup::checked(frame ? compat::local_variable(frame, "self") : nullptr);
-  if (!self) return "nn.Module";
-  std::string type = Py_TYPE(self.ptr())->tp_name;
-  std::lock_guard lock(recorder_mutex());
-  auto& numbers = g_module_numbers[type];
-  size_t number = numbers.try_emplace(self.ptr(), numbers.size()).first->second;
-  return "nn.Module: " + type + "_" + std::to_string(number);
+  return lookup::checked(frame ? compat::local_variable(frame, name) : nullptr);
+}
+
+// Whether the running import is part of a library's own import. One library can import a thousand
+// modules, so only the outermost import is recorded, and those that the program's own code makes.
+bool is_inner_import() {
+  auto frame = py::reinterpret_borrow<py::object>(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+  while (frame) {
+    PyFrameObject* caller = PyFrame_GetBack(reinterpret_cast<PyFrameObject*>(frame.ptr()));
+    frame = lookup::checked(reinterpret_cast<PyObject*>(caller));
+    if (!caller) break;
+    PyCodeObject* code = PyFrame_GetCode(caller);
+    Origin origin = origin_by_name(code);
+    // Libraries run generated code as they are imported, which would look like the program's.
+    bool is_generated = std::string_view(Utf8(code->co_filename)).starts_with('<');
+    Py_DECREF(code);
+    if (origin == Origin::kImport) return true;
+    if (origin == Origin::kProgram && !is_generated) break;
+  }
+  return false;
+}
+
+// Finding a name can run Python code, which invalidates a pointer to the log. So each of these
+// functions looks the log up after it has the name.
+
+void record_import(Tag tag) {
+  std::string name = "import " + lookup::text_of(local_of_running_frame("name")).value_or("?");
+  if (ThreadLog* log = python_log(); wants_calls(log))
+    log->put(tag, log->name(Kind::kImport, name));
+}
+
+void record_module(Tag tag) {
+  py::object module = local_of_running_frame("self");
+  std::string name = module ? torch_modules::span_name(module) : "nn.Module", arguments;
+  if (module && tag == Tag::kBegin && g_wants_module_paths) {
+    arguments = torch_modules::span_arguments(module);
+  }
+  ThreadLog* log = python_log();
+  if (!wants_calls(log)) return;
+  if (arguments.empty()) {
+    log->put(tag, log->name(Kind::kCall, name));
+  } else {
+    log->put(Op::kBegin, log->name(Kind::kCall, name), {}, arguments);
+  }
+}
+
+void record_function_call(Tag tag, PyCodeObject* code, CodeInfo& info) {
+  std::string name = function_name(code);
+  ThreadLog* log = python_log();
+  if (wants_calls(log)) log->put(tag, log->cache_name_slow(info.site, Kind::kCall, name));
 }
 
 [[gnu::noinline]] void record_call_slow(Tag tag, PyCodeObject* code, CodeInfo& info) try {
   ThreadLog* log = python_log();
   if (!wants_calls(log)) return;
   bool is_compiler = info.origin == Origin::kTorchCompiler;
-  if (is_compiler && tag == Tag::kEnd && log->muted_calls > 0) --log->muted_calls;
-  bool muted = log->muted_calls > 0;
-  if (is_compiler && tag == Tag::kBegin) ++log->muted_calls;
-  if (muted) return;
+  uint32_t& hiding_depth = python_state(*log).hiding_depth;
+  if (is_compiler && tag == Tag::kEnd && hiding_depth > 0) --hiding_depth;
+  bool is_hidden = hiding_depth > 0;
+  if (is_compiler && tag == Tag::kBegin) ++hiding_depth;
+  if (is_hidden) return;
 
-  bool is_module = info.origin == Origin::kTorchModule;
-  std::string name = is_module ? module_name() : function_name(code);
-  if (!wants_calls(log = python_log())) return;
-  log->put(tag, is_module ? log->name(Kind::kCall, name)
-                          : log->cache_name_slow(info.site, Kind::kCall, name));
+  if (info.origin == Origin::kTorchModule) return record_module(tag);
+  if (info.origin == Origin::kImport) {
+    if (g_wants_imports && !is_inner_import()) return record_import(tag);
+    if (!(g_wanted & bit(Origin::kLibrary))) return;
+  }
+  record_function_call(tag, code, info);
 } catch (const std::bad_alloc&) {
-  // Then this call goes unrecorded.
+  // Out of memory, so this call is not recorded.
 }
 
-// Returns whether calls of this code are wanted at all.
+// Records the begin or the end of a call. Returns false if calls of this code are never recorded.
 [[gnu::always_inline]] inline bool record_call(Tag tag, PyCodeObject* code) {
   CodeInfo* info = info_of(code);
   if (!(g_wanted.load(std::memory_order_relaxed) & bit(info->origin))) return false;
   if (ThreadLog* log = python_log()) {
     NameId name = log->cached_name(info->site);
-    if (name != kNoName && info->origin <= Origin::kLibrary && log->muted_calls == 0) [[likely]] {
+    if (name != kNoName && info->origin <= Origin::kLibrary && python_state(*log).hiding_depth == 0)
+        [[likely]] {
       log->put(tag, name);
     } else {
       record_call_slow(tag, code, *info);
@@ -77,28 +124,144 @@ std::string module_name() {
   return true;
 }
 
-// Begins or ends a span for each call that this thread is in, so that stacks have their roots.
-void record_frames(bool begin) {
+// The code of each frame on this thread's stack, from the innermost.
+std::vector<py::object> running_codes() {
   std::vector<py::object> codes;
-  for (auto frame =
-           py::reinterpret_borrow<py::object>(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
-       frame && !frame.is_none(); frame = frame.attr("f_back")) {
-    codes.push_back(frame.attr("f_code"));
+  auto frame = py::reinterpret_borrow<py::object>(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+  while (frame) {
+    auto* running = reinterpret_cast<PyFrameObject*>(frame.ptr());
+    codes.push_back(lookup::checked(reinterpret_cast<PyObject*>(PyFrame_GetCode(running))));
+    frame = lookup::checked(reinterpret_cast<PyObject*>(PyFrame_GetBack(running)));
   }
+  return codes;
+}
+
+PyCodeObject* as_code(py::handle object) { return reinterpret_cast<PyCodeObject*>(object.ptr()); }
+
+// Begins or ends a span for each frame on this thread's stack, so that the calls recorded later
+// appear under their callers.
+void record_frames(bool begin) {
+  std::vector<py::object> codes = running_codes();
   if (begin) std::ranges::reverse(codes);
   for (const py::object& object : codes) {
     auto* code = reinterpret_cast<PyCodeObject*>(object.ptr());
-    // The others are named or muted by what is running at the time.
-    if (info_of(code)->origin <= Origin::kLibrary)
+    // Skip the other origins: their names and hiding depend on the frame that is running now.
+    if (info_of(code)->origin <= Origin::kLibrary) {
       record_call(begin ? Tag::kBegin : Tag::kEnd, code);
+    }
   }
+}
+
+// The watching hooks do what the plain ones do, and also keep to a budget, and record the frames
+// that each thread was already in. They are separate so that the plain ones pay nothing for that.
+struct Watching {
+  std::atomic<bool> wants_open_frames{false};
+  std::atomic<Ticks> since{0};
+  std::atomic<uint32_t> recording{0};  // a forked child has another, and has run for less time
+  std::mutex mutex;
+  std::set<uint32_t> seen_tids;
+};
+
+Watching& g_watching = *new Watching;  // never destroyed, since threads outlive main()
+
+bool is_wanted_function(Origin origin) {
+  return origin <= Origin::kLibrary && g_wanted & bit(origin);
+}
+
+// Returns kNoName if the recording has stopped meanwhile. It invalidates any pointer to the log.
+[[gnu::noinline]] NameId name_watched_slow(PyCodeObject* code, NameSite& site) {
+  std::string text = function_name(code);
+  ThreadLog* log = python_log();
+  if (!wants_calls(log)) return kNoName;
+  NameId name = log->cache_name_slow(site, Kind::kCall, text);
+  call_budget::remember_name(name, std::move(text));
+  return name;
+}
+
+// This is the thread's first call or return, so its stack has not changed since watching began.
+[[gnu::noinline]] void record_open_frames(Tag tag, uint32_t recording) {
+  {
+    std::lock_guard lock(g_watching.mutex);
+    g_watching.seen_tids.insert(platform::thread_id());
+  }
+  if (g_watching.recording.exchange(recording) != recording) g_watching.since = clock::now();
+  std::vector<py::object> codes = running_codes();
+  auto is_coroutine = [](py::handle code) { return as_code(code)->co_flags & CO_COROUTINE; };
+  bool is_on_thread = std::ranges::any_of(codes, is_coroutine);  // and not yet in its task
+  for (size_t at = codes.size(); at-- > (tag == Tag::kBegin ? 1 : 0);) {
+    is_on_thread &= !is_coroutine(codes[at]);
+    if (!is_wanted_function(origin_by_name(as_code(codes[at])))) continue;
+    NameSite site = 0;
+    NameId name = name_watched_slow(as_code(codes[at]), site);
+    ThreadLog* log = python_log();
+    if (name == kNoName || !log) return;
+    TrackId track = log->track();
+    if (is_on_thread) log->switch_to(0);
+    call_budget::begin_since(*log, name, g_watching.since);
+    log->switch_to(track);
+  }
+}
+
+void record_idle_thread(uint32_t tid, const std::vector<py::object>& codes) {
+  if (std::lock_guard lock(g_watching.mutex); g_watching.seen_tids.contains(tid)) return;
+  auto since = static_cast<int64_t>(g_watching.since), now = static_cast<int64_t>(clock::now());
+  for (const py::object& code : codes) {
+    if (!PyCode_Check(code.ptr()) || !is_wanted_function(origin_by_name(as_code(code)))) continue;
+    std::string name = function_name(as_code(code));
+    if (ThreadLog* log = recorder::thread_log(); wants_calls(log)) {
+      log->put(Op::kHostWork, log->name(Kind::kCall, name), {since, now, -1, tid, -1});
+    }
+  }
+}
+
+void watch_calls(double max_overhead, double call_ns, bool open_frames) {
+  call_budget::configure(max_overhead, call_ns);
+  std::shared_ptr<Recording> recording = recorder::active();
+  std::lock_guard lock(g_watching.mutex);
+  g_watching.seen_tids.clear();
+  g_watching.recording = recording ? recording->id() : 0;
+  g_watching.since = clock::now();
+  g_watching.wants_open_frames = open_frames;
+}
+
+void report_every_event_again();
+
+// Returns false if the interpreter need no longer report this event.
+bool record_watched_call(Tag tag, PyCodeObject* code) try {
+  CodeInfo* info = info_of(code);
+  if (!(g_wanted.load(std::memory_order_relaxed) & bit(info->origin))) return false;
+  if (tag == Tag::kBegin && call_budget::unmute_if_due()) report_every_event_again();
+  ThreadLog* log = python_log();
+  if (!wants_calls(log)) return true;
+  if (call_budget::enter_thread(*log) && g_watching.wants_open_frames) {
+    record_open_frames(tag, log->recording_id());
+    return record_watched_call(tag, code);
+  }
+  if (info->origin > Origin::kLibrary || python_state(*log).hiding_depth > 0) {
+    record_call_slow(tag, code, *info);
+    return true;
+  }
+  NameId name = log->cached_name(info->site);
+  if (name == kNoName) {
+    return name_watched_slow(code, info->site) == kNoName || record_watched_call(tag, code);
+  }
+  return tag == Tag::kBegin ? call_budget::begin(*log, name) : call_budget::end(*log, name);
+} catch (const std::bad_alloc&) {
+  return true;  // out of memory, so this call is not recorded
 }
 
 #if TICKLINE_HAS_MONITORING
 
+void report_every_event_again() {
+  py::error_scope raised;  // an exception may be unwinding
+  PyObject* monitoring = PySys_GetObject("monitoring");
+  if (monitoring) lookup::checked(PyObject_CallMethod(monitoring, "restart_events", nullptr));
+}
+
 PyObject* g_disable;  // sys.monitoring.DISABLE
 
-// Called with vectorcall directly, since a built-in function adds a recursion check to each event.
+// A sys.monitoring callback. It implements vectorcall itself, because a built-in function would add
+// a recursion check to each event.
 struct Callback {
   PyObject ob_base;
   vectorcallfunc call;
@@ -106,23 +269,17 @@ struct Callback {
 
 PyTypeObject CallbackType = {PyVarObject_HEAD_INIT(nullptr, 0)};
 
-template <Tag kTag, bool kMayDisable>
+template <Tag kTag, bool kMayDisable, bool kWatching>
 PyObject* on_event(PyObject*, PyObject* const* arguments, size_t count, PyObject*) {
   if (PyVectorcall_NARGS(count) == 0 || !PyCode_Check(arguments[0])) Py_RETURN_NONE;
-  bool wanted = record_call(kTag, reinterpret_cast<PyCodeObject*>(arguments[0]));
+  auto* code = reinterpret_cast<PyCodeObject*>(arguments[0]);
+  bool wanted = kWatching ? record_watched_call(kTag, code) : record_call(kTag, code);
+  if (kWatching && kMayDisable && !wanted) call_budget::count_disabled();
   return Py_NewRef(wanted || !kMayDisable ? Py_None : g_disable);
 }
 
-void bind_hooks(py::module_& module) {
-  g_disable =
-      py::object(py::module_::import("sys").attr("monitoring").attr("DISABLE")).release().ptr();
-  CallbackType.tp_name = "tickline.call_hook";
-  CallbackType.tp_basicsize = sizeof(Callback);
-  CallbackType.tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL;
-  CallbackType.tp_vectorcall_offset = offsetof(Callback, call);
-  CallbackType.tp_call = PyVectorcall_Call;
-  if (PyType_Ready(&CallbackType) != 0) throw py::error_already_set();
-
+template <bool kWatching>
+py::dict make_callbacks() {
   py::dict callbacks;
   auto add = [&](const char* event, vectorcallfunc call) {
     Callback* callback = PyObject_New(Callback, &CallbackType);
@@ -130,89 +287,113 @@ void bind_hooks(py::module_& module) {
     callback->call = call;
     callbacks[event] = py::reinterpret_steal<py::object>(&callback->ob_base);
   };
-  add("PY_START", on_event<Tag::kBegin, true>);
-  add("PY_RESUME", on_event<Tag::kBegin, true>);
-  add("PY_THROW", on_event<Tag::kBegin, false>);
-  add("PY_RETURN", on_event<Tag::kEnd, true>);
-  add("PY_YIELD", on_event<Tag::kEnd, true>);
-  add("PY_UNWIND", on_event<Tag::kEnd, false>);
-  module.attr("monitoring_callbacks") = callbacks;
+  add("PY_START", on_event<Tag::kBegin, true, kWatching>);
+  add("PY_RESUME", on_event<Tag::kBegin, true, kWatching>);
+  add("PY_THROW", on_event<Tag::kBegin, false, kWatching>);
+  add("PY_RETURN", on_event<Tag::kEnd, true, kWatching>);
+  add("PY_YIELD", on_event<Tag::kEnd, true, kWatching>);
+  add("PY_UNWIND", on_event<Tag::kEnd, false, kWatching>);
+  return callbacks;
+}
+
+void bind_hooks(py::module_& module) {
+  g_disable = py::object(py::handle(PySys_GetObject("monitoring")).attr("DISABLE")).release().ptr();
+  CallbackType.tp_name = "tickline.call_hook";
+  CallbackType.tp_basicsize = sizeof(Callback);
+  CallbackType.tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL;
+  CallbackType.tp_vectorcall_offset = offsetof(Callback, call);
+  CallbackType.tp_call = PyVectorcall_Call;
+  if (PyType_Ready(&CallbackType) != 0) throw py::error_already_set();
+  module.attr("monitoring_callbacks") = make_callbacks<false>();
+  module.attr("watching_callbacks") = make_callbacks<true>();
 }
 
 #else
 
-// The profile hook. The frame-evaluation hook would be quicker, but torch.compile needs it, and it
-// puts every Python call on the C stack.
+// Python 3.11 has no sys.monitoring, so this uses the profile hook. The frame-evaluation hook would
+// be faster, but torch.compile needs that one, and it puts every Python call on the C stack.
 bool g_hooked = false;
-PyObject* g_resume;
-std::set<uint64_t> g_hooked_threads;  // by the ids of their states
-bool g_was_interrupted = false;       // whether another tool has replaced the hook on one of them
+PyObject* g_hook_object;
+std::set<uint64_t> g_hooked_threads;  // the `id` of each hooked PyThreadState
+bool g_hook_was_replaced = false;     // whether another tool replaced the hook on any thread
 
+void report_every_event_again() {}  // this hook cannot be turned off for one function
+
+template <bool kWatching>
 int on_profile_event(PyObject*, PyFrameObject* frame, int what, PyObject*) {
   if (what != PyTrace_CALL && what != PyTrace_RETURN) return 0;
   PyCodeObject* code = PyFrame_GetCode(frame);
-  record_call(what == PyTrace_CALL ? Tag::kBegin : Tag::kEnd, code);
+  Tag tag = what == PyTrace_CALL ? Tag::kBegin : Tag::kEnd;
+  kWatching ? record_watched_call(tag, code) : record_call(tag, code);
   Py_DECREF(code);
   return 0;
 }
 
-// Not through PyEval_SetProfile. That runs the program's audit hooks, and while it does, the same
+Py_tracefunc g_hook = on_profile_event<false>;
+
+// This avoids PyEval_SetProfile, which runs the program's audit hooks. While those run, the same
 // call fails on every other thread.
 void set_hook(PyThreadState* thread, bool on) {
-  PyObject* before = std::exchange(thread->c_profileobj, on ? Py_NewRef(g_resume) : nullptr);
-  thread->c_profilefunc = on ? on_profile_event : nullptr;
-  PyThreadState_EnterTracing(thread);  // the pair has the interpreter look at its hooks again
+  PyObject* before = std::exchange(thread->c_profileobj, on ? Py_NewRef(g_hook_object) : nullptr);
+  thread->c_profilefunc = on ? g_hook : nullptr;
+  // Entering and leaving tracing makes the interpreter read its hooks again.
+  PyThreadState_EnterTracing(thread);
   PyThreadState_LeaveTracing(thread);
   Py_XDECREF(before);
 }
 
-// What sys.getprofile() returns. If another tool puts it back, it puts the C hook in its own place.
-void resume(py::handle frame, std::string_view event, py::handle) {
-  g_was_interrupted |= !g_hooked_threads.insert(PyThreadState_Get()->id).second;
+// This is the function that sys.getprofile() returns. If another tool saves it and later restores
+// it with sys.setprofile(), its first call installs the C hook again.
+void reinstall_hook(py::handle frame, std::string_view event, py::handle) {
+  bool was_hooked_before = !g_hooked_threads.insert(PyThreadState_Get()->id).second;
+  if (was_hooked_before) g_hook_was_replaced = true;
   set_hook(PyThreadState_Get(), g_hooked);
   if (g_hooked && PyFrame_Check(frame.ptr()) && (event == "call" || event == "return")) {
     auto* running = reinterpret_cast<PyFrameObject*>(frame.ptr());
-    on_profile_event(nullptr, running, event == "call" ? PyTrace_CALL : PyTrace_RETURN, nullptr);
+    g_hook(nullptr, running, event == "call" ? PyTrace_CALL : PyTrace_RETURN, nullptr);
   }
 }
 
 // Returns false if another tool holds this thread's hook.
 bool hook_thread(PyThreadState* thread) {
-  if (thread->c_profilefunc && thread->c_profileobj != g_resume) return false;
+  if (thread->c_profilefunc && thread->c_profileobj != g_hook_object) return false;
   set_hook(thread, true);
   g_hooked_threads.insert(thread->id);
   return true;
 }
 
 void check_thread(PyThreadState* thread) {
-  g_was_interrupted |= g_hooked_threads.erase(thread->id) && thread->c_profileobj != g_resume;
+  bool was_hooked = g_hooked_threads.erase(thread->id) > 0;
+  if (was_hooked && thread->c_profileobj != g_hook_object) g_hook_was_replaced = true;
 }
 
 PyThreadState* first_thread() { return PyInterpreterState_ThreadHead(PyInterpreterState_Get()); }
 
-// Returns whether every thread's hook was free.
-bool hook_threads() {
+// Hooks every thread. Returns false if another tool already held the hook on any of them.
+bool hook_threads(bool watching) {
+  g_hook = watching ? on_profile_event<true> : on_profile_event<false>;
   g_hooked = true;
-  g_was_interrupted = false;
+  g_hook_was_replaced = false;
   g_hooked_threads.clear();
   bool were_free = true;
-  for (PyThreadState* at = first_thread(); at; at = PyThreadState_Next(at))
+  for (PyThreadState* at = first_thread(); at; at = PyThreadState_Next(at)) {
     were_free &= hook_thread(at);
+  }
   return were_free;
 }
 
-// Returns whether every thread kept the hook throughout.
+// Unhooks every thread. Returns false if any of them lost the hook to another tool meanwhile.
 bool unhook_threads() {
   g_hooked = false;
   for (PyThreadState* at = first_thread(); at; at = PyThreadState_Next(at)) {
     check_thread(at);
-    if (at->c_profileobj == g_resume) set_hook(at, false);
+    if (at->c_profileobj == g_hook_object) set_hook(at, false);
   }
-  return !g_was_interrupted;
+  return !g_hook_was_replaced;
 }
 
 void bind_hooks(py::module_& module) {
-  g_resume = py::cpp_function(resume, py::name("tickline_call_hook")).release().ptr();
+  g_hook_object = py::cpp_function(reinstall_hook, py::name("tickline_call_hook")).release().ptr();
   module.def("hook_threads", hook_threads);
   module.def("unhook_threads", unhook_threads);
   module.def("hook_new_thread", [] { return !g_hooked || hook_thread(PyThreadState_Get()); });
@@ -221,6 +402,7 @@ void bind_hooks(py::module_& module) {
 
 #endif
 
+// A callback for gc.callbacks.
 PyObject* on_collection(PyObject*, PyObject* const* arguments, Py_ssize_t count) {
   static constexpr std::string_view kNames[] = {"gc generation 0", "gc generation 1",
                                                 "gc generation 2"};
@@ -237,20 +419,33 @@ PyObject* on_collection(PyObject*, PyObject* const* arguments, Py_ssize_t count)
 }  // namespace
 
 void bind_calls(py::module_& module) {
-  module.def("prepare_calls", [](bool program, bool library, bool modules, std::string ours,
-                                 std::vector<std::string> libraries) {
+  module.def("prepare_calls", [](bool program, bool library, bool modules, bool imports,
+                                 std::string ours, std::vector<std::string> libraries) {
     set_code_roots(std::move(ours), std::move(libraries));
     if (auto recording = recorder::active()) g_wanted_by_run = recording->run();
-    g_wanted = program * bit(Origin::kProgram) | (modules || library) * bit(Origin::kTorchModule) |
-               library * (bit(Origin::kLibrary) | bit(Origin::kTorchCompiler));
-    std::lock_guard lock(recorder_mutex());
-    g_module_numbers.clear();
+    unsigned wanted = 0;
+    if (program) wanted |= bit(Origin::kProgram);
+    if (library) wanted |= bit(Origin::kLibrary) | bit(Origin::kTorchCompiler);
+    if (modules || library) wanted |= bit(Origin::kTorchModule);
+    if (imports || library) wanted |= bit(Origin::kImport);
+    torch_modules::reset();
+    g_wanted = wanted;
+    g_wants_imports = imports;
+    g_wants_module_paths = modules;
     return g_code_info_slot >= 0;
   });
   module.def("record_frames", record_frames);
-  module.def("mute_calls", [](bool mute) {
+  module.def("watch_calls", watch_calls);
+  module.def("record_idle_thread", record_idle_thread);
+  module.def("hide_calls", [](bool hide) {
     ThreadLog* log = recorder::thread_log();
-    if (log && (mute || log->muted_calls)) log->muted_calls += mute ? 1 : -1;
+    if (!log) return;
+    uint32_t& hiding_depth = python_state(*log).hiding_depth;
+    if (hide) {
+      ++hiding_depth;
+    } else if (hiding_depth > 0) {
+      --hiding_depth;
+    }
   });
   static PyMethodDef functions[] = {
       {"on_collection", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(on_collection)),

@@ -34,21 +34,23 @@ Origin origin_of_file(std::string_view file) {
   return is_library ? Origin::kLibrary : Origin::kProgram;
 }
 
-// What the code has, which is `offered` if it had nothing. Of threads that race, the first wins.
-CodeInfo* stored_info(PyCodeObject* code, std::unique_ptr<CodeInfo> offered) {
+// Returns the info stored on the code object, after storing `candidate` if there was none. If
+// threads race to store one, the first wins.
+CodeInfo* stored_info(PyCodeObject* code, std::unique_ptr<CodeInfo> candidate) {
   auto* object = reinterpret_cast<PyObject*>(code);
   CodeInfo* info;
   Py_BEGIN_CRITICAL_SECTION(object);
   info = static_cast<CodeInfo*>(compat::code_extra(code, g_code_info_slot));
-  if (!info && offered && compat::set_code_extra(object, g_code_info_slot, offered.get()) == 0) {
-    info = offered.release();
+  if (!info && candidate &&
+      compat::set_code_extra(object, g_code_info_slot, candidate.get()) == 0) {
+    info = candidate.release();
   }
   Py_END_CRITICAL_SECTION();
-  if (!info && offered) PyErr_Clear();
+  if (!info && candidate) PyErr_Clear();
   return info;
 }
 
-// Whether this is the top level of a text that a library has just given to exec().
+// Whether `code` is the top level of source text that a library has just passed to exec().
 bool is_run_by_library(PyCodeObject* code) {
   PyFrameObject* frame = code->co_flags & CO_NEWLOCALS ? nullptr : PyEval_GetFrame();
   PyFrameObject* caller = frame ? PyFrame_GetBack(frame) : nullptr;
@@ -61,43 +63,37 @@ bool is_run_by_library(PyCodeObject* code) {
   return found;
 }
 
-void give_functions_to_library(PyCodeObject* code) {
+void mark_functions_as_library(PyCodeObject* code) {
   for (Py_ssize_t at = 0; at < PyTuple_GET_SIZE(code->co_consts); ++at) {
     PyObject* constant = PyTuple_GET_ITEM(code->co_consts, at);
     if (!PyCode_Check(constant)) continue;
     auto* function = reinterpret_cast<PyCodeObject*>(constant);
     stored_info(function, std::make_unique<CodeInfo>(CodeInfo{0, Origin::kLibrary}));
-    give_functions_to_library(function);
+    mark_functions_as_library(function);
   }
 }
 
-// Generated code, such as a dataclass's __init__, belongs to the module that it was made for or,
-// where there is none, to whoever made it.
+// Generated code, such as a dataclass's __init__, has the origin of the module that it was
+// generated for. If there is no such module, it has the origin of the code that generated it.
 Origin origin_of_generated(PyCodeObject* code) {
   PyObject* globals = PyEval_GetGlobals();
   auto text = [&](PyObject* key) { return text_of(item(globals, key)).value_or(""); };
   std::string module = text(interned<"__name__">()), file = text(interned<"__file__">());
   if (module.starts_with("namedtuple_")) return Origin::kLibrary;
-  if (!file.empty() || module == "__main__" || !is_run_by_library(code))
+  if (!file.empty() || module == "__main__" || !is_run_by_library(code)) {
     return origin_of_file(file);
-  give_functions_to_library(code);
+  }
+  mark_functions_as_library(code);
   return Origin::kLibrary;
 }
 
 Origin origin_of(PyCodeObject* code) {
-  Utf8 file_text(code->co_filename), name_text(code->co_qualname);
-  std::string_view file = file_text, name = name_text;
-  if (name == "Module._call_impl" && file.ends_with("/torch/nn/modules/module.py")) {
-    return Origin::kTorchModule;
-  }
-  if (name == "_compile" && file.ends_with("/torch/_dynamo/convert_frame.py")) {
-    return Origin::kTorchCompiler;
-  }
-  Origin origin = origin_of_file(file);
-  return origin == Origin::kProgram && file.starts_with('<') ? origin_of_generated(code) : origin;
+  Origin origin = origin_by_name(code);
+  bool is_generated = std::string_view(Utf8(code->co_filename)).starts_with('<');
+  return origin == Origin::kProgram && is_generated ? origin_of_generated(code) : origin;
 }
 
-std::string_view shortened(std::string_view file) {
+std::string_view relative_to_sys_path(std::string_view file) {
   size_t longest = 0;
   auto consider = [&](std::string_view folder) {
     bool inside =
@@ -108,8 +104,11 @@ std::string_view shortened(std::string_view file) {
   if (!path || !PyList_Check(path.ptr())) return file;
   for (Py_ssize_t at = 0; auto entry = checked(compat::item_at(path.ptr(), at)); ++at) {
     std::optional<std::string> folder = text_of(entry);
-    char here[PATH_MAX];
-    if (folder) consider(folder->empty() && getcwd(here, sizeof here) ? here : *folder);
+    if (!folder) continue;
+    // An empty entry stands for the current directory.
+    char current[PATH_MAX];
+    if (folder->empty() && getcwd(current, sizeof current)) folder = current;
+    consider(*folder);
   }
   return file.substr(longest);
 }
@@ -133,11 +132,25 @@ CodeInfo* info_slow(PyCodeObject* code) try {
   return &g_unrecorded;
 }
 
+Origin origin_by_name(PyCodeObject* code) {
+  Utf8 file_text(code->co_filename), name_text(code->co_qualname);
+  std::string_view file = file_text, name = name_text;
+  if (name == "Module._call_impl" && file.ends_with("/torch/nn/modules/module.py")) {
+    return Origin::kTorchModule;
+  }
+  if (name == "_compile" && file.ends_with("/torch/_dynamo/convert_frame.py")) {
+    return Origin::kTorchCompiler;
+  }
+  if (name == "_find_and_load" && file == "<frozen importlib._bootstrap>") return Origin::kImport;
+  return origin_of_file(file);
+}
+
 std::string function_name(PyCodeObject* code) {
   std::string name(Utf8(code->co_qualname));
   Utf8 path(code->co_filename);
-  std::string_view file = shortened(path);
-  // A command's file has no .py, and would not be told from a span's "layer (block:1)".
+  std::string_view file = relative_to_sys_path(path);
+  // The file of a console script has no .py suffix. Prefix it with "./", or readers could not tell
+  // the name from that of an ordinary span, such as "layer (block:1)".
   bool looks_like_file = contains(file, ".py") || file.find_first_of("./<") == 0;
   name.append(looks_like_file ? " (" : " (./").append(file);
   return name + ":" + std::to_string(code->co_firstlineno) + ")";

@@ -1,4 +1,5 @@
-// What we know about a Python function, kept on its code object so that it dies with it.
+// What the call hooks cache about a Python function. It is stored on the code object, and so is
+// freed with it.
 #pragma once
 
 #include <Python.h>
@@ -15,8 +16,9 @@ namespace tickline::bindings {
 enum class Origin : uint8_t {
   kProgram,
   kLibrary,
-  kTorchModule,    // nn.Module's __call__, named after the module
-  kTorchCompiler,  // recorded, but not the millions of calls within it
+  kTorchModule,    // nn.Module's __call__, whose span is named after the module
+  kTorchCompiler,  // torch.compile's entry point; the millions of calls inside it are hidden
+  kImport,         // the function that imports a module, whose span is named after that module
   kTickline,
 };
 
@@ -25,7 +27,7 @@ struct CodeInfo {
   Origin origin;
 };
 
-// Call before the first lookup. Each root ends in a slash.
+// Sets the folders that decide a file's origin, each ending in a slash. Call it before info_of().
 void set_code_roots(std::string tickline_root, std::vector<std::string> library_roots);
 
 inline Py_ssize_t g_code_info_slot = -1;
@@ -33,11 +35,13 @@ inline constinit std::atomic<uint64_t> g_code_infos_freed{0};
 
 [[gnu::noinline]] CodeInfo* info_slow(PyCodeObject* code);
 
-// For the code that the current frame runs. Runs no Python code, and is never null.
+// `code` must be what the current frame is running. This runs no Python code and never returns
+// null.
 [[gnu::always_inline]] inline CodeInfo* info_of(PyCodeObject* code) {
 #ifdef Py_GIL_DISABLED
-  // A code object's slots can only be read under its lock, so each thread remembers what it has
-  // read, for as long as no code has died and left its address to another.
+  // Without the GIL, a code object's extra slots can only be read under its lock, so each thread
+  // caches what it has read. Freeing any code object invalidates the cache, because another could
+  // then be allocated at the same address.
   struct Seen {
     PyCodeObject* code;
     CodeInfo* info;
@@ -54,7 +58,10 @@ inline constinit std::atomic<uint64_t> g_code_infos_freed{0};
 #endif
 }
 
-// "qualname (file:line)", with the file as it would be found from sys.path.
+// Classifies any code by its name and file alone, so it need not be what is running.
+Origin origin_by_name(PyCodeObject* code);
+
+// Returns "qualname (file:line)", with the file relative to its entry in sys.path.
 std::string function_name(PyCodeObject* code);
 
 }  // namespace tickline::bindings

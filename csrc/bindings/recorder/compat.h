@@ -1,4 +1,4 @@
-// Where CPython's versions differ.
+// Hides the differences between versions of CPython.
 #pragma once
 
 #include <Python.h>
@@ -28,8 +28,8 @@ inline void* code_extra(PyCodeObject* code, Py_ssize_t slot) {
   return extra;
 }
 
-// Without the GIL another thread can empty a container at any moment, so these three give new
-// references. Each gives null or false where there is no such item.
+// Without the GIL, another thread can empty a container at any moment, so the next three functions
+// return new references. Each returns null or false if there is no such item.
 inline PyObject* dict_item(PyObject* dict, PyObject* key) {
   PyObject* item = nullptr;
 #if PY_VERSION_HEX >= 0x030D0000
@@ -61,14 +61,15 @@ inline bool next_member(PyObject* dict, Py_ssize_t& at, PyObject*& key, PyObject
   return found;
 }
 
-// The start of the running stack of frames. Each greenlet has one to itself.
+// Returns the first chunk of the running frame stack. Each greenlet has its own, so this identifies
+// the greenlet.
 inline const void* frame_stack(const PyThreadState* thread) {
   const _PyStackChunk* first = thread->datastack_chunk;
   while (first && first->previous) first = first->previous;
   return first;
 }
 
-// A new reference, or null with the error set.
+// Returns a new reference, or null with the error set.
 inline PyObject* local_variable(PyFrameObject* frame, const char* name) {
 #if PY_VERSION_HEX >= 0x030C0000
   return PyFrame_GetVarString(frame, name);
@@ -78,6 +79,25 @@ inline PyObject* local_variable(PyFrameObject* frame, const char* name) {
   PyObject* value = PyMapping_GetItemString(locals, name);
   Py_DECREF(locals);
   return value;
+#endif
+}
+
+// Whether this is an int of at most one digit, which small_integer() can read without a call.
+inline bool is_small_integer(PyObject* value) {
+#if PY_VERSION_HEX >= 0x030C0000
+  return PyLong_CheckExact(value) &&
+         PyUnstable_Long_IsCompact(reinterpret_cast<PyLongObject*>(value));
+#else
+  return PyLong_CheckExact(value) && Py_SIZE(value) >= -1 && Py_SIZE(value) <= 1;
+#endif
+}
+
+inline int32_t small_integer(PyObject* value) {
+  auto* number = reinterpret_cast<PyLongObject*>(value);
+#if PY_VERSION_HEX >= 0x030C0000
+  return static_cast<int32_t>(PyUnstable_Long_CompactValue(number));
+#else
+  return Py_SIZE(value) ? static_cast<int32_t>(Py_SIZE(value) * number->ob_digit[0]) : 0;
 #endif
 }
 

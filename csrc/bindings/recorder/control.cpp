@@ -1,6 +1,10 @@
-// Starting and stopping. These keep the GIL: none waits for longer than a block takes to map.
+// Binds the functions that start, stop and pause a recording. They keep the GIL, because none of
+// them blocks for longer than it takes to map a block.
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
+
+#include <pthread.h>
+#include <signal.h>
 
 #include <system_error>
 
@@ -33,20 +37,52 @@ std::shared_ptr<Capture> capture_of(Recording& recording) {
   return contents ? std::make_shared<Capture>(std::move(*contents)) : nullptr;
 }
 
+// This holds no C++ object, because Python may unwind a daemon thread's stack as it exits.
+void* run_quiet_thread(void* function) {
+  PyGILState_STATE state = PyGILState_Ensure();
+  Py_XDECREF(PyObject_CallNoArgs(static_cast<PyObject*>(function)));
+  PyErr_Clear();
+  Py_DECREF(static_cast<PyObject*>(function));
+  PyGILState_Release(state);
+  return nullptr;
+}
+
+// A signal for the process may go to any thread that has not blocked it, and would then not wake
+// the main thread. A new thread inherits its creator's mask.
+void start_quiet_thread(py::function function) {
+  sigset_t blocked, before;
+  sigfillset(&blocked);
+  for (int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
+  pthread_sigmask(SIG_SETMASK, &blocked, &before);
+  pthread_t thread;
+  int error = pthread_create(&thread, nullptr, run_quiet_thread, function.inc_ref().ptr());
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  if (error) {
+    function.dec_ref();
+    errno = error;
+    PyErr_SetFromErrno(PyExc_OSError);
+    throw py::error_already_set();
+  }
+  pthread_detach(thread);
+}
+
 }  // namespace
 
 void bind_control(py::module_& module) {
-  py::class_<Tally>(module, "Tally")
-      .def_property_readonly("joined", [](const Tally& tally) { return tally.joined.load(); })
-      .def_property_readonly("made_way", [](const Tally& tally) { return tally.made_way.load(); })
-      .def_property_readonly("refused", [](const Tally& tally) { return tally.refused.load(); })
-      .def_property_readonly("cause", [](const Tally& tally) { return tally.cause.load(); })
-      .def("count_made_way", [](Tally& tally) { ++tally.made_way; });
+  py::class_<ChildCounts>(module, "Tally")
+      .def_property_readonly("joined",
+                             [](const ChildCounts& counts) { return counts.joined.load(); })
+      .def_property_readonly("removed",
+                             [](const ChildCounts& counts) { return counts.evicted.load(); })
+      .def_property_readonly("refused",
+                             [](const ChildCounts& counts) { return counts.refused.load(); })
+      .def_property_readonly("cause", [](const ChildCounts& counts) { return counts.cause.load(); })
+      .def("count_removed", [](ChildCounts& counts) { ++counts.evicted; });
   py::class_<Recording, std::shared_ptr<Recording>>(module, "Recording")
       .def_property_readonly("run", &Recording::run)
       .def_property_readonly("path", [](const Recording& own) { return py::bytes(own.path()); })
       .def("descriptor", &Recording::descriptor)
-      .def("children", recorder::children_of, py::return_value_policy::reference)
+      .def("children", recorder::child_counts, py::return_value_policy::reference)
       .def("add_fact", &Recording::add_fact)
       .def("name_live_threads", &Recording::name_live_threads)
       .def("set_paused", recorder::set_paused)
@@ -66,14 +102,16 @@ void bind_control(py::module_& module) {
     return log ? c_api::begin_by_id(*log, log->name(Kind::kScope, name)) : tickline_async_span{};
   });
 
+  module.def("start_quiet_thread", start_quiet_thread);
   module.def("ticks", clock::now);
   module.def("skip_since", [](Ticks start) {
-    if (ThreadLog* log = recorder::thread_log())
+    if (ThreadLog* log = recorder::thread_log()) {
       log->recording().skip(log->thread(), start, clock::now());
+    }
   });
 
-  module.def("family_address", recorder::family_address);
-  module.def("join_family", recorder::join_family);
+  module.def("process_tree_address", recorder::process_tree_address);
+  module.def("join_process_tree", recorder::join_process_tree);
   module.def("followed_settings", recorder::followed_settings);
   module.def("resume_after_fork", recorder::resume_after_fork);
 }

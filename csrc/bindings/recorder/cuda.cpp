@@ -1,4 +1,4 @@
-// The CUPTI source. Whatever may wait for a device or a thread lets go of the GIL.
+// Binds the CUPTI event source. Any call that may wait for a device or a thread releases the GIL.
 #include <pybind11/pybind11.h>
 
 #include <atomic>
@@ -15,11 +15,11 @@ namespace {
 
 namespace py = pybind11;
 
-// The driver tells nobody that it has been initialised, so this asks.
-class Watch {
+// The CUDA driver has no callback for its initialisation, so this polls for it.
+class InitialisationWatch {
  public:
   bool wait() const {
-    // Far less than making a context takes, which must come before the first launch.
+    // This is far shorter than creating a context, which a program must do before its first launch.
     constexpr std::chrono::milliseconds kPeriod{5};
     while (!cancelled_ && !cuda::driver::is_initialised()) std::this_thread::sleep_for(kPeriod);
     return !cancelled_;
@@ -36,10 +36,10 @@ class Watch {
 void bind_cuda(py::module_& module) {
   py::call_guard<WithoutGil> unlocked;
   py::register_exception<cuda::Unavailable>(module, "CudaUnavailable");
-  py::class_<Watch>(module, "CudaWatch")
+  py::class_<InitialisationWatch>(module, "CudaWatch")
       .def(py::init<>())
-      .def("wait", &Watch::wait, unlocked)
-      .def("cancel", &Watch::cancel);
+      .def("wait", &InitialisationWatch::wait, unlocked)
+      .def("cancel", &InitialisationWatch::cancel);
   module.def("loaded_library",
              [](std::string_view prefix) { return py::bytes(cuda::loaded_library(prefix)); });
   module.def("cuda_driver_version", cuda::driver::version);

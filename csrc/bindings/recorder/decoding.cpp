@@ -1,3 +1,4 @@
+// Binds Capture and Decoder, which read a recording back into columns.
 #include <pybind11/stl.h>
 
 #include "bindings/kernels/arrays.h"
@@ -6,8 +7,8 @@
 namespace tickline::bindings {
 namespace {
 
-// A damaged file, or an extension's name, can hold any bytes.
-py::str lenient(std::string_view text) {
+// Replaces invalid UTF-8, which can come from a damaged file or from a name given by an extension.
+py::str decode_with_replacement(std::string_view text) {
   PyObject* decoded =
       PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace");
   if (!decoded) throw py::error_already_set();
@@ -22,7 +23,7 @@ auto header_field(const Capture& capture) {
 py::list facts_of(const Capture& capture) {
   py::list facts;
   for (const std::string& fact : without_gil([&] { return Catalog(capture).facts; })) {
-    facts.append(lenient(fact));
+    facts.append(decode_with_replacement(fact));
   }
   return facts;
 }
@@ -46,7 +47,8 @@ py::list labels_from(const Decoder& decoder, size_t first) {
   py::list labels;
   for (size_t at = first; at < decoder.labels().size(); ++at) {
     std::string_view label = decoder.labels()[at];
-    labels.append(py::make_tuple(lenient(label.substr(1)), static_cast<int>(label[0])));
+    labels.append(
+        py::make_tuple(decode_with_replacement(label.substr(1)), static_cast<int>(label[0])));
   }
   return labels;
 }
@@ -57,7 +59,7 @@ py::list tracks_from(const Decoder& decoder, size_t first) {
   for (size_t at = first; at < decoder.tracks().size(); ++at) {
     const TrackInfo& track = decoder.tracks()[at];
     tracks.append(py::make_tuple(track.capture, kTypes[track.type], track.id, track.device,
-                                 lenient(track.name)));
+                                 decode_with_replacement(track.name)));
   }
   return tracks;
 }

@@ -1,5 +1,5 @@
-// Finding Python's objects from inside any call or import, so without importing anything.
-// Each function gives a null object on failure, with no error set.
+// Looks up Python objects without importing anything, so that it is safe in the middle of any call
+// or import. On failure, each function returns a null object and leaves no error set.
 #pragma once
 
 #include <pybind11/pybind11.h>
@@ -10,11 +10,12 @@
 #include <string>
 
 #include "bindings/recorder/compat.h"
-#include "bindings/recorder/text.h"
+#include "bindings/recorder/utf8.h"
 
 namespace tickline::bindings::lookup {
 
-inline pybind11::object checked(PyObject* result) {
+// Takes ownership of a result from the C API, and clears the error if there is one.
+[[gnu::always_inline]] inline pybind11::object checked(PyObject* result) {
   if (!result) PyErr_Clear();
   return pybind11::reinterpret_steal<pybind11::object>(result);
 }
@@ -27,22 +28,24 @@ struct Literal {
 
 template <Literal kText>
 PyObject* interned() {
-  // No guarded static: a thread that waited for one would hold up Python's collector for good.
+  // This avoids a static with a run-time initialiser. A thread that blocked on its guard would
+  // stall Python's garbage collector forever.
   static constinit std::atomic<PyObject*> text = nullptr;
   if (!text) text = checked(PyUnicode_InternFromString(kText.text)).release().ptr();
   return text;
 }
 
-inline pybind11::object item(pybind11::handle dict, pybind11::handle key) {
+[[gnu::always_inline]] inline pybind11::object item(pybind11::handle dict, pybind11::handle key) {
   if (!dict || !key || !PyDict_Check(dict.ptr())) return {};
   return checked(compat::dict_item(dict.ptr(), key.ptr()));
 }
 
-// Unlike vars(), this runs no attribute hook.
+// Returns the object's __dict__. Unlike vars(), this does not run __getattribute__.
 inline pybind11::object dict_of(pybind11::handle object) {
   return object ? checked(PyObject_GenericGetDict(object.ptr(), nullptr)) : pybind11::object();
 }
 
+// Returns a global variable of a module, if that module has already been imported.
 template <Literal kModule, Literal kName>
 pybind11::object global() {
   pybind11::object module = item(PyImport_GetModuleDict(), interned<kModule>());

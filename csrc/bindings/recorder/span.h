@@ -1,5 +1,5 @@
-// The object that `with` enters. It and its entry points use the C API directly: pybind11's
-// dispatch would cost several times what the recording does (benchmarks/overhead.py).
+// The span object, which `with` enters. It uses the C API directly, because pybind11's dispatch
+// would cost several times as much as recording the event (benchmarks/overhead.py).
 #pragma once
 
 #include <Python.h>
@@ -10,23 +10,31 @@ namespace tickline::bindings {
 
 class SpanCache;
 
-// Holds no state of any one use, so it can be cached, nested and shared by threads.
+// A span holds no per-use state, so one object can be cached, nested and shared between threads.
 struct Span {
   PyObject ob_base;
   NameSite site;
   PyObject* name;
   Kind kind;
-  bool is_plain;  // nothing but a name
+  bool is_plain;  // true if the span has only a name, and no arguments
 
-  // Arguments: a tuple of keys, whose values follow the span in memory, or else bytes.
+  // The arguments are stored in one of two ways. Either `keys` is a tuple of names, and the values
+  // follow this struct in memory, or `json` is a bytes object that holds them already encoded.
   PyObject *keys, *json;
-  int64_t number;   // a copy's bytes, or a task's ticket
-  PyObject* queue;  // a task's
+  int64_t number;   // the size of a copy in bytes, or the ticket of a task
+  PyObject* queue;  // the name of a task's queue
 
-  // Ready-made __enter__ and __exit__. A plain span's own it, so only its cache sets and clears
-  // them. One with arguments has the plain span's exit.
+  // The cached __enter__ and __exit__ objects. They refer to their span, which makes a cycle, so
+  // only the cache sets them, and it breaks the cycle on eviction. A span with arguments shares
+  // `exit` with the cached span of the same name.
   PyObject *enter, *exit;
   const SpanCache* cache;
+
+  // A cached span lends this one out, for a single argument, whenever nobody else is using it.
+  Span* spare;
+  // The JSON up to the value of a span's only argument, if it is known and fits.
+  char prefix[23];
+  uint8_t prefix_size;
 
   PyObject** values() { return reinterpret_cast<PyObject**>(this + 1); }
 };
@@ -37,12 +45,20 @@ extern PyTypeObject SpanType;
 
 bool ready_span_types();
 
-// `name` must be a str. Null, with the error set, on failure.
+// `name` must be a str. On failure, returns null with the error set.
 Span* new_span(Kind kind, PyObject* name, Py_ssize_t room_for_values = 0);
 
-void make_edges(Span* span);
+// Fills in `enter` and `exit`.
+void make_methods(Span* span);
 
-// tickline._capture.decorating.decorate(span, function); None for a span means the function's name.
+// Returns a span like `plain` with one argument, without allocating, or null if it cannot.
+Span* lend_spare(Span* plain, PyObject* keys, PyObject* value);
+
+// Breaks the cycles of a span that leaves the cache.
+void clear_methods(Span* span);
+
+// Wraps `function` so that each call is timed by `span`. If `span` is None, the function's own name
+// is used.
 PyObject* decorate(PyObject* span, PyObject* function);
 
 }  // namespace tickline::bindings

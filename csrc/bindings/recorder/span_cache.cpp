@@ -10,8 +10,7 @@ constexpr Py_ssize_t kLongestName = 1024;
 
 void evict(Span* span) {
   if (!span) return;
-  Py_CLEAR(span->enter);
-  Py_CLEAR(span->exit);
+  clear_methods(span);
   Py_DECREF(span);
 }
 
@@ -28,7 +27,7 @@ Span* SpanCache::get_slow(Kind kind, PyObject* name) {
   Span* span = new_span(kind, name);
   if (!span) return nullptr;
   span->cache = this;
-  make_edges(span);
+  make_methods(span);
 
   Span* oldest = span;
   for (size_t way = 0; way < kWays; ++way) std::swap(oldest, set[way]);
@@ -45,7 +44,8 @@ void SpanCache::clear() {
 #ifdef Py_GIL_DISABLED
 
 Span* first_span_slow(Kind kind, PyObject* name) {
-  // The thread's state owns the cache, since emptying it takes a thread that Python still knows.
+  // The cache is owned by the thread's Python state instead of a thread_local destructor, because
+  // emptying it needs a thread that is still attached to the interpreter.
   auto destroy = [](PyObject* owner) {
     auto* cache = static_cast<SpanCache*>(PyCapsule_GetPointer(owner, nullptr));
     if (t_span_cache == cache) t_span_cache = nullptr;
@@ -58,7 +58,8 @@ Span* first_span_slow(Kind kind, PyObject* name) {
   if (!owner) delete cache;
   if (owner && PyDict_SetItemString(state, "tickline spans", owner) == 0) t_span_cache = cache;
   Py_XDECREF(owner);
-  PyErr_Clear();  // without a cache it is only slower
+  // On failure spans still work, and are allocated at each use.
+  PyErr_Clear();
   return t_span_cache ? t_span_cache->get(kind, name) : new_span(kind, name);
 }
 

@@ -1,5 +1,5 @@
-// What a thread is running, among the things that take turns on one: asyncio's and trio's tasks,
-// and greenlets. Finding and naming them runs none of the program's code.
+// Finds the asyncio task, trio task or greenlet that a thread is running, and its name, without
+// running any of the program's code.
 #pragma once
 
 #include <pybind11/pybind11.h>
@@ -16,12 +16,14 @@ namespace tickline::bindings::tasks {
 using CpuClock = std::shared_ptr<std::atomic<int64_t>>;
 
 struct Track {
-  TrackId id = 0;  // the thread's own, if it is in no task
+  // 0, the thread's own track, if no task is running
+  TrackId id = 0;
   CpuClock clock;
-  std::optional<std::string> new_name;  // unless this log has been told it already
+  std::optional<std::string> new_name;  // set only if this log has not recorded the name yet
 };
 
-// `place` stands for the calling thread's log.
-Track current(uint64_t place, bool is_timed);
+// Returns the running task's track. `log_key` identifies the calling thread's log, and `is_timed`
+// says whether CPU time is being recorded.
+Track current(uint64_t log_key, bool is_timed);
 
 }  // namespace tickline::bindings::tasks

@@ -1,1 +1,1 @@
-"""Questions asked of a trace. Each is a function of its columns alone."""
+"""Questions asked of a trace, each a function of its columns. registry.py lists them."""

@@ -8,9 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tickline import _kernels
-from tickline._analysis.names import FOLDABLE_KINDS, is_bookkeeping, row_name
+from tickline._analysis.names import (
+    FOLDABLE_KINDS,
+    bookkeeping_labels,
+    failed_allocation_labels,
+    first_alike,
+    partial_labels,
+    row_names,
+)
 from tickline._analysis.tree import Tree
-from tickline._model.columns import NO_ROWS, Int64s, Mask
+from tickline._model.columns import NO_ROWS, Int32s, Int64s, Mask
 from tickline._model.kinds import DEVICE_KINDS, Extra, Kind
 from tickline._model.operator_inputs import classify
 from tickline._model.trace import Timeline
@@ -20,16 +27,18 @@ if TYPE_CHECKING:
 
 
 class SpanCosts:
-    """`columns` has an array over the spans for each field of `Costs` that the trace can fill.
+    """The costs of every span.
 
-    A folded span gives its own costs to the span that it is folded into, and counts for nothing.
+    `columns` has an array for each field of `Costs` that the trace has data for. As in torch, an
+    operator's only child of the same name is folded into it: the child's own costs move to the
+    parent, and the child is not counted.
     """
 
     def __init__(self, timeline: Timeline, *, raw: bool) -> None:
         self.timeline = timeline
         labels, spans = timeline.labels, timeline.spans
-        self.names = [label.name if raw else row_name(label) for label in labels]
-        self.hidden = np.fromiter((not raw and is_bookkeeping(x) for x in labels), bool)
+        self.names = labels.names if raw else row_names(timeline)
+        self.hidden = np.zeros(len(labels), bool) if raw else bookkeeping_labels(timeline)
         self.tree = Tree(timeline, self.hidden)
         self.parent = self.tree.parent
         self.folded, self.folded_into = (NO_ROWS, NO_ROWS) if raw else self._find_folds()
@@ -53,13 +62,25 @@ class SpanCosts:
         counted[self.folded] = False
         return counted
 
+    @cached_property
+    def name_ids(self) -> Int32s:
+        """For each label, the first one that has the same row name."""
+        return first_alike(self.names)
+
+    @cached_property
+    def partial(self) -> Mask:
+        """The labels whose row lacks some calls: muted functions, and host spans of their names."""
+        muted = partial_labels(self.timeline)
+        if not muted.any():
+            return muted
+        alike = np.isin(self.name_ids, self.name_ids[muted])
+        return alike & ~self.timeline.labels_of(*DEVICE_KINDS)
+
     def _find_folds(self) -> tuple[Int64s, Int64s]:
         foldable = self.timeline.labels_of(*FOLDABLE_KINDS)
         if not foldable.any():
             return NO_ROWS, NO_ROWS
-        ids: dict[str, int] = {}
-        name_ids = np.fromiter((ids.setdefault(name, len(ids)) for name in self.names), np.int32)
-        name_ids[~foldable] = -1
+        name_ids = np.where(foldable, self.name_ids, np.int32(-1))
         return _kernels.only_children(self.parent, name_ids[self.timeline.spans.label])
 
     def _add_device_time(self) -> None:
@@ -81,14 +102,16 @@ class SpanCosts:
             self.columns["self_thread_ns"] = self.tree.less_children(total)
 
     def _add_memory(self) -> Int64s:
-        """Returns the allocations that no span claims, as rows of the marks."""
+        """Add the memory columns.
+
+        Returns the allocations outside every span, as rows of the marks.
+        """
         timeline, marks = self.timeline, self.timeline.marks
         rows = timeline.rows_of(marks, Kind.ALLOCATION)
         if not len(rows) and not timeline.metadata.get("profile_memory"):
             return rows
         owner = self.tree.innermost_at(marks.track[rows], marks.start[rows])
-        failed = np.array([label.name == "[OutOfMemory]" for label in timeline.labels], bool)
-        owner[failed[marks.label[rows]]] = -1
+        owner[failed_allocation_labels(timeline)[marks.label[rows]]] = -1
         size = marks.extra(Extra.BYTES).at(rows, 0)
         on_device = marks.extra(Extra.DEVICE).at(rows) >= 0
         for side, chosen in (("cpu", ~on_device), ("device", on_device)):
@@ -100,7 +123,8 @@ class SpanCosts:
     def _add_flops(self) -> None:
         if self.timeline.metadata.get("with_flops"):
             numbers, values = classify(self.timeline, "flops", _as_count)
-            # Commands read no arguments, and Kineto's files have no such counts.
+            # There may be none: the commands do not read arguments, and Kineto's files have no FLOP
+            # counts.
             if any(values):
                 self.columns["flops"] = np.array(values, np.int64)[numbers]
 

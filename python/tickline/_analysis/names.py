@@ -1,17 +1,28 @@
 """How labels become the rows of a summary, by torch.profiler's rules."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
 from tickline import _kernels
-from tickline._model.columns import Mask
+from tickline._model.columns import Int32s, Mask
 from tickline._model.kinds import Kind
+from tickline._model.metadata import muted_calls_in
 from tickline._model.trace import Label, Timeline
 
 STEP_PREFIX = "ProfilerStep#"
+STEP_ROW = "ProfilerStep*"
+# The kinds that torch's own annotations may have, depending on who wrote the trace.
+ANNOTATION_KINDS = (Kind.SCOPE, Kind.OPERATOR, Kind.SPAN)
 FOLDABLE_KINDS = (Kind.OPERATOR, Kind.SCOPE)
 
+NO_SPAN = "(outside any span)"
+MODULE_PREFIX = "nn.Module: "
+
+_DATA_WAIT = re.compile(r"^enumerate\(Data(Loader|Pipe)\)")
+_OPTIMIZER = re.compile(r"^Optimizer\.(step|zero_grad)#")
+_OPTIMIZER_STEP = re.compile(r"^Optimizer\.step#")
 _BOOKKEEPING = frozenset(
     {
         "profiler::_record_function_enter",
@@ -24,25 +35,80 @@ _BOOKKEEPING = frozenset(
 )
 
 
-def is_bookkeeping(label: Label) -> bool:
-    return label.name in _BOOKKEEPING and label.kind == Kind.OPERATOR
+def bookkeeping_labels(timeline: Timeline) -> Mask:
+    return timeline.labels.named(_BOOKKEEPING, Kind.OPERATOR)
+
+
+def partial_labels(timeline: Timeline) -> Mask:
+    """The functions that were muted, so that their counts and times cover only some calls."""
+    if muted := muted_calls_in(timeline.metadata):
+        return timeline.labels.named(muted, Kind.CALL)
+    return np.zeros(len(timeline.labels), bool)
+
+
+def partial_names(timeline: Timeline, *, raw: bool) -> frozenset[str]:
+    """The names of the rows that those functions are counted in."""
+    names = timeline.labels.names_where(partial_labels(timeline))
+    return frozenset(names if raw else map(_as_row_name, names))
 
 
 def row_name(label: Label) -> str:
-    name = label.name
+    return _as_row_name(label.name)
+
+
+def row_names(timeline: Timeline) -> list[str]:
+    """`row_name` of every label."""
+    # Few names can change, and looking at the first letter is the quickest way to rule one out.
+    return [_as_row_name(x) if x[:1] in "P_" else x for x in timeline.labels.names]
+
+
+def _as_row_name(name: str) -> str:
     if name.startswith(STEP_PREFIX):
-        return "ProfilerStep*"
+        return STEP_ROW
     return _kernels.demangle(name) if name.startswith("_Z") else name
+
+
+def first_alike(names: Sequence[str]) -> Int32s:
+    """For each name, the index at which it first occurs."""
+    firsts = np.arange(len(names), dtype=np.int32)
+    # Sorting the hashes is several times quicker than filling a dict of a million names, and only
+    # names that share a hash can be equal.
+    hashes = np.fromiter(map(hash, names), np.int64, len(names))
+    ordered = np.sort(hashes)
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    if len(repeated):
+        nearest = np.minimum(np.searchsorted(repeated, hashes), len(repeated) - 1)
+        suspects = np.flatnonzero(repeated[nearest] == hashes).tolist()
+        seen: dict[str, int] = {}
+        firsts[suspects] = [seen.setdefault(names[at], at) for at in suspects]
+    return firsts
 
 
 def labels_matching(timeline: Timeline, pattern: re.Pattern[str], *kinds: Kind) -> Mask:
     """The labels of these kinds in whose name `pattern` is found."""
     matching = timeline.labels_of(*kinds)
-    for index in np.flatnonzero(matching).tolist():
-        matching[index] = pattern.search(timeline.labels[index].name) is not None
+    if names := timeline.labels.names_where(matching):
+        matching[matching] = list(map(bool, map(pattern.search, names)))
     return matching
 
 
+def data_wait_labels(timeline: Timeline) -> Mask:
+    """The span in which a DataLoader fetches a batch."""
+    return labels_matching(timeline, _DATA_WAIT, *ANNOTATION_KINDS)
+
+
+def failed_allocation_labels(timeline: Timeline) -> Mask:
+    return timeline.labels.named(frozenset({"[OutOfMemory]"}), Kind.ALLOCATION)
+
+
+def optimizer_labels(timeline: Timeline) -> Mask:
+    return labels_matching(timeline, _OPTIMIZER, *ANNOTATION_KINDS)
+
+
+def optimizer_step_labels(timeline: Timeline) -> Mask:
+    return labels_matching(timeline, _OPTIMIZER_STEP, *ANNOTATION_KINDS)
+
+
 def operator_labels(timeline: Timeline) -> Mask:
-    # Old Kineto files a step under the operators too.
+    # Old versions of Kineto give ProfilerStep spans the category of an operator.
     return labels_matching(timeline, re.compile(f"^(?!{STEP_PREFIX})"), Kind.OPERATOR)

@@ -7,15 +7,24 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from tickline._model.notes import Note
+from tickline._model.notes import Note, has_unrecognised_device
 from tickline._model.trace import import_pandas
-from tickline._text.cells import printable
-from tickline._text.grid import Grid, Prose, note_lines
+from tickline._text.grid import Grid, Prose, laid_out, note_lines
 
 if TYPE_CHECKING:
     import pandas
 
 Record = dict[str, Any]
+Tables = dict[str, list[Record]]
+
+
+def unless_unrecognised(absence: str, notes: Sequence[Note]) -> str:
+    """A sentence that denies some device work, or what to say if that cannot be known."""
+    if has_unrecognised_device(notes):
+        return (
+            "This cannot be answered: the trace seems to have device work that was not recognised."
+        )
+    return absence
 
 
 class Result(ABC):
@@ -43,23 +52,17 @@ class Result(ABC):
         frame.attrs["notes"] = whole["notes"]
         return frame
 
+    def _text(self, width: int | None) -> str:
+        return laid_out([*self._blocks(), Prose(note_lines(self.notes))], width)
+
     def __str__(self) -> str:
-        blocks = [printable(b) if isinstance(b, str) else str(b) for b in self._blocks()]
-        return "\n\n".join(filter(None, [*blocks, "\n".join(note_lines(self.notes))]))
+        return self._text(None)
 
     def __repr__(self) -> str:
         return str(self)
 
     def _repr_html_(self) -> str:
         """What Jupyter shows."""
-        from tickline._text.notebook import grid_of, to_html
+        from tickline._text.notebook import to_html
 
-        blocks = self._blocks()
-        if type(self).__str__ is not Result.__str__:
-            # A result with a layout of its own has no grid, so its main table stands in.
-            rows = self._tables()[self._main_table]
-            if not rows:
-                return to_html([str(self)])
-            rows.sort(key=lambda row: -row.get("self_ns", 0))
-            blocks = [grid_of("", rows)]
-        return to_html([*blocks, "\n".join(note_lines(self.notes))])
+        return to_html([*self._blocks(), "\n".join(note_lines(self.notes))])

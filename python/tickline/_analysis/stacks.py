@@ -30,14 +30,15 @@ def sequence_numbers(timeline: Timeline) -> Int64s:
 
 
 class Paths:
-    """Numbers the distinct chains of names among some of the spans.
+    """Numbers the distinct paths through the tree, counting only the spans that are `members`.
 
-    `ending_at` has each span's chain: its ancestors that are members, and itself if it is one.
+    `ending_at` has the number of each span's path: its ancestors that are members, and itself if it
+    is one.
     """
 
     def __init__(self, costs: SpanCosts, members: Mask) -> None:
         self._names = costs.names
-        self._links: list[tuple[int, int]] = []  # of each chain: the one it extends, and a label
+        self._links: list[tuple[int, int]] = []  # each path's parent path, and its last label
         label = costs.timeline.spans.label
         closest = np.append(_kernels.nearest_member(costs.parent, members), -1)
         rows = np.flatnonzero(members)

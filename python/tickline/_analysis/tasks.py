@@ -32,7 +32,7 @@ class Tasks:
 
     @classmethod
     def linked(cls, timeline: Timeline, links: Links) -> Tasks:
-        """In the order of `links`; `pick` puts them in their own."""
+        """The tasks in the order of `links`. Use `pick` to sort them."""
         matched = links.matched
         launch = np.full(len(matched), UNKNOWN_LAUNCH)
         launch_track = np.full(len(matched), -1, np.int32)
@@ -108,7 +108,7 @@ def _streams(timeline: Timeline) -> Iterator[Queue]:
 
 
 def _owner(process: Process, shared: bool) -> str:
-    """What tells a device from its namesakes in other ranks or processes."""
+    """A prefix that tells this device from those with its number in other ranks or processes."""
     if process.rank is not None:
         return f"rank {process.rank} "
     return f"process {process.source} " if shared else ""

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Launched(NamedTuple):
-    """Each device task beside two host spans, either of which may be -1. All are rows."""
+    """Each device task, with two host spans that caused it. All are rows, and -1 is none."""
 
     tasks: Int64s
     launcher: Int64s  # its launch call or, without one, the operator that its External id names
@@ -60,6 +60,8 @@ class Tree:
 
     def charge(self, track: Int32s, start: Int64s, end: Int64s) -> Int64s:
         """How much of these intervals belongs to each span."""
+        if not len(track):
+            return np.zeros(len(self.parent), np.int64)
         return _kernels.charge(*self._intervals, track, start, end)
 
     def add_at(self, rows: NDArray[Any], values: Int64s) -> Int64s:
@@ -70,8 +72,20 @@ class Tree:
         """Of each span and its ancestors, the innermost whose label is `wanted`, or -1."""
         if not len(rows):
             return NO_ROWS
-        nearest = _kernels.nearest_member(self.parent, wanted[self._timeline.spans.label])
-        return np.where(rows >= 0, nearest[rows], -1).astype(np.int64)
+        return np.where(rows >= 0, self.inside(wanted)[rows], -1).astype(np.int64)
+
+    def inside(self, wanted: Mask) -> Int32s:
+        """For every span, the innermost span with a `wanted` label that it is or is in, or -1."""
+        if not wanted.any():
+            return np.full(len(self.parent), -1, np.int32)
+        return _kernels.nearest_member(self.parent, wanted[self._timeline.spans.label])
+
+    def outermost(self, wanted: Mask) -> Int32s:
+        """For every span, the outermost span with a `wanted` label that it is or is in, or -1."""
+        innermost = self.inside(wanted)
+        is_wanted = innermost == np.arange(len(innermost))
+        is_nested = (self.parent >= 0) & (innermost[self.parent] >= 0)
+        return _kernels.nearest_member(self.parent, is_wanted & ~is_nested)
 
     @cached_property
     def launched(self) -> Launched:
@@ -85,9 +99,10 @@ class Tree:
 
     @cached_property
     def self_device_ns(self) -> Int64s | None:
-        """The device time that each host span owns, if the trace has any.
+        """The device time that each host span launched itself, or None if the trace has none.
 
-        As in torch, that is the innermost operator around the launch call, where there is one.
+        As in torch, a task belongs to the innermost operator around its launch call, if there is
+        one.
         """
         return self._device_time_at(self.launched.owner)
 

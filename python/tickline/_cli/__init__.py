@@ -1,1 +1,1 @@
-"""The command line, one command to a module."""
+"""The command line. analyse.py serves every analysis, and each other command has a module."""

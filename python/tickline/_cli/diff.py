@@ -1,15 +1,14 @@
 """`tickline diff`"""
 
 import argparse
-import io
-import json
 import sys
-from dataclasses import replace
 
-from tickline._analysis.diff import diff
+from tickline._analysis.diff.report import diff, diff_text
+from tickline._cli.printing import show, show_json
 from tickline._cli.progress import ProgressBar
-from tickline._load import read_merged
+from tickline._io.opening import open_path, read_merged
 from tickline._model.trace import Trace
+from tickline._text.terminal import width_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,14 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     with ProgressBar() as bar:
         paths = arguments.baseline, arguments.candidate
-        result = diff(*(Trace(read_merged([path], bar.for_file)) for path in paths))
-    result = replace(result, row_limit=arguments.rows)
-    show(json.dumps(result.to_dict(), allow_nan=False) if arguments.json else str(result))
+        baseline, candidate = (Trace(read_merged([open_path(x)], bar.for_file)) for x in paths)
+    if arguments.json:
+        show_json(diff(baseline, candidate).to_dict())
+    else:
+        show(diff_text(baseline, candidate, arguments.rows, width_of(sys.stdout)))
     return 0
-
-
-def show(text: str) -> None:
-    """Print, even names that the terminal's encoding lacks."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    print(text, flush=True)

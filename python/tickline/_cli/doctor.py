@@ -1,19 +1,20 @@
 """`tickline doctor`"""
 
 import argparse
-import importlib.util
 import os
 import sys
 import warnings
-from typing import Any
+from collections.abc import Callable
 
 from tickline import __version__, _recorder
-from tickline._capture.cuda_source import describe_cuda
-from tickline._capture.guard import describe
-from tickline._capture.settings import Settings
-from tickline._capture.torch_source import choose_route
-from tickline._text.cells import printable
+from tickline._model.lazy import import_named
+from tickline._model.trace import Trace
+from tickline._record.sources.registry import SOURCES
+from tickline._text.grid import wrapped
+from tickline._text.terminal import width_of
 from tickline.profiler import ProfilerActivity, profile
+
+_INDENT = 17
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,17 +22,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    checks = {
-        "tickline": _release,
-        "Clock": _clock,
-        "Python calls": _calls,
-        "Child processes": _children,
-        "PyTorch": _torch,
-        "CUDA": describe_cuda,  # after torch is imported, whose libcupti a profile would use
-    }
-    for subject, check in checks.items():
-        print(f"{subject + ':':<17}{printable(check())}", flush=True)
+    _say("tickline", _release())
+    _say("Clock", _clock())
+    _say("Child processes", _children())
+    for entry in SOURCES:
+        if entry.title:
+            _say(entry.title, import_named(entry.location).describe(_trial))
     return 0
+
+
+def _say(subject: str, answer: str) -> None:
+    width = width_of(sys.stdout)
+    lines = wrapped(answer, width and width - _INDENT)
+    print(f"{subject + ':':<{_INDENT}}" + ("\n" + " " * _INDENT).join(lines), flush=True)
 
 
 def _release() -> str:
@@ -47,49 +50,15 @@ def _clock() -> str:
     return "CLOCK_MONOTONIC, which is slower; the kernel does not keep time by the cycle counter"
 
 
-def _calls() -> str:
-    if hasattr(sys, "monitoring"):
-        return "traced through sys.monitoring"
-    return "traced through the profile hook; Python 3.12 and later trace them at less cost"
-
-
 def _children() -> str:
-    address = _recorder.family_address()
+    address = _recorder.process_tree_address()
     if address and os.path.exists(address.split()[0]):
         return "recorded, whether forked or spawned"
     return "recorded only if forked, since /proc or memfd_create is missing"
 
 
-def _torch() -> str:
-    if importlib.util.find_spec("torch") is None:
-        return "not installed; everything else works without it"
-    try:
-        import torch
-    except Exception as error:
-        return f"installed, but it cannot be imported: {error!r}"
-    release = getattr(torch, "__version__", "unknown release")
-    route = choose_route(torch, Settings(), retry=True)
-    if route.fallback_problem is not None:
-        return f"{release}; {route.explain()}"
-    way = (
-        f"the bridge at {route.bridge.path}"
-        if route.bridge
-        else f"its own, slower profiler, because {route.bridge_problem}"
-    )
-    if problem := _why_no_operator(torch):
-        return f"{release}; operators are not recorded ({problem}) when tried through {way}"
-    return f"{release}, through {way}"
-
-
-def _why_no_operator(torch: Any) -> str | None:
-    try:
-        trial = profile(activities=[ProfilerActivity.CPU], children=False)
-        with warnings.catch_warnings(action="ignore"), trial:
-            torch.ones(1)
-        if any(row.key == "aten::ones" for row in trial.key_averages()):
-            return None
-    except Exception as error:
-        return describe(error)
-    return (
-        "; ".join(note.message for note in trial.trace.notes if note.code != "empty") or "none came"
-    )
+def _trial(work: Callable[[], object]) -> Trace:
+    recording = profile(activities=[ProfilerActivity.CPU], children=False)
+    with warnings.catch_warnings(action="ignore"), recording:
+        work()
+    return recording.trace

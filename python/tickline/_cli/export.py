@@ -1,25 +1,22 @@
 """`tickline export`"""
 
 import argparse
-import sys
 
-from tickline._analysis.cut import Cut
-from tickline._cli.asking import print_notes
+from tickline._cli.printing import tell, tell_notes
 from tickline._cli.progress import ProgressBar
-from tickline._export import check_output, size_warning, write_export
-from tickline._load import read_merged
+from tickline._io.export import check_output, write_export
+from tickline._io.formats import export_suffixes
+from tickline._io.opening import open_path, read_merged
 from tickline._model.errors import ArgumentError
-from tickline._text.cells import printable
 from tickline._text.units import parse_time
+from tickline._transform.cut import WHOLE, Cut
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "A time has a unit, as in 1.5s or 20us, and counts from the first event."
     add = parser.add_argument
     add("traces", nargs="+", metavar="TRACE", help="files or folders of ranks; several are merged")
-    add(
-        "-o", "--output", required=True, metavar="FILE", help="a .json[.gz], .pftrace or .html file"
-    )
+    add("-o", "--output", required=True, metavar="FILE", help=f"ends in {export_suffixes()}")
     add("--step", type=int, metavar="N", help="keep this step and the device work it launched")
     add("--from", type=_time, dest="start", metavar="T", help="keep what ends after this time")
     add("--to", type=_time, dest="end", metavar="T", help="keep what starts before this time")
@@ -27,16 +24,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    check_output(arguments.output)
+    chosen = check_output(arguments.output)
     cut = Cut(arguments.step, arguments.start, arguments.end, arguments.min_duration)
     with ProgressBar() as bar:
-        whole = read_merged(arguments.traces, bar.for_file)
-    part = write_export(whole, arguments.output, cut)
-    share = f"{len(part.spans):,}" + (f" of {len(whole.spans):,}" if cut != Cut() else "")
-    print(printable(f"Wrote {share} spans to {arguments.output}"), file=sys.stderr)
-    print_notes(part.notes)
-    if warning := size_warning(part, arguments.output):
-        print(f"Warning: {warning}", file=sys.stderr)
+        whole = read_merged(list(map(open_path, arguments.traces)), bar.for_file)
+    part, warning = write_export(whole, arguments.output, chosen, cut)
+    out_of = "" if cut == WHOLE else f" of {len(whole.spans):,}"
+    tell(f"Wrote {len(part.spans):,}{out_of} spans to {arguments.output}")
+    tell_notes(part.notes, warning)
     return 0
 
 

@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 import argparse
-import json
 import os
 import signal
 import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from tickline._cli.diff import show
+from tickline._cli.printing import show, show_json, tell, tell_notes
 from tickline._cli.progress import ProgressBar
-from tickline._formats.output import check_writable
 from tickline._gate.baseline import write_baseline
 from tickline._gate.checks import Verdict
 from tickline._gate.outcome import Outcome
+from tickline._gate.rendering import as_markdown, as_text
 from tickline._gate.rounds import Rounds
 from tickline._gate.rules import PARSERS, TABLE, Rules, project_rules
 from tickline._gate.runs import CannotCompareError, Side
-from tickline._gate.sources import source_of
-from tickline._gate.wording import as_markdown, as_text
+from tickline._gate.sides import source_of
 from tickline._gate.worktree import checked_out
+from tickline._io.output import check_writable
 from tickline._model.errors import ArgumentError, ReadError
-from tickline._text.cells import printable
+from tickline._model.notes import make_note
+from tickline._text.terminal import width_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -60,12 +60,16 @@ def execute(arguments: argparse.Namespace) -> int:
     texts = _sides_of(arguments)
     if arguments.save:
         check_writable(arguments.save)
-    # A cancelled job must take its worktree and its programs with it.
+    # Turn SIGTERM into an exception, so that a cancelled job removes its worktree and ends its
+    # programs.
     previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
         outcome = _measure(arguments, texts, rules)
-    except (CannotCompareError, ReadError) as error:
-        _print(arguments, Outcome.refusal(getattr(error, "code", "unreadable"), str(error)))
+    except CannotCompareError as error:
+        _print(arguments, Outcome.refusal(error.note))
+        raise
+    except ReadError as error:
+        _print(arguments, Outcome.refusal(make_note("unreadable", error=error)))
         raise
     finally:
         signal.signal(signal.SIGTERM, previous)
@@ -87,7 +91,7 @@ def _measure(arguments: argparse.Namespace, texts: list[str], rules: Rules) -> O
         )
         outcome = rounds.compare() if len(sources) == 2 else None
         if arguments.save and outcome and outcome.verdict is not Verdict.PASS:
-            _tell(f"{arguments.save} is not written, as the candidate did not pass")
+            tell(f"{arguments.save} is not written, as the candidate did not pass")
         elif arguments.save:
             _save(rounds.side_to_save(), arguments.save)
         return outcome
@@ -95,19 +99,14 @@ def _measure(arguments: argparse.Namespace, texts: list[str], rules: Rules) -> O
 
 def _save(side: Side, path: str) -> None:
     write_baseline(side, path)
-    _tell(f"Saved {len(side.timed):,} timed and {len(side.traced):,} traced runs to {path}")
-    for note in side.notes:
-        _tell(f"Note: {note}")
-
-
-def _tell(message: str) -> None:
-    print(printable(message), file=sys.stderr)
+    tell(f"Saved {len(side.timed):,} timed and {len(side.traced):,} traced runs to {path}")
+    tell_notes(side.notes)
 
 
 def _sides_of(arguments: argparse.Namespace) -> list[str]:
     texts = [text for text in (arguments.baseline, arguments.candidate) if text is not None]
     if arguments.against is not None and arguments.baseline is None:
-        texts *= 2
+        texts *= 2  # the same command, at the two revisions
     if len(texts) < (1 if arguments.save else 2):
         raise ArgumentError(
             "give --candidate with --baseline, --against or --save (see tickline gate --help)"
@@ -119,10 +118,14 @@ def _rules_of(arguments: argparse.Namespace) -> Rules:
     flags = {key: getattr(arguments, key.replace("-", "_"), None) for key in PARSERS}
     flags["limits"] = dict(map(_split_limit, arguments.limit or ()))
     given = {key: value for key, value in flags.items() if value is not None}
-    rules = project_rules(Path.cwd()).updated(given, lambda key: f"--{key.replace('its', 'it')}")
+    rules = project_rules(Path.cwd()).updated(given, _flag_of)
     if not (rules.gates_time or rules.exact_count or rules.exact_bytes):
         raise ArgumentError("the threshold is off and no name is gated, so nothing could fail")
     return rules
+
+
+def _flag_of(key: str) -> str:
+    return "--limit" if key == "limits" else f"--{key}"
 
 
 def _split_limit(text: str) -> tuple[str, str | None]:
@@ -133,11 +136,11 @@ def _split_limit(text: str) -> tuple[str, str | None]:
 def _print(arguments: argparse.Namespace, outcome: Outcome) -> None:
     try:
         if arguments.json:
-            show(json.dumps(outcome.to_dict(), allow_nan=False))
+            show_json(outcome.to_dict())
         elif arguments.markdown:
             show(as_markdown(outcome))
         elif outcome.verdict is not Verdict.CANNOT_COMPARE:
-            show(as_text(outcome))
+            show(as_text(outcome, width_of(sys.stdout)))
     except BrokenPipeError:
-        # A reader that has seen enough must not turn a regression into a pass.
+        # The reader has closed the pipe. The exit status must still be the verdict's.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -5,22 +5,20 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import NoReturn
+from typing import NoReturn, Protocol, cast
 
 from tickline import __version__
+from tickline._analysis.registry import ANALYSES
 from tickline._model.errors import TicklineError
+from tickline._model.lazy import import_named
 from tickline._text.cells import printable
 
 BAD_INPUT = 2
 
-# Each is a module here, with `add_arguments(parser)` and `execute(arguments) -> int`. Only the
-# chosen one is imported.
 _COMMANDS = {
     "run": "run a Python program and show where its time went",
-    "table": "time per name",
-    "queue": "queue depth, idle time and its causes, and the spans to blame",
-    "copies": "memory copies by direction, with bandwidth",
-    "steps": "each step's device work, data wait and host work, and the straggler among ranks",
+    "attach": "record a running process for a while",
+    **{name: entry.purpose for name, entry in ANALYSES.items()},
     "export": "convert, merge or cut traces",
     "report": "write a one-page report that works offline",
     "view": "open a trace in the Perfetto UI",
@@ -28,6 +26,23 @@ _COMMANDS = {
     "gate": "pass or fail a build on its performance",
     "doctor": "which clock and sources work here, and why not the others",
 }
+
+
+class Command(Protocol):
+    """A module of this package, or the command of an analysis."""
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None: ...
+    def execute(self, arguments: argparse.Namespace) -> int: ...
+
+
+def load_command(name: str) -> Command:
+    """Only the command that was chosen is imported."""
+    if name in ANALYSES:
+        from tickline._cli.analyse import AnalysisCommand
+
+        return AnalysisCommand(import_named(ANALYSES[name].location))
+    module = f"{name}.command" if name in ("run", "attach") else name
+    return cast("Command", import_module(f"tickline._cli.{module}"))
 
 
 class _Parser(argparse.ArgumentParser):
@@ -43,20 +58,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, purpose in _COMMANDS.items():
         command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
         if words[:1] == [name]:
-            if name not in ("run", "gate"):  # whose programs would inherit it
-                # Nothing of ours uses BLAS, whose idle threads would spin while NumPy loads.
+            # We use no BLAS, and its idle threads would spin while NumPy loads. The programs that
+            # `run` and `gate` start must not inherit this setting.
+            if name not in ("run", "gate"):
                 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-            module = import_module(f"tickline._cli.{name}")
-            module.add_arguments(command)
+            chosen = load_command(name)
+            chosen.add_arguments(command)
     arguments = parser.parse_args(words)
     try:
-        status: int = module.execute(arguments)
+        status = chosen.execute(arguments)
         if sys.stdout:
             sys.stdout.flush()
     except TicklineError as error:
         return _fail(str(error))
     except BrokenPipeError:
-        # The reader, such as `head`, has seen enough. Keep the exit-time flush quiet too.
+        # The reader, such as `head`, has closed the pipe. Redirect stdout, so that the flush at
+        # exit does not fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except KeyboardInterrupt:
@@ -64,7 +81,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except MemoryError:
         return _fail("out of memory; allow this command more, or record a shorter run")
     except Exception as error:
-        # Status 1 means a regression, so a fault of ours must not end in Python's default.
+        # An uncaught exception would exit with 1, which the gate uses for a regression.
         if os.environ.get("TICKLINE_DEBUG"):
             sys.excepthook(type(error), error, error.__traceback__)
         return _fail(f"internal error: {error!r} (TICKLINE_DEBUG=1 shows the traceback)")

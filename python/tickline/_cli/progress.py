@@ -61,7 +61,8 @@ def _start_display() -> Progress:
         progress.TimeRemainingColumn(),
         console=Console(stderr=True),
         transient=True,
-        # No thread of its own and no wrapped streams, because workers are forked meanwhile.
+        # Workers are forked while the bar is shown, so it must not start a thread or wrap the
+        # streams.
         auto_refresh=False,
         redirect_stdout=False,
         redirect_stderr=False,

@@ -1,24 +1,23 @@
 """`tickline report`"""
 
 import argparse
-import sys
 from functools import partial
 
-from tickline._cli.asking import positive_count, print_notes
+from tickline._cli.analyse import TRACE_HELP, positive_count
+from tickline._cli.printing import tell, tell_notes
 from tickline._cli.progress import ProgressBar
-from tickline._formats.output import check_writable
-from tickline._load import is_rank_folder, read_timeline
+from tickline._io.export import check_output
+from tickline._io.formats import REPORT
+from tickline._io.opening import open_path
 from tickline._model.errors import ArgumentError
-from tickline._report.extra import check_extra
 from tickline._report.page import write_report
-from tickline._text.cells import printable
 
 _MOST_RANKS = 8  # they share the page's size
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("trace", metavar="TRACE", help="a trace file, a capture folder or a folder of ranks")
+    add("trace", metavar="TRACE", help=TRACE_HELP)
     add("-o", "--output", required=True, metavar="FILE", help="ends in .html")
     add(
         "--rank",
@@ -32,27 +31,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    source, output = arguments.trace, arguments.output
-    if not output.lower().endswith(".html"):
+    output = arguments.output
+    if not output.lower().endswith(REPORT.suffixes):
         raise ArgumentError(f"a report is a web page, so end {output!r} in .html")
     if len(set(arguments.rank)) > _MOST_RANKS:
         raise ArgumentError(f"a page shows at most {_MOST_RANKS} ranks in full; name fewer")
-    check_writable(output)
-    check_extra()
+    check_output(output)
+    opened = open_path(arguments.trace)
     with ProgressBar() as bar:
-        if is_rank_folder(source):
+        if opened.has_ranks:
             # Imported here, so that the report of one file does not wait for multiprocessing.
-            from tickline._ranks.overview import write_ranks_report
+            from tickline._report.ranks import write_ranks_report
 
             progress = partial(bar.update, "Analysing ranks")
-            ranks = write_ranks_report(source, output, arguments.rank, arguments.workers, progress)
+            ranks = write_ranks_report(opened, output, arguments.rank, arguments.workers, progress)
             notes = ranks.notes
         elif arguments.rank:
-            raise ArgumentError(f"--rank picks from a folder of ranks, and {source!r} is not one")
+            raise ArgumentError(
+                f"--rank picks from a folder of ranks, and {opened.path!r} is not one"
+            )
         else:
-            timeline = read_timeline(source, keep_args=False, on_progress=bar.for_file(source))
-            write_report(timeline, output, source)
-            notes = timeline.notes
-    print(printable(f"Wrote {output}"), file=sys.stderr)
-    print_notes(notes)
+            notes = write_report(opened.traces[0], output, opened.path, bar.for_file(opened.path))
+    tell(f"Wrote {output}")
+    tell_notes(notes)
     return 0

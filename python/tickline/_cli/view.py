@@ -3,19 +3,18 @@
 import argparse
 import os
 import stat
-import sys
 import tempfile
 import webbrowser
 from threading import Thread
 from urllib.parse import urlsplit
 
-from tickline._analysis.cut import Cut
-from tickline._capture.folder import is_capture
-from tickline._cli.asking import print_notes
+from tickline._cli.analyse import TRACE_HELP
+from tickline._cli.printing import tell_notes
 from tickline._cli.progress import ProgressBar
 from tickline._cli.view_server import LOOPBACK, FileServer
-from tickline._export import size_warning, write_export
-from tickline._load import read_merged
+from tickline._io.export import write_export
+from tickline._io.formats import PERFETTO
+from tickline._io.opening import open_path, read_merged
 from tickline._model.errors import ArgumentError, ReadError
 from tickline._text.cells import printable
 
@@ -25,7 +24,7 @@ _PORT = 9001  # the one on loopback that the public UI's security policy is know
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("trace", metavar="TRACE", help="a trace file, a capture folder or a folder of ranks")
+    add("trace", metavar="TRACE", help=TRACE_HELP)
     add("--no-browser", action="store_true", help="only print the address to open")
     add("--port", type=_port, default=_PORT, metavar="N", help="default: %(default)s")
     add("--ui", type=_ui, default=_PUBLIC_UI, metavar="URL", help="default: %(default)s")
@@ -65,14 +64,14 @@ def _listen(port: int, ui: str) -> FileServer:
 
 
 def _as_one_file(path: str, scratch: str) -> str:
-    """A file goes as it is, since Perfetto reads more formats than we do. A folder is converted."""
-    if os.path.isdir(path) or is_capture(path):
+    """The file to serve. A folder is converted, and any other file is left for Perfetto to read."""
+    source = open_path(path)
+    if source.format is None or not source.format.is_for_viewer:
         with ProgressBar() as bar:
-            whole = read_merged([path], bar.for_file)
+            whole = read_merged([source], bar.for_file)
         file = os.path.join(scratch, f"{os.path.basename(os.path.abspath(path))}.pftrace")
-        print_notes(write_export(whole, file, Cut()).notes)
-        if warning := size_warning(whole, file):
-            print(f"Warning: {warning}", file=sys.stderr)
+        written, warning = write_export(whole, file, PERFETTO)
+        tell_notes(written.notes, warning)
         return file
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):

@@ -79,4 +79,4 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
     def log_message(self, format: str, *args: object) -> None:
-        """The UI probes this port for other services, which is no news."""
+        """Log nothing: the UI probes this port for other services, which would look like errors."""

@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from tickline._formats.output import write_whole
-from tickline._gate.runs import MEASURES, Run, Side, names_in, series
+from tickline._gate.runs import MEASURES, Run, Side, functions_in, names_in, partial_in, series
+from tickline._io.output import write_whole
 from tickline._model.errors import ReadError, WriteError
 from tickline._model.notes import Note
 from tickline._model.paths import StrPath
@@ -23,6 +24,8 @@ VERSION = 1
 _WHOLE = ("extent_ns", "copied_bytes", "allocated_bytes")
 _MOST_RUNS = 10_000
 _SNIFFED_BYTES = 4096
+# Older files do not list their functions, which had names of this form.
+_FUNCTION_NAME = re.compile(r"\S+ \((.*\.py[cwx]?|\./.+|<.*>)\)")
 _JSON_TYPES = {dict: "an object", list: "a list", str: "a string", int: "a whole number"}
 
 
@@ -45,7 +48,7 @@ def write_baseline(side: Side, path: StrPath) -> None:
 
 
 def is_baseline(path: str) -> bool:
-    """By either end of the file, since a formatter may have sorted its keys."""
+    """Looks for the format's name at both ends of the file, since a formatter may sort its keys."""
     if not os.path.isfile(path):
         return False
     try:
@@ -55,7 +58,8 @@ def is_baseline(path: str) -> bool:
             ends += file.read()
     except OSError:
         return False
-    return f'"{FORMAT}"'.encode() in ends.replace(b"\0", b"")  # as UTF-16 spaces it out
+    # UTF-16 puts zeros between the letters.
+    return f'"{FORMAT}"'.encode() in ends.replace(b"\0", b"")
 
 
 def read_baseline(path: StrPath) -> Side:
@@ -74,11 +78,15 @@ def _runs_as_json(runs: Sequence[Run]) -> dict[str, Any]:
         columns = {key: series(runs, name, key) for key in keys}
         return {key: each[0] if len(set(each)) == 1 else each for key, each in columns.items()}
 
-    return {
+    section = {
         "runs": len(runs),
         "whole": measures(None, sorted(runs[0].whole) if runs else ()),
         "names": {name: measures(name, MEASURES) for name in sorted(names_in(runs))},
+        "functions": dict.fromkeys(sorted(functions_in(runs)), True),
     }
+    if partial := partial_in(runs):
+        section["partial"] = dict.fromkeys(sorted(partial), True)
+    return section
 
 
 def _laid_out(value: Any, indent: str = "") -> str:
@@ -90,7 +98,7 @@ def _laid_out(value: Any, indent: str = "") -> str:
 
 
 def _without_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A careless merge can leave a key twice, and JSON would keep the last without a word."""
+    """Refuse a repeated key, as a bad merge may leave. `json` would silently keep the last one."""
     found: dict[str, Any] = {}
     for key, value in members:
         if key in found:
@@ -134,12 +142,18 @@ def _runs_from(section: dict[str, Any]) -> list[Run]:
     if not count:
         return []
     stored, rows = _member(section, "whole", dict), _member(section, "names", dict)
-    whole = _by_run(stored, [*_WHOLE, *{"wall_ns"} & set(stored)], count)
+    whole = _by_run(stored, [*_WHOLE, "wall_ns"] if "wall_ns" in stored else _WHOLE, count)
     names = {name: _by_run(_member(rows, name, dict), MEASURES, count) for name in rows}
-    return [
-        Run(whole[at], {name: each[at] for name, each in names.items() if each[at]["count"]})
-        for at in range(count)
-    ]
+    if "functions" in section:
+        functions = set(_member(section, "functions", dict))
+    else:
+        functions = set(filter(_FUNCTION_NAME.fullmatch, names))
+    partial = set(_member(section, "partial", dict)) if "partial" in section else set()
+    runs = []
+    for at in range(count):
+        present = {name: each[at] for name, each in names.items() if each[at]["count"]}
+        runs.append(Run(whole[at], present, present.keys() & functions, partial))
+    return runs
 
 
 def _by_run(stored: Mapping[str, Any], keys: Sequence[str], count: int) -> list[dict[str, int]]:

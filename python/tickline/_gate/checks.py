@@ -1,4 +1,4 @@
-"""Each limit, held against what was measured."""
+"""Checks the measurements against each limit."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from enum import IntEnum
 from tickline._gate.comparison import Comparison
 from tickline._gate.intervals import Estimate
 from tickline._gate.rules import Rules
-from tickline._gate.runs import CannotCompareError, Side, matching
-from tickline._model.notes import Note
+from tickline._gate.runs import CannotCompareError, Side
+from tickline._model.notes import Note, make_note
 
 
 class Verdict(IntEnum):
@@ -24,7 +24,7 @@ class Verdict(IntEnum):
 
 @dataclass(frozen=True)
 class Check:
-    """A time, with its `estimate` and the `limit` on its ratio, or else an exact number."""
+    """The check of one time or one exact number. Only a time has an `estimate` and a `limit`."""
 
     name: str | None  # None is the whole run
     measure: str
@@ -47,7 +47,8 @@ class Checker:
 
     def checks(self) -> list[Check]:
         limits = self._time_limits()
-        # Shared out, so that gating more names raises no more false alarms.
+        # The error rate is divided among the limits, so that gating more names raises no more false
+        # alarms.
         alpha = (1 - self._rules.confidence) / max(len(limits), 1)
         times = [self._time_check(name, limit, alpha) for name, limit in limits.items()]
         return [*times, *dict.fromkeys(self._exact_checks())]
@@ -55,7 +56,7 @@ class Checker:
     def needs_calls(self) -> bool:
         """Whether an exact check names something that only a traced run can have."""
         patterns = (*self._rules.exact_count, *self._rules.exact_bytes)
-        return any(p != "*" and not matching(p, self.timed.names) for p in patterns)
+        return any(p != "*" and not self.timed.matching(p) for p in patterns)
 
     def _time_limits(self) -> dict[str | None, float]:
         threshold = self._rules.threshold
@@ -64,28 +65,32 @@ class Checker:
         for pattern in sorted(self._rules.limits, key=lambda pattern: "*" not in pattern):
             limit = self._rules.limits[pattern]
             if (limit := threshold if limit is None else limit) is None:
-                message = f"with the threshold off, {pattern!r} needs a limit of its own"
-                raise CannotCompareError("no_limit", message)
+                raise CannotCompareError(make_note("no_limit", pattern=pattern))
             hint = "; only what is marked with tickline.span can be timed"
             for name in self._gated(pattern, self.timed, hint):
                 if name in self.timed.old_names:
                     limits[name] = limit
                 else:
-                    self.notes.append(Note("new_span", 1, f"{name!r} is new, so it is not timed"))
+                    self.notes.append(make_note("new_span", name=name))
         if not limits and self._rules.limits:
-            raise CannotCompareError("missing_span", "the baseline has none of the gated spans")
+            raise _missing("the baseline has none of the gated spans")
         return limits
 
     def _gated(self, pattern: str, comparison: Comparison, hint: str = "") -> list[str]:
-        names = matching(pattern, comparison.names)
+        names = comparison.matching(pattern)
         if not names:
-            raise CannotCompareError("missing_span", f"neither side has {pattern!r}{hint}")
+            raise _missing(f"neither side has {pattern!r}{hint}")
+        if partial := [name for name in names if name in comparison.partial]:
+            names = [name for name in names if name not in comparison.partial]
+            if "*" not in pattern or not names:
+                raise CannotCompareError(make_note("partial_span", name=partial[0]))
+            self.notes.append(make_note("partial_spans_skipped", len(partial), pattern=pattern))
         for name in names:
             if name not in comparison.new_names:
-                message = f"{name!r} is gated, and has vanished from the candidate"
+                vanished = make_note("vanished_span", name=name)
                 if "vanished_span" not in self._rules.allow:
-                    raise CannotCompareError("vanished_span", message)
-                self.notes.append(Note("vanished_span", 1, message))
+                    raise CannotCompareError(vanished)
+                self.notes.append(vanished)
         return [name for name in names if name in comparison.new_names]
 
     def _time_check(self, name: str | None, share: float, alpha: float) -> Check:
@@ -105,7 +110,7 @@ class Checker:
             (rules.exact_bytes, self._sizes),
         ):
             for pattern in patterns:
-                is_marked = pattern == "*" or matching(pattern, self.timed.names)
+                is_marked = pattern == "*" or self.timed.matching(pattern)
                 runs = self.timed if is_marked else self.traced
                 checks = [
                     _exact_check(runs, name, measure)
@@ -113,16 +118,22 @@ class Checker:
                     for measure in measures
                 ]
                 if "*" not in pattern and not any(c.baseline or c.candidate for c in checks):
-                    self.notes.append(Note("no_bytes", 1, f"no bytes are recorded in {pattern!r}"))
+                    self.notes.append(make_note("no_bytes", pattern=pattern))
                 yield from checks
 
 
+def _missing(what: str) -> CannotCompareError:
+    return CannotCompareError(make_note("missing_span", what_is_missing=what))
+
+
 def _exact_check(comparison: Comparison, name: str | None, measure: str) -> Check:
-    """A number that differs between runs decides only if every run agrees."""
+    """If the number varies, all runs of one side must lie beyond all of the other for a verdict."""
     before, after = comparison.values(name, measure)
     verdict = _verdict(worse=min(after) > max(before), fine=max(after) <= min(before))
     return Check(name, measure, *comparison.typical(name, measure), verdict)
 
 
 def _verdict(*, worse: bool, fine: bool) -> Verdict:
-    return Verdict.REGRESSION if worse else Verdict.PASS if fine else Verdict.INCONCLUSIVE
+    if worse:
+        return Verdict.REGRESSION
+    return Verdict.PASS if fine else Verdict.INCONCLUSIVE

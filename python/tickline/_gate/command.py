@@ -16,14 +16,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from tickline._analysis.diff_totals import Totals, totals_of
-from tickline._capture.capture_files import capture_files, pid_of
-from tickline._capture.folder import read_profile_of
-from tickline._captured import trace_of
+from tickline._analysis.diff.totals import Totals, totals_of
 from tickline._gate.rules import Rules
 from tickline._gate.runs import CannotCompareError
 from tickline._gate.worktree import Worktree
+from tickline._io.capture.reader import open_profile_of_process
+from tickline._model.notes import make_note
+from tickline._model.trace import Trace
 
+_RUNNER = "tickline._cli.run.gate_side"
 # A run that outlasts all of max_time by this much is taken to hang.
 _GRACE_SECONDS = 30
 _ERROR_BYTES = 4096
@@ -42,19 +43,19 @@ class Command:
         """What it recorded, and how long it took without the interpreter's start and end."""
         with tempfile.TemporaryDirectory(prefix="tickline-", ignore_cleanup_errors=True) as folder:
             pid = self._execute(Path(folder), calls, rules)
-            files = [path for path in capture_files(folder) if pid_of(path) == pid]
             try:
                 report = json.loads(Path(folder, "report").read_text())
             except FileNotFoundError:
-                message = f"{self} left by os._exit or exec, so its time is unknown"
-                raise CannotCompareError("incomplete", message) from None
+                effect = "it left by os._exit or exec, so its time is unknown"
+                note = make_note("incomplete", process=self, effect=effect)
+                raise CannotCompareError(note) from None
             if self.worktree:
                 self.worktree.check_imports(report["modules"])
-            trace = trace_of(*read_profile_of(files[0]), keep_args=False)
+            trace = Trace(open_profile_of_process(folder, pid).read(keep_args=False))
             return totals_of(trace), report["wall_ns"]
 
     def _execute(self, folder: Path, calls: str, rules: Rules) -> int:
-        order = {
+        options = {
             "folder": str(folder),
             "calls": calls,
             "memory": bool(rules.exact_bytes and importlib.util.find_spec("torch")),
@@ -62,7 +63,13 @@ class Command:
         }
         with open(folder / "errors", "wb") as errors:
             process = subprocess.Popen(
-                [sys.executable, "-m", "tickline._cli.gate_run", json.dumps(order), *self.words],
+                [
+                    sys.executable,
+                    "-m",
+                    _RUNNER,
+                    json.dumps(options),
+                    *self.words,
+                ],
                 cwd=self.worktree.folder if self.worktree else None,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
@@ -71,17 +78,17 @@ class Command:
             )
         patience = min(rules.max_time / 1e9 + _GRACE_SECONDS, threading.TIMEOUT_MAX)
         if not _ends_within(process, patience):
-            message = f"{self} did not finish in {patience:.0f} s; raise --max-time"
-            raise CannotCompareError("command_hung", message)
+            raise CannotCompareError(make_note("command_hung", command=self, seconds=patience))
         if status := process.returncode:
             how = f"exit status {status}" if status > 0 else f"signal {-status}"
-            message = f"{self} failed with {how}{_last_words(folder / 'errors')}"
-            raise CannotCompareError("command_failed", message)
+            last_line = _last_line(folder / "errors")
+            note = make_note("command_failed", command=self, status=how, last_line=last_line)
+            raise CannotCompareError(note)
         return process.pid
 
 
 def _ends_within(process: subprocess.Popen[bytes], seconds: float) -> bool:
-    """Either way nothing that it started is left, to slow the next run."""
+    """Wait for the process. Then kill its whole group, so that nothing slows the next run."""
     # Popen.wait's own timeout polls, which would add up to 50 ms to every run.
     waiter = threading.Thread(target=process.wait, daemon=True)
     waiter.start()
@@ -94,7 +101,7 @@ def _ends_within(process: subprocess.Popen[bytes], seconds: float) -> bool:
         process.wait()
 
 
-def _last_words(path: Path) -> str:
+def _last_line(path: Path) -> str:
     with open(path, "rb") as file:
         file.seek(max(path.stat().st_size - _ERROR_BYTES, 0))
         lines = file.read().decode(errors="replace").strip().splitlines()

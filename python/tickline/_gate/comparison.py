@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from statistics import median
 
-from tickline._analysis.diff_names import moved
+from tickline._analysis.diff.names import matching, moved
 from tickline._gate import intervals
 from tickline._gate.intervals import Estimate
-from tickline._gate.runs import Run, Side, names_in, renamed, series
+from tickline._gate.runs import Run, Side, functions_in, names_in, partial_in, renamed, series
 
 
 class Comparison:
@@ -18,19 +18,24 @@ class Comparison:
             before = after = []
         self.new_names = names_in(after)
         # The two sides may be two scripts, each with its own copy of a function.
-        moves = moved(names_in(before), self.new_names, to_any_file=True)
+        moves = moved(functions_in(before), functions_in(after), to_any_file=True)
         self.before: Sequence[Run] = renamed(before, moves)
         self.after: Sequence[Run] = after
         self.old_names = names_in(self.before)
         self.names = self.old_names | self.new_names
+        self.functions = functions_in([*self.before, *after])
+        self.partial = partial_in([*self.before, *after])  # their counts and times are too low
         self._growing = baseline.is_live, candidate.is_live
         self._drift = drift
 
     @property
     def total(self) -> str:
-        """The measure of the whole that both sides have."""
+        """The measure of a whole run: its wall time if both sides have that, or else its extent."""
         timed = all("wall_ns" in run.whole for run in (*self.before, *self.after))
         return "wall_ns" if timed else "extent_ns"
+
+    def matching(self, pattern: str) -> list[str]:
+        return matching(pattern, self.names, self.functions)
 
     def values(self, name: str | None, measure: str) -> tuple[list[int], list[int]]:
         return series(self.before, name, measure), series(self.after, name, measure)

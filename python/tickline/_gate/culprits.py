@@ -5,20 +5,23 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from tickline._analysis.diff_names import function_in
 from tickline._gate.comparison import Comparison
 from tickline._gate.intervals import Estimate
 
 # Names that add less than this share of the largest addition are not worth a reader's time.
 _LEAST_SHARE = 0.1
 _MOST_SHOWN = 10
-# Only names with this share of all self time share out alpha, or thousands of tiny ones would.
+# Only names with this share of all self time are tested. Dividing the error rate among thousands of
+# tiny ones would leave every interval too wide.
 _SIZEABLE = 0.01
 
 
 @dataclass(frozen=True)
 class Culprit:
-    """Self times, so that a span is not blamed for its children. A new name has no estimate."""
+    """A name whose self time grew. A new name has no estimate.
+
+    Self time is used so that a span is not blamed for its children.
+    """
 
     name: str
     baseline_ns: int
@@ -35,9 +38,9 @@ class Culprit:
 def find_culprits(
     timed: Comparison, traced: Comparison, alpha: float, over_limit: Collection[str | None]
 ) -> list[Culprit]:
-    """Marked spans lead, being what the user named, unless a function says more."""
-    spans = _ranked(_changes(timed, timed.names, alpha / 2, over_limit), over_limit)
-    functions = {name for name in traced.names - timed.names if function_in(name)}
+    """Marked spans come first, because the user named them, unless a function is more precise."""
+    spans = _ranked(_changes(timed, timed.names - timed.partial, alpha / 2, over_limit), over_limit)
+    functions = traced.functions - timed.names - traced.partial
     calls = _ranked([replace(c, traced=True) for c in _changes(traced, functions, alpha / 2)])
     if spans and calls:
         is_sharper = calls[0].sure and _narrows(calls[0], spans[0])
@@ -54,13 +57,13 @@ def is_settled(culprits: Sequence[Culprit]) -> bool:
 
 
 def _explains(culprit: Culprit, timed: Comparison) -> bool:
-    """Whether it accounts for a good part of what the whole run gained."""
+    """Whether it accounts for at least a third of the time that the whole run gained."""
     before = timed.typical(None, timed.total)[0]
     return 3 * culprit.added_ns >= before * (timed.estimate(None, timed.total, 0.5).ratio - 1)
 
 
 def _narrows(function: Culprit, span: Culprit) -> bool:
-    """As when one span encloses the whole program, and one function in it has slowed."""
+    """Whether the function is much smaller than the span, and yet has most of its added time."""
     is_smaller = 0 < 2 * function.baseline_ns < span.baseline_ns
     return is_smaller and 2 * function.added_ns > span.added_ns
 
@@ -81,8 +84,9 @@ def _changes(
 
 
 def _ranked(changes: list[Culprit], over_limit: Collection[str | None] = ()) -> list[Culprit]:
-    """A name that is over its own limit, and surely slower itself, leads however small it is."""
-    # Time that only passed to a new helper is no addition, so what the others lost is taken off.
+    """Sorted by added time. A name that is over its own limit and surely slower comes first."""
+    # A new function may only have taken time over from others, so the time that they lost is
+    # subtracted from it.
     freed = -sum(change.added_ns for change in changes if change.added_ns < 0)
     weights = {c: c.added_ns if c.estimate else max(c.added_ns - freed, 1) for c in changes}
     enough = _LEAST_SHARE * max([0, *weights.values()])

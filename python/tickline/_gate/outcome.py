@@ -1,4 +1,4 @@
-"""The gate's answer, and the one place that reaches it."""
+"""The gate's result, and the function that decides it."""
 
 from __future__ import annotations
 
@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from tickline._analysis.diff import of_side
+from tickline._analysis.diff.report import of_side
 from tickline._gate.checks import Check, Checker, Verdict
+from tickline._gate.comparability import check_pair
 from tickline._gate.culprits import Culprit, find_culprits
 from tickline._gate.intervals import Estimate
 from tickline._gate.rules import Rules
 from tickline._gate.runs import CannotCompareError, Side
-from tickline._gate.soundness import check_pair
-from tickline._model.notes import Note, merge_notes
+from tickline._model.notes import Note, make_note, merge_notes
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ class Outcome:
     confidence: float | None = None
 
     @classmethod
-    def refusal(cls, code: str, message: str) -> Outcome:
-        return cls(Verdict.CANNOT_COMPARE, [Note(code, 1, message)])
+    def refusal(cls, reason: Note) -> Outcome:
+        return cls(Verdict.CANNOT_COMPARE, [reason])
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -49,7 +49,7 @@ def judge(baseline: Side, candidate: Side, rules: Rules, *, blame: bool = True) 
     notes += of_side("baseline", baseline.notes) + of_side("candidate", candidate.notes)
     checker = Checker(baseline, candidate, rules)
     if not (checks := checker.checks()):
-        raise CannotCompareError("nothing_gated", "nothing that either side recorded is gated")
+        raise CannotCompareError(make_note("nothing_gated"))
     verdicts = {check.verdict for check in checks}
     verdict = Verdict.REGRESSION if Verdict.REGRESSION in verdicts else max(verdicts)
     timed, alpha = checker.timed, 1 - rules.confidence

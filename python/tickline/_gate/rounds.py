@@ -6,21 +6,21 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from tickline._capture.machine import this_machine
 from tickline._gate.checks import Checker, Verdict
 from tickline._gate.command import Command
+from tickline._gate.comparability import check_side, losses
 from tickline._gate.culprits import is_settled
 from tickline._gate.intervals import LEAST_ROUNDS
 from tickline._gate.outcome import Outcome, judge, over_limit
 from tickline._gate.rules import Rules
 from tickline._gate.runs import CannotCompareError, Run, Side
-from tickline._gate.soundness import check_side, losses
-from tickline._model.notes import Note
+from tickline._model.notes import Note, make_note
+from tickline._record.machine import this_machine
 
 # A saved side can never run again, so it gets enough rounds for a narrow interval.
 _SAVED_ROUNDS = 20
 _MOST_TRACED_ROUNDS = 15
-# Also the fewest that show whether a number that should be exact is.
+# Two rounds run the sides in both orders, and are the fewest that show whether a count varies.
 _BOTH_ORDERS = 2
 
 
@@ -61,8 +61,7 @@ class Rounds:
             self._find_culprit()
         outcome = self._judge(blame=True)
         if outcome.verdict is Verdict.INCONCLUSIVE and self._in_doubt(outcome):
-            message = "the time ran out while in doubt; raise --max-time, or gate counts and bytes"
-            return replace(outcome, notes=[*outcome.notes, Note("out_of_time", 1, message)])
+            return replace(outcome, notes=[*outcome.notes, make_note("out_of_time")])
         return outcome
 
     def side_to_save(self) -> Side:
@@ -97,7 +96,7 @@ class Rounds:
             return True
         if outcome.verdict is not Verdict.INCONCLUSIVE:
             return False
-        # No number of rounds settles a count that varies, or gives a single trace a spread.
+        # More rounds cannot help if a count varies, or if a saved side has only one run.
         if any(note.code == "single_run" for note in outcome.notes):
             return False
         return any(c.estimate and c.verdict is Verdict.INCONCLUSIVE for c in outcome.checks)
@@ -130,15 +129,16 @@ class Rounds:
             totals, wall_ns = command.run(self._rules.calls, self._rules)
             side.traced.append(Run.of(totals, wall_ns))
             for note in losses(totals.notes, self._rules.allow):
-                message = f"a traced run of {command} lost data: {note}"
+                incomplete = make_note("culprits_incomplete", command=command, loss=note)
                 if must_be_whole:
-                    raise CannotCompareError(note.code, f"{message}; try --calls none")
-                side.note([Note("culprits_incomplete", 1, message)])
+                    raise CannotCompareError(Note(note.code, 1, f"{incomplete}; try --calls none"))
+                side.note([incomplete])
         self._traced += 1
         self._end_round(began)
 
     def _in_turn(self, done: int) -> list[tuple[Command, Side]]:
-        return self._live[:: -1 if done % 2 else 1]
+        """Every other round runs the sides in the opposite order, so that drift cancels."""
+        return self._live[::-1] if done % 2 else self._live
 
     def _end_round(self, began: int) -> None:
         now = self._clock()

@@ -87,7 +87,7 @@ def _suggestion(key: str) -> str:
 
 
 def _share(value: object) -> float:
-    # A bare 10, or 0.1, could mean either of two things.
+    # The sign is required, because a bare 0.1 could mean 10% or 0.1%.
     if not isinstance(value, str) or not re.fullmatch(r"\+?\d{1,9}(\.\d+)? ?%", value):
         raise ArgumentError(f"{value!r} is not a percentage; write it with its sign, as in 10%")
     return float(value[:-1]) / 100
@@ -108,7 +108,7 @@ def _time(value: object) -> int:
 
 
 def _max_time(value: object) -> int:
-    """Seconds are the obvious unit here, so a bare number will do."""
+    """A time, in which a bare number means seconds."""
     text = str(value)
     if not (time := parse_time(f"{text}s" if text[-1:].isdecimal() else text)):
         raise ArgumentError("it must be above 0")

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, field
 
-from tickline._analysis.diff_names import function_in
-from tickline._analysis.diff_totals import Totals
+from tickline._analysis.diff.totals import Totals
 from tickline._model.errors import TicklineError
 from tickline._model.notes import Note
 
@@ -17,11 +15,11 @@ Numbers = Mapping[str, int]  # by measure
 
 
 class CannotCompareError(TicklineError):
-    """A side is missing, failed, or lost data. `code` is that of the note that says so."""
+    """A side is missing, failed, or lost data. `note` says which."""
 
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(message)
-        self.code = code
+    def __init__(self, note: Note) -> None:
+        super().__init__(note.message)
+        self.note = note
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,8 @@ class Run:
 
     whole: Numbers
     names: Mapping[str, Numbers]
+    functions: Set[str]  # the names that are Python functions
+    partial: Set[str] = frozenset()  # the functions that were muted, which need not be in `names`
 
     @classmethod
     def of(cls, totals: Totals, wall_ns: int | None = None) -> Run:
@@ -39,12 +39,16 @@ class Run:
             name: {measure: getattr(row, measure) for measure in MEASURES}
             for name, row in totals.names.items()
         }
-        return cls(whole, names)
+        return cls(whole, names, totals.functions, totals.partial)
 
 
 @dataclass
 class Side:
-    """`timed` runs decide on time. `traced` ones also have Python calls, which slow them."""
+    """One side of the comparison.
+
+    Times are judged on the `timed` runs. The `traced` runs also record Python calls, which slows
+    them, and are used to find culprits and to count calls.
+    """
 
     source: str
     machine: Mapping[str, str]
@@ -62,13 +66,21 @@ class Side:
         self.note(totals.notes)
 
     def note(self, notes: Iterable[Note]) -> None:
-        """Each run is likely to say the same, so only the first of a kind is kept."""
+        """Add notes. Most runs have the same ones, so only the first of each code is kept."""
         known = {note.code for note in self.notes}
         self.notes += [note for note in notes if note.code not in known]
 
 
 def names_in(runs: Iterable[Run]) -> set[str]:
     return {name for run in runs for name in run.names}
+
+
+def functions_in(runs: Iterable[Run]) -> set[str]:
+    return {name for run in runs for name in run.functions}
+
+
+def partial_in(runs: Iterable[Run]) -> set[str]:
+    return {name for run in runs for name in run.partial}
 
 
 def series(runs: Iterable[Run], name: str | None, measure: str) -> list[int]:
@@ -82,16 +94,11 @@ def renamed(runs: Sequence[Run], new_names: Mapping[str, str]) -> Sequence[Run]:
     if not new_names:
         return runs
     return [
-        replace(run, names={new_names.get(name, name): row for name, row in run.names.items()})
+        Run(
+            run.whole,
+            {new_names.get(name, name): row for name, row in run.names.items()},
+            {new_names.get(name, name) for name in run.functions},
+            {new_names.get(name, name) for name in run.partial},
+        )
         for run in runs
     ]
-
-
-def matching(pattern: str, names: Collection[str]) -> list[str]:
-    """The name itself, else functions of that name, else whatever fits with `*` as any text."""
-    if pattern in names:
-        return [pattern]
-    if functions := [n for n in names if (found := function_in(n)) and found.name == pattern]:
-        return sorted(functions)
-    wildcard = re.compile(".*".join(map(re.escape, pattern.split("*"))), re.DOTALL)
-    return sorted(filter(wildcard.fullmatch, names))

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tickline._gate.runs import CannotCompareError
+from tickline._model.notes import make_note
 
 _SOURCE_FOLDERS = ("", "src", "python", "lib")
 _INSTALLED = {"site-packages", "dist-packages"}
@@ -25,11 +26,11 @@ class Worktree:
 
     @property
     def folder(self) -> Path:
-        """What stands here for the current folder."""
+        """The worktree's counterpart of the current folder."""
         return self.root / Path.cwd().relative_to(self.checkout)
 
     def counterpart(self, path: str) -> str:
-        """The same file here, for one that both the checkout and this revision have."""
+        """The worktree's copy of a file of the checkout, or `path` itself if there is none."""
         real = Path(os.path.realpath(path))
         if not real.is_relative_to(self.checkout):
             return path
@@ -40,11 +41,11 @@ class Worktree:
         return [self.counterpart(word) if os.path.isabs(word) else word for word in words]
 
     def redirected_paths(self) -> dict[str, str]:
-        """Import paths into the checkout, as PYTHONPATH or an editable install makes."""
+        """Maps sys.path to the worktree, since an editable install may point at the checkout."""
         return {path: self.counterpart(path) for path in sys.path if os.path.isabs(path)}
 
     def check_imports(self, modules: Mapping[str, str]) -> None:
-        """Both sides running the same copy of the code would pass whatever had changed."""
+        """Refuse if the baseline imported the candidate's code: any change would then pass."""
         for name, file in modules.items():
             path = Path(os.path.realpath(file))
             if path.is_relative_to(self.root):
@@ -57,11 +58,8 @@ class Worktree:
             else:
                 is_stray = self.counterpart(file) != file
             if is_stray:
-                raise CannotCompareError(
-                    "wrong_revision",
-                    f"the baseline imported {name} from {file}, not from {self.revision}; "
-                    "put the folder that holds its source on PYTHONPATH",
-                )
+                note = make_note("wrong_revision", module=name, file=file, revision=self.revision)
+                raise CannotCompareError(note)
 
 
 @contextmanager
@@ -85,7 +83,10 @@ def checked_out(revision: str) -> Iterator[Worktree]:
 
 @contextmanager
 def _even_bytecode(folder: Path) -> Iterator[None]:
-    """Where none may be written, only the checkout could have some, and the baseline would lag."""
+    """Give both sides a fresh cache of bytecode, if PYTHONDONTWRITEBYTECODE is set.
+
+    The checkout may have bytecode from earlier, and the baseline alone would then pay to compile.
+    """
     if not os.environ.get("PYTHONDONTWRITEBYTECODE"):
         yield
         return
@@ -105,8 +106,12 @@ def _git(failure: str, *arguments: str) -> str:
     try:
         result = subprocess.run(command, capture_output=True, env=environment)
     except OSError as error:
-        raise CannotCompareError("git_failed", f"cannot run git: {error.strerror}") from None
+        raise _git_failed(f"cannot run git: {error.strerror}") from None
     if result.returncode:
         cause = os.fsdecode(result.stderr).strip().rpartition("\n")[2]
-        raise CannotCompareError("git_failed", f"{failure} ({cause})" if cause else failure)
+        raise _git_failed(f"{failure} ({cause})" if cause else failure)
     return os.fsdecode(result.stdout).removesuffix("\n")
+
+
+def _git_failed(error: str) -> CannotCompareError:
+    return CannotCompareError(make_note("git_failed", error=error))

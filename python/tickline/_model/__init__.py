@@ -1,1 +1,1 @@
-"""The trace and its vocabulary. Nothing here imports the rest of tickline."""
+"""The trace's data types. Nothing here imports the rest of tickline."""

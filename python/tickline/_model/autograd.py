@@ -9,13 +9,14 @@ from tickline._model.kinds import Extra
 from tickline._model.operator_inputs import classify
 from tickline._model.trace import Timeline
 
-_SEQUENCE_BITS = 40  # as many as a record holds
+_SEQUENCE_BITS = 40  # the width of a sequence number in a record
 
 
 def autograd_links(timeline: Timeline) -> tuple[Int64s, Int64s]:
-    """The rows of forward operators, and beside each the row of a backward node that it made.
+    """Pair forward operators with the backward nodes that they made, as two arrays of rows.
 
-    Each thread numbers its own operators, so a node also names its forward thread, as "Fwd tid".
+    Each thread has its own sequence numbers, so a node also names its forward thread in the
+    argument "Fwd tid".
     """
     spans = timeline.spans
     numbered = spans.extra(Extra.SEQUENCE)
@@ -33,21 +34,22 @@ def autograd_links(timeline: Timeline) -> tuple[Int64s, Int64s]:
         [threads.setdefault((x.process, x.tid), len(threads)) for x in timeline.tracks]
     )
     keys = of_track[spans.track[forward.rows]] << _SEQUENCE_BITS | forward.values
-    # Operators that need no gradient carry the next number too; the last with it made the node.
-    # Both columns are nearly in order already, which a stable sort is quick at.
+    # An operator that needs no gradient has the same sequence number as the next one that does, so
+    # the last operator with each number made the node. Both columns are nearly sorted already,
+    # which makes a stable sort fast.
     order = np.argsort(spans.start[forward.rows], kind="stable")
     order = order[np.argsort(keys[order], kind="stable")]
     last = order[np.diff(keys[order], append=-1) != 0]
     makers = Sparse(keys[last], forward.rows[last])
 
     pairs, position = np.unique(
-        spans.track[nodes.rows] * len(tids) + which[nodes.rows], False, True
+        spans.track[nodes.rows] * len(tids) + which[nodes.rows], return_inverse=True
     )
     places = [
         (timeline.tracks[pair // len(tids)].process, tids[pair % len(tids)]) for pair in pairs
     ]
     found = np.full(len(nodes.rows), -1)
-    # The track of an asyncio task has no tid, so those are tried for the nodes that are left.
+    # The track of an asyncio task has no tid. Nodes that match no thread are matched against those.
     for tried in (places, [(process, None) for process, _ in places]):
         thread = np.array([threads.get(place, len(threads)) for place in tried], np.int64)
         found = np.where(

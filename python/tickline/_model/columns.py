@@ -21,6 +21,9 @@ Mask = np.ndarray[Any, np.dtype[np.bool_]]
 
 NO_ROWS: Int64s = np.empty(0, np.int64)
 
+# Up to about this many, decoding texts one by one is quicker than setting up to do all at once.
+_FEW_TEXTS = 200
+
 
 class Sparse(NamedTuple):
     """A column that only some events have. `rows` ascends."""
@@ -32,7 +35,7 @@ class Sparse(NamedTuple):
         """The value of each of `rows`, or `missing`."""
         if not len(self.rows):
             return np.full(len(rows), missing, self.values.dtype)
-        position = np.minimum(np.searchsorted(self.rows, rows), len(self.rows) - 1)
+        position = np.minimum(self.rows.searchsorted(rows), len(self.rows) - 1)
         return np.where(self.rows[position] == rows, self.values[position], missing)
 
     def dense(self, length: int, missing: int = 0) -> NDArray[Any]:
@@ -47,7 +50,8 @@ class Sparse(NamedTuple):
 ABSENT = Sparse(NO_ROWS, NO_ROWS)
 
 
-# Not frozen, here and below: making a frozen class takes a millisecond of the first table's time.
+# These classes are not frozen, because defining a frozen dataclass adds a millisecond to the time
+# of the first table.
 @dataclass(eq=False, repr=False)
 class Texts:
     """Many UTF-8 strings in one buffer; string `i` is `blob[offsets[i]:offsets[i + 1]]`."""
@@ -72,6 +76,11 @@ class Texts:
         return len(self.offsets) - 1
 
     def tolist(self) -> list[str]:
+        if len(self) > _FEW_TEXTS and self.blob.all():
+            # No text has a NUL, so one call can split them all at NULs.
+            first, last = self.offsets[[0, -1]]
+            parted = np.insert(self.blob[first:last], self.offsets[1:-1] - first, 0)
+            return parted.tobytes().decode().split("\0")
         data = self.blob.tobytes()
         return [data[first:last].decode() for first, last in pairwise(self.offsets.tolist())]
 
@@ -81,7 +90,7 @@ class Texts:
 
 @dataclass(eq=False, repr=False)
 class Events:
-    """A table of events. Times are nanoseconds; a mark lasts 0."""
+    """A table of events. Times are nanoseconds, and a mark has a duration of 0."""
 
     start: Int64s
     duration: Int64s
@@ -101,7 +110,7 @@ class Events:
 
     @classmethod
     def concatenate(cls, tables: Sequence[Events]) -> Events:
-        """The tables end to end. Their labels, tracks and arguments must be shared."""
+        """Join tables that number their labels, tracks and arguments in the same way."""
         firsts = np.cumsum([0, *map(len, tables)])
         extras = {}
         for key in {key for table in tables for key in table.extras}:
@@ -128,7 +137,7 @@ class Events:
         return self.start[rows] + self.duration[rows]
 
     def take(self, rows: NDArray[Any]) -> Events:
-        """These rows, each at most once, in this order."""
+        """A table of these rows, in this order. No row may be repeated."""
         extras = {}
         if self.extras:
             new_row = np.full(len(self), -1, np.int64)
@@ -146,11 +155,11 @@ class Events:
         return self if keep.all() else self.take(np.flatnonzero(keep))
 
     def with_extra(self, key: Extra, column: Sparse) -> Events:
-        """With this column in place of the one it had. An empty one removes that."""
+        """A copy with this sparse column replaced, or removed if the new one is empty."""
         others = {other: values for other, values in self.extras.items() if other != key}
         return replace(self, extras=others | {key: column} if len(column.rows) else others)
 
     def in_timeline_order(self) -> Events:
-        """By track, then start, then longer first, then as given: parents precede children."""
+        """Sorted by track, then by start, then longest first, so that parents precede children."""
         order = _kernels.timeline_order(self.start, self.duration, self.track)
         return self if order is None else self.take(order)

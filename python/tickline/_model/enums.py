@@ -41,7 +41,8 @@ class ProfilerAction(_TorchEnum):
     PENDING_FINALIZE = 5
 
     def __hash__(self) -> int:
-        # torch's is a Python enum, which hashes its name; the others are pybind11's.
+        # torch's ProfilerAction is a Python enum, which hashes its name. Its other enums come from
+        # pybind11, and hash their value.
         return hash(self._name_)
 
 
@@ -70,7 +71,10 @@ class DeviceType(_TorchEnum):
 
 
 def make_equality_mutual(torch: Any) -> None:
-    """pybind11's enums answer False to any other type, where Python's would let it answer."""
+    """Make `torch_enum == our_enum` work too.
+
+    pybind11's enums return False for any other type, and so never let our `__eq__` decide.
+    """
     for theirs in (torch.autograd.ProfilerActivity, torch.autograd.DeviceType):
         for operator in ("__eq__", "__ne__"):
             setattr(theirs, operator, _deferring_to_ours(getattr(theirs, operator)))

@@ -8,7 +8,7 @@ class TicklineError(Exception):
 
 
 class TicklineWarning(UserWarning):
-    """Something was asked for that tickline cannot do here."""
+    """tickline cannot do something that was asked of it in this environment."""
 
     __module__ = "tickline"
 
@@ -42,7 +42,7 @@ class ReadError(TicklineError):
 
 
 class NotATraceError(ReadError):
-    """An input is whole, but is something other than a trace."""
+    """An input is valid JSON, but is not a trace."""
 
 
 class ClusterError(TicklineError):
@@ -53,4 +53,6 @@ class MissingExtraError(TicklineError, ImportError):
     """An optional dependency is not installed."""
 
     def __init__(self, feature: str, extra: str) -> None:
-        super().__init__(f"{feature} needs the {extra} extra: pip install 'tickline[{extra}]'")
+        super().__init__(
+            f"{feature} needs the {extra} extra: pip install '.[{extra}]' in tickline's checkout"
+        )

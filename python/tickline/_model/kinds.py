@@ -18,15 +18,17 @@ class Kind(IntEnum):
     OPERATOR = 2
     CALL = 3  # a Python function
     GC = 4
-    TASK = 5  # taken from a host queue
+    TASK = 5  # a task that a worker took from a queue on the host
     HOST_COPY = 6
     RUNTIME = 7  # a call to a device's runtime, which may launch tasks
     DRIVER = 8
+    IMPORT = 9
     # Device spans.
     KERNEL = 16
     DEVICE_COPY = 17
     MEMSET = 18
-    # Drawn over the timeline but never counted, such as a device's view of a synchronisation.
+    # An overlay is drawn on the timeline but is in no total. One example is a device's own record
+    # of a synchronisation.
     OVERLAY = 24
     # Marks.
     INSTANT = 32
@@ -34,7 +36,8 @@ class Kind(IntEnum):
     ENQUEUE = 34  # named after its queue
     STEP = 35  # the start of a step that has no ProfilerStep span
     ALLOCATION = 36
-    FOREIGN = 37  # of a phase that no analysis reads; only kept so that an export has it
+    FOREIGN = 37  # another tool's event that no analysis reads, kept only for exports
+    WAIT = 38  # says what a thread waited for; its name is one of _model/waits.py
 
 
 DEVICE_KINDS = (Kind.KERNEL, Kind.DEVICE_COPY, Kind.MEMSET)
@@ -52,6 +55,7 @@ CATEGORIES = {
     Kind.HOST_COPY: "host_memcpy",
     Kind.RUNTIME: "cuda_runtime",
     Kind.DRIVER: "cuda_driver",
+    Kind.IMPORT: "python_import",
     Kind.KERNEL: "kernel",
     Kind.DEVICE_COPY: "gpu_memcpy",
     Kind.MEMSET: "gpu_memset",
@@ -62,22 +66,33 @@ CATEGORIES = {
     Kind.STEP: "profiler_step",
     Kind.ALLOCATION: "cpu_instant_event",
     Kind.FOREIGN: "",
+    Kind.WAIT: "python_wait",
 }
+
+# The category of an overlay with which a device marks a step. Its name ends in the step's number.
+DEVICE_STEP_CATEGORY = "device_step"
 
 
 class Extra(IntEnum):
-    """The sparse columns; `Extra` in csrc/kernels/columns.h has the same numbers."""
+    """The sparse columns; `Extra` in csrc/kernels/event_columns.h has the same numbers."""
 
     ARGS = 0  # row of the trace's argument table
     CORRELATION = 1  # ties a task to its launch; unique within the trace
     BYTES = 2  # copied, set or, with a sign, allocated
     QUEUE = 3  # of a TASK: the label that names its queue
     THREAD_TIME = 4  # nanoseconds on the CPU
-    VALUE = 5  # of a COUNTER; the only column of floats
+    VALUE = 5  # of a COUNTER or a WAIT; the only column of floats
     CLIPPED = 6  # 1: still open when the recording ended
     ASYNC = 7  # 1: ended on another thread, so it has no place in its track's tree
-    CONTINUED = 8  # 1: the rest of a span that an earlier slice has counted
+    CONTINUED = 8  # how much of this span an earlier slice has covered
     DEVICE = 9  # of an ALLOCATION on an accelerator
     SEQUENCE = 10  # autograd's sequence number
     EXTERNAL_ID = 11  # Kineto's link from a launch or a device span to its operator
-    RECORD_ID = 12  # a Record function id that an export adds; C++ never sees this column
+    ADDRESS = 12  # of an ALLOCATION
+    TOTAL_ALLOCATED = 13  # of an ALLOCATION: its device's allocated bytes after it
+    EVENT_INDEX = 14  # of an ALLOCATION: Kineto's order for events with equal times
+    RECORD_ID = 15  # the "Record function id" that an export adds; only Python has this column
+
+
+# The value of Extra.CLIPPED for a span that goes on in the next slice of a capture.
+CLIPPED_BY_SLICE = 2

@@ -13,12 +13,15 @@ _MOST_SKEW_NS = 10**9  # far more than a host's and a device's clocks ever disag
 
 
 class Links(NamedTuple):
-    """Tasks, as rows of the spans, each beside its launch, a row of `launchers` or -1."""
+    """Tasks and their launches.
+
+    `tasks` are rows of the spans. `launches` has the matching row of `launchers` for each, or -1.
+    """
 
     tasks: Int64s
     launches: Int64s
     launchers: Events
-    unanswered: Int64s  # launchers with an id that no task has
+    unanswered: Int64s  # the rows of launches whose task is not in the trace
 
     @property
     def matched(self) -> Mask:
@@ -77,7 +80,10 @@ def _link(
 
 
 def is_unstamped(start: Int64s, end: Int64s, launched: Int64s) -> Mask:
-    """CUPTI stamps a task 0 when it does not know its time. Time 0 itself is no fault."""
+    """Which tasks have a timestamp of 0 because CUPTI lost their time.
+
+    A task may really start at time 0, so its end must also lie implausibly before its launch.
+    """
     unstamped: Mask = (
         (start == 0) & (end < launched) & ((end == 0) | (end < launched - _MOST_SKEW_NS))
     )

@@ -1,7 +1,11 @@
-"""What was lost, repaired or left out."""
+"""Notes say what a trace or an answer lost, repaired or left out."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+
+from tickline._model.note_catalog import entry_for, message_for
+
+_OF_ABSENT_RANKS = ("ranks_missing", "passed_over", "unreadable_rank")
 
 
 @dataclass(frozen=True)
@@ -13,7 +17,28 @@ class Note:
     message: str
 
     def __str__(self) -> str:
-        return f"{self.message} ({self.count:,})" if self.count > 1 else self.message
+        if self.count <= 1:
+            return self.message
+        return f"{self.message} ({self.count:,} {entry_for(self.code).unit})"
+
+
+def make_note(code: str, count: int = 1, /, **fields: object) -> Note:
+    """The catalog's note of this code, with `fields` filled into its message."""
+    return Note(code, count, message_for(code, **fields))
+
+
+def has_unrecognised_device(notes: Iterable[Note]) -> bool:
+    """If so, an answer must not say that the trace has no device work."""
+    return any(note.code == "device_work_unrecognised" for note in notes)
+
+
+def has_unrecognised_collectives(notes: Iterable[Note]) -> bool:
+    return any(note.code == "collectives_unrecognised" for note in notes)
+
+
+def may_lack_ranks(notes: Iterable[Note]) -> bool:
+    """If so, the slowest rank that was read need not be the job's straggler."""
+    return any(note.code in _OF_ABSENT_RANKS for note in notes)
 
 
 def merge_notes(notes: Iterable[Note]) -> tuple[Note, ...]:

@@ -1,6 +1,6 @@
-"""Kineto's ids of operators, which scripts join events by.
+"""The ids that Kineto gives operators, and by which other tools join events.
 
-Recording them would cost every operator, so they are worked out for an export.
+Recording them would slow every operator, so they are computed when a trace is exported.
 """
 
 from __future__ import annotations
@@ -18,9 +18,9 @@ from tickline._model.trace import Timeline
 
 
 def with_operator_ids(timeline: Timeline) -> Timeline:
-    """Gives each operator and scope that lacks them an External id and a Record function id.
+    """Give an "External id" and a "Record function id" to each operator or scope that has none.
 
-    A launch and its tasks get the External id of the innermost of those around the launch.
+    A launch and its tasks get the External id of the innermost operator or scope around the launch.
     """
     spans = timeline.spans
     given = spans.extra(Extra.EXTERNAL_ID)
@@ -52,7 +52,10 @@ def _recorded_ids(timeline: Timeline) -> Sparse:
 
 
 def _as_id(value: object) -> int:
-    return -1 if value is None else value if type(value) is int and 0 < value < 2**53 else 0
+    """-1 where the argument is absent, and 0 where it is not a usable id."""
+    if value is None:
+        return -1
+    return value if type(value) is int and 0 < value < 2**53 else 0
 
 
 def _launched_by(timeline: Timeline, is_operator: Mask) -> Sparse:

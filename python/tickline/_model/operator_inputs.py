@@ -1,4 +1,4 @@
-"""What an operator's arguments say, under the keys that Kineto gives them."""
+"""Reading an operator's arguments, which are stored under Kineto's keys."""
 
 from __future__ import annotations
 
@@ -40,9 +40,11 @@ def classify(
     convert: Callable[[Any], Hashable],
     kinds: tuple[Kind, ...] = (Kind.OPERATOR, Kind.SCOPE),
 ) -> tuple[Int64s, list[Any]]:
-    """Number the distinct values of one argument of operators; 0 is `convert(None)`.
+    """Group spans by the value of one argument, after passing it through `convert`.
 
-    Returns each span's number, and the values. Only that argument is parsed, once per text.
+    Returns each span's group and each group's value. Group 0 holds the spans that lack the
+    argument, and has the value `convert(None)`. Only that argument is parsed, and only once for
+    each distinct set of arguments.
     """
     spans = timeline.spans
     args = spans.extra(Extra.ARGS)
@@ -61,7 +63,7 @@ def classify(
 
 
 def flat_shapes(dimensions: Any) -> tuple[tuple[int, ...], ...]:
-    """As torch groups them: a list of tensors has no shape of its own."""
+    """Input shapes as torch groups by them, with an empty shape for a list of tensors."""
     return tuple(
         tuple(shape) if isinstance(shape, list) and all(type(n) is int for n in shape) else ()
         for shape in (dimensions if isinstance(dimensions, list) else ())

@@ -1,38 +1,25 @@
-"""The one shape that every source yields and every analysis reads."""
+"""The trace, which every source of events produces and every analysis reads."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from types import MappingProxyType, ModuleType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tickline._model.columns import Events, Int64s, Mask, Texts
 from tickline._model.errors import MissingExtraError
-from tickline._model.kinds import CATEGORIES, DEVICE_KINDS, Extra, Kind
+from tickline._model.kinds import DEVICE_KINDS, Extra, Kind
+from tickline._model.labels import Label as Label
+from tickline._model.labels import Labels
 from tickline._model.notes import Note, merge_notes
 from tickline._model.tracks import Track
 
 if TYPE_CHECKING:
     import pandas
     from numpy.typing import NDArray
-
-
-class Label(NamedTuple):
-    """What events share: a name, a kind and, from a file, the category that it gave."""
-
-    name: str
-    kind: Kind
-    given_category: str | None = None
-    direction: str | None = None  # of a copy whose name does not say it
-    phase: str | None = None  # of a FOREIGN mark
-
-    @property
-    def category(self) -> str:
-        return CATEGORIES[self.kind] if self.given_category is None else self.given_category
 
 
 class Timeline:
@@ -56,7 +43,7 @@ class Timeline:
         metadata: Mapping[str, Any] | None = None,
         notes: Iterable[Note] = (),
     ) -> None:
-        self.labels = labels
+        self.labels = Labels.of(labels)
         self.tracks = tracks
         self.spans = spans.in_timeline_order()
         self.marks = (marks or Events.empty()).in_timeline_order()
@@ -67,15 +54,10 @@ class Timeline:
         self.notes = merge_notes(notes)
 
     def replace(self, **changes: Any) -> Timeline:
-        fields = {key: value for key, value in vars(self).items() if key != "label_kinds"}
-        return Timeline(**(fields | changes))
-
-    @cached_property
-    def label_kinds(self) -> NDArray[np.uint8]:
-        return np.fromiter((label.kind for label in self.labels), np.uint8, len(self.labels))
+        return Timeline(**(vars(self) | changes))
 
     def labels_of(self, *kinds: Kind) -> Mask:
-        return np.isin(self.label_kinds, kinds)
+        return self.labels.of_kinds(kinds)
 
     def rows_of(self, events: Events, *kinds: Kind) -> Int64s:
         return rows_labelled(events, self.labels_of(*kinds))
@@ -85,7 +67,8 @@ class Timeline:
 
     def extent(self, *, overlays: bool = True) -> tuple[int, int]:
         """The first event's start and the last one's end."""
-        tables = list(filter(len, [self.spans, self.marks, *[self.overlays] * overlays]))
+        wanted = [self.spans, self.marks, self.overlays] if overlays else [self.spans, self.marks]
+        tables = [table for table in wanted if len(table)]
         return (
             min((int(table.start.min()) for table in tables), default=0),
             max((int(table.end().max()) for table in tables), default=0),
@@ -94,7 +77,7 @@ class Timeline:
 
 def rows_labelled(events: Events, wanted: Mask) -> Int64s:
     """The rows whose label is among `wanted`, a mask over the labels."""
-    return np.flatnonzero(wanted[events.label]) if wanted.any() else np.empty(0, np.int64)
+    return wanted[events.label].nonzero()[0] if np.count_nonzero(wanted) else np.empty(0, np.int64)
 
 
 class Trace:
@@ -153,7 +136,7 @@ class Trace:
 
 
 def timeline_of(trace: Trace) -> Timeline:
-    """The private columns of a trace that a user handed in."""
+    """The columns behind a user's Trace. Raises a helpful TypeError for anything else."""
     if not isinstance(trace, Trace):
         raise TypeError(
             f"expected a tickline.Trace, not {type(trace).__name__}: "

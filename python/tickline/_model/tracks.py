@@ -26,3 +26,4 @@ class Track(NamedTuple):
     name: str = ""
     device: int | str = CPU_DEVICE
     stream: int | str | None = None
+    is_task: bool = False  # it takes turns with others on a thread; `tid` is not that thread's

@@ -1,1 +1,1 @@
-"""Many ranks: each is analysed alone, and only its small answer is kept."""
+"""Analyses many ranks. Each is read alone, and only its small answer is kept."""

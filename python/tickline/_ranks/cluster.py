@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
+from tickline._analysis.base import Analysis
+from tickline._io.opening import open_path
 from tickline._model.errors import ClusterError, MissingExtraError
-from tickline._ranks.questions import Question
 from tickline._ranks.worker import Failure, Outcome, analyse_rank
 
 _CONNECT_SECONDS = 10
@@ -30,20 +31,26 @@ def connect(address: str) -> Iterator[Any]:
         yield client
 
 
-def run_on_cluster(files: Sequence[str], question: Question, client: Any) -> Iterator[Outcome]:
+def run_on_cluster(files: Sequence[str], analysis: Analysis, client: Any) -> Iterator[Outcome]:
     """Yields outcomes as they come."""
     distributed = _import_distributed()
     if not isinstance(client, distributed.Client):
         raise TypeError(f"client must be a distributed.Client, not {type(client).__name__}")
-    # Not pure: a file may have changed since the cluster last saw its name.
+    # Turn off Dask's cache of results, since a file may have changed under the same name.
     paths = list(map(os.path.abspath, files))
-    futures = client.map(analyse_rank, paths, question=question, pure=False)
+    futures = client.map(_analyse_path, paths, analysis=analysis, pure=False)
     file_of = {future.key: file for future, file in zip(futures, files, strict=True)}
     try:
         for future in distributed.as_completed(futures, loop=client.loop):
             yield _outcome(future, file_of[future.key])
     finally:
         client.cancel(futures)
+
+
+def _analyse_path(path: str, analysis: Analysis) -> Outcome:
+    """This runs on a worker, which has to open the rank for itself."""
+    stored = next(each for each in open_path(path).traces if each.path == path)
+    return analyse_rank(stored, analysis)
 
 
 def _outcome(future: Any, file: str) -> Outcome:

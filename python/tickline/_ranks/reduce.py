@@ -1,67 +1,80 @@
-"""From each rank's answer to the job's."""
+"""Combines the ranks' answers into one for the job."""
 
 from __future__ import annotations
 
-import os
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from statistics import median_high, median_low
+from collections.abc import Mapping, Sequence
+from itertools import compress
 
-from tickline._formats.rank_folder import assign_ranks, unreadable_note
+from tickline._analysis.base import Analysis
+from tickline._analysis.result import Tables
+from tickline._analysis.steps.straggler import find_straggler, shared_steps, whole_median
+from tickline._analysis.whole_job import with_missing_ranks
+from tickline._io.opening import Opened
+from tickline._io.rank_numbers import assign_ranks, unreadable_note
 from tickline._model.errors import ReadError
-from tickline._model.notes import Note
-from tickline._ranks.questions import Question
-from tickline._ranks.report import OUTSIDE, Rank, RanksReport, Spread, Straggler
+from tickline._model.notes import Note, make_note, may_lack_ranks, merge_notes
+from tickline._ranks.report import OUTSIDE, Rank, RanksReport, Spread
 from tickline._ranks.worker import Answer, Failure, Outcome
 
 
-def reduce_ranks(folder: str, question: Question, outcomes: Sequence[Outcome]) -> RanksReport:
+def reduce_ranks(folder: Opened, analysis: Analysis, outcomes: Sequence[Outcome]) -> RanksReport:
     """`outcomes` are in the order of their files."""
     answers = [outcome for outcome in outcomes if isinstance(outcome, Answer)]
     failures = [outcome for outcome in outcomes if isinstance(outcome, Failure)]
     if not answers:
-        raise ReadError(f"no file in {folder!r} could be analysed: {failures[0].error}")
-    numbers, rank_notes = assign_ranks([a.file for a in answers], [a.stated_rank for a in answers])
+        raise ReadError(f"no file in {folder.path!r} could be analysed: {failures[0].error}")
+    belongs, skipped = folder.of_one_run(
+        [answer.file for answer in answers], [answer.stated_rank for answer in answers]
+    )
+    answers = list(compress(answers, belongs))
+    numbers, rank_notes = assign_ranks(
+        [folder.name_of(answer.file) for answer in answers],
+        [answer.stated_rank for answer in answers],
+    )
     numbered = sorted(zip(numbers, answers, strict=True), key=lambda pair: pair[0])
-    shared = _shared_steps(numbered)
+    shared = shared_steps(_steps_by_rank(numbered))
     ranks = [
         Rank(
             number,
-            os.path.basename(answer.file),
-            question.figures(answer.tables) | {OUTSIDE: _outside_ns(answer, shared)},
+            folder.name_of(answer.file),
+            analysis.figures(answer.tables) | {OUTSIDE: _outside_ns(answer, shared)},
             answer.tables,
             answer.notes,
+            answer.details,
         )
         for number, answer in numbered
     ]
+    notes = [
+        *folder.notes,
+        *skipped,
+        *(unreadable_note(folder.name_of(x.file), x.error, x.is_other_json) for x in failures),
+        *rank_notes,
+        *_comparison_notes(numbered, shared),
+    ]
+    notes = with_missing_ranks(merge_notes(notes), numbers, (x.world_size for x in answers))
     return RanksReport(
-        question=question,
+        analysis=analysis,
         ranks=ranks,
         spread=[
             _spread(key, [(r.rank, r.figures[key]) for r in ranks]) for key in ranks[0].figures
         ],
-        items=_item_spreads(question, ranks),
-        straggler=_straggler(ranks, shared),
+        items=_item_spreads(analysis, ranks),
+        straggler=find_straggler(_sum_by_rank(ranks), len(shared), may_lack_ranks(notes)),
         failed=[failure for failure in failures if not failure.is_other_json],
-        folder_notes=[
-            *(unreadable_note(*failure) for failure in failures),
-            *rank_notes,
-            *_comparison_notes(numbered, shared),
-        ],
+        folder_notes=tuple(notes),
+        _main_table=answers[0].main_table,
+        row_limit=analysis.rows,
+        time_unit=analysis.time_unit,
+        _partial_items=frozenset().union(*(answer.partial_items for answer in answers)),
     )
 
 
-def _steps_by_rank(numbered: Sequence[tuple[int, Answer]]) -> list[set[int]]:
-    steps: dict[int, set[int]] = defaultdict(set)
+def _steps_by_rank(numbered: Sequence[tuple[int, Answer]]) -> list[Counter[int]]:
+    steps: dict[int, Counter[int]] = defaultdict(Counter)
     for number, answer in numbered:
-        steps[number] |= answer.outside_by_step.keys()
+        steps[number].update(answer.outside_by_step)
     return list(steps.values())
-
-
-def _shared_steps(numbered: Sequence[tuple[int, Answer]]) -> set[int]:
-    """A rank that recorded more steps is not for that reason slower."""
-    marked = [steps for steps in _steps_by_rank(numbered) if steps]
-    return set.intersection(*marked) if marked else set()
 
 
 def _outside_ns(answer: Answer, shared: set[int]) -> int:
@@ -71,45 +84,44 @@ def _outside_ns(answer: Answer, shared: set[int]) -> int:
 def _comparison_notes(numbered: Sequence[tuple[int, Answer]], shared: set[int]) -> list[Note]:
     stepless = sum(not steps for steps in _steps_by_rank(numbered))
     if shared and stepless:
-        message = "ranks that mark no step have no time outside collectives to compare"
-        return [Note("rank_without_steps", stepless, message)]
+        return [make_note("rank_without_steps", stepless)]
     return []
 
 
 def _spread(name: str, values: Sequence[tuple[int, int]]) -> Spread:
-    """Of pairs of a rank and its value."""
+    """`values` are pairs of a rank and its value."""
     low_rank, low = min(values, key=lambda pair: pair[1])
     high_rank, high = max(values, key=lambda pair: pair[1])
-    return Spread(name, low, _median([value for _, value in values]), high, low_rank, high_rank)
+    return Spread(
+        name, low, whole_median([value for _, value in values]), high, low_rank, high_rank
+    )
 
 
-def _median(values: list[int]) -> int:
-    return (median_low(values) + median_high(values)) // 2
-
-
-def _item_spreads(question: Question, ranks: Sequence[Rank]) -> list[Spread]:
-    by_rank: dict[int, Counter[str]] = defaultdict(Counter)
+def items_by_rank(analysis: Analysis, ranks: Sequence[Rank]) -> dict[int, Mapping[str, int]]:
+    """Several files of one rank, such as its cycles, are taken together."""
+    joined: dict[int, Tables] = defaultdict(lambda: defaultdict(list))
     for rank in ranks:
-        by_rank[rank.rank].update(question.items(rank.tables))
-    names = dict.fromkeys(name for items in by_rank.values() for name in items)
-    if not question.absent_is_zero:
-        return [_spread(n, [(r, x[n]) for r, x in by_rank.items() if n in x]) for n in names]
-    spreads = [_spread(n, [(r, items.get(n, 0)) for r, items in by_rank.items()]) for n in names]
-    return sorted(spreads, key=lambda spread: -spread.max)
+        for name, rows in rank.tables.items():
+            joined[rank.rank][name] += rows
+    return {number: analysis.items(tables) for number, tables in joined.items()}
 
 
-def _straggler(ranks: Sequence[Rank], shared: set[int]) -> Straggler | None:
-    """Ranks in lockstep take equal time, which all but the slowest fill with collectives."""
-    outside = _sum_by_rank(ranks)
-    if len(set(outside.values())) < 2:
-        return None
-    slowest = max(outside, key=outside.__getitem__)
-    others = _median([time for rank, time in outside.items() if rank != slowest])
-    return Straggler(slowest, outside[slowest], outside[slowest] - others, len(shared))
+def _item_spreads(analysis: Analysis, ranks: Sequence[Rank]) -> list[Spread]:
+    by_rank = items_by_rank(analysis, ranks)
+    spreads = {}
+    for name in dict.fromkeys(name for items in by_rank.values() for name in items):
+        values = [
+            (rank, items.get(name, 0))
+            for rank, items in by_rank.items()
+            if analysis.absent_is_zero or name in items
+        ]
+        spreads[name] = _spread(name, values)
+    order = analysis.order_items({name: spread.max for name, spread in spreads.items()})
+    return [spreads[name] for name in order]
 
 
 def _sum_by_rank(ranks: Sequence[Rank]) -> Counter[int]:
     sums: Counter[int] = Counter()
     for rank in ranks:
         sums[rank.rank] += rank.figures[OUTSIDE]
-    return +sums
+    return sums

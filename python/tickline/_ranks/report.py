@@ -1,4 +1,4 @@
-"""The answer for a folder of ranks, and how it reads."""
+"""The result for a folder of ranks: its rows, and its text."""
 
 from __future__ import annotations
 
@@ -7,12 +7,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
-from tickline._analysis.result import Record, Result
-from tickline._model.notes import Note
-from tickline._ranks.questions import Question, Tables
+from tickline._analysis.base import Analysis
+from tickline._analysis.result import Record, Result, Tables
+from tickline._analysis.steps.straggler import Straggler, straggler_sentence
+from tickline._model.notes import Note, may_lack_ranks
 from tickline._ranks.worker import Failure
+from tickline._text.cells import marked_partial
 from tickline._text.grid import Grid
-from tickline._text.units import format_bytes, format_share, format_time
+from tickline._text.phrases import counted
+from tickline._text.units import format_bytes, format_time
 
 OUTSIDE = "outside_collectives_ns"
 
@@ -25,6 +28,7 @@ class Rank(NamedTuple):
     figures: dict[str, int]
     tables: Tables
     notes: Sequence[Note]
+    details: object = None
 
 
 @dataclass(frozen=True)
@@ -39,29 +43,19 @@ class Spread:
     max_rank: int
 
 
-@dataclass(frozen=True)
-class Straggler:
-    rank: int
-    outside_collectives_ns: int
-    excess_ns: int  # over the median of the other ranks
-    steps: int  # how many were compared; 0 where whole traces were
-
-
 @dataclass(frozen=True, repr=False)
 class RanksReport(Result):
-    question: Question
+    analysis: Analysis
     ranks: Sequence[Rank]
     spread: Sequence[Spread]  # of each figure
     items: Sequence[Spread]  # of each row's measure
     straggler: Straggler | None
     failed: Sequence[Failure]
     folder_notes: Sequence[Note]
-    row_limit: int = 20
-    time_unit: str | None = None
-
-    @property
-    def _main_table(self) -> str:  # type: ignore[override]
-        return self.question.main_table
+    _main_table: str
+    row_limit: int
+    time_unit: str | None
+    _partial_items: frozenset[str] = frozenset()  # those that some rank recorded only in part
 
     @property
     def notes(self) -> Sequence[Note]:  # type: ignore[override]
@@ -73,42 +67,50 @@ class RanksReport(Result):
         return [*self.folder_notes, *map(_added_up, by_code.values())]
 
     def to_dict(self) -> dict[str, Any]:
-        straggler = None if self.straggler is None else asdict(self.straggler)
+        straggler = None if self.straggler is None else self.straggler.to_dict()
         return super().to_dict() | {"straggler": straggler}
 
-    def _tables(self) -> dict[str, list[Record]]:
-        rows = {
-            name: [{"rank": rank.rank, **row} for rank in self.ranks for row in rank.tables[name]]
-            for name in self.ranks[0].tables
+    def _rows(self) -> Tables:
+        tables = {
+            name: [{"rank": r.rank, **row} for r in self.ranks for row in r.tables.get(name, ())]
+            for name in dict.fromkeys(name for rank in self.ranks for name in rank.tables)
         }
-        measure = self.question.measure
-        return rows | {
+        if self._has_muted_calls:
+            for row in tables[self._main_table]:
+                row.setdefault("partial", False)
+        return tables
+
+    @property
+    def _has_muted_calls(self) -> bool:
+        firsts = (row for r in self.ranks for row in r.tables.get(self._main_table, ())[:1])
+        return bool(self._partial_items) or any("partial" in row for row in firsts)
+
+    def _tables(self) -> dict[str, list[Record]]:
+        items = [asdict(spread) | {"measure": self.analysis.measure} for spread in self.items]
+        if self._has_muted_calls:
+            for item in items:
+                item["partial"] = item["name"] in self._partial_items
+        return self._rows() | {
             "ranks": [
                 {"rank": r.rank, "file": r.file, **r.figures, "notes": list(map(asdict, r.notes))}
                 for r in self.ranks
             ],
             "spread": [asdict(spread) for spread in self.spread],
-            "row_spread": [asdict(spread) | {"measure": measure} for spread in self.items],
+            "row_spread": items,
             "failed": [{"file": failure.file, "error": failure.error} for failure in self.failed],
         }
 
     def _blocks(self) -> Sequence[Grid | str]:
-        return [self._verdict(), self._rank_grid(), *self._item_grid()]
+        below = self.analysis.below_ranks(self._rows())
+        return [self._verdict(), self._rank_grid(), *self._item_grid(), *below]
 
     def _verdict(self) -> str:
         count = len({rank.rank for rank in self.ranks})
-        opening = f"{count:,} rank{'s' * (count != 1)}"
+        opening = counted(count, "rank")
         if self.failed:
             opening += f", and {len(self.failed):,} that could not be read"
-        if (slowest := self.straggler) is None:
-            return f"{opening}. No rank spent longer than the others outside collectives."
-        time, excess = slowest.outside_collectives_ns, slowest.excess_ns
-        over = f"{slowest.steps} step{'s' * (slowest.steps > 1)}" if slowest.steps else "its trace"
-        return (
-            f"{opening}. The straggler is rank {slowest.rank}: over {over} it spent "
-            f"{self._cell(OUTSIDE, time)} outside collectives, {self._cell(OUTSIDE, excess)} "
-            f"({format_share(excess, time - excess)}) more than the others' median."
-        )
+        is_partial = may_lack_ranks(self.folder_notes)
+        return f"{opening}. {straggler_sentence(self.straggler, self.time_unit, is_partial)}"
 
     def _rank_grid(self) -> Grid:
         spreads = [spread for spread in self.spread if spread.max or spread.name == OUTSIDE]
@@ -123,29 +125,34 @@ class RanksReport(Result):
         return Grid(title, ["Rank", *map(_title, keys)], rows)
 
     def _item_grid(self) -> Iterator[Grid]:
-        measure = self.question.measure
+        measure = self.analysis.measure
         rows = [
-            [s.name, *(self._cell(measure, x) for x in (s.min, s.median, s.max)), str(s.max_rank)]
+            [
+                self._shown(s.name),
+                *(self._cell(measure, x) for x in (s.min, s.median, s.max)),
+                str(s.max_rank),
+            ]
             for s in self.items
         ]
         if rows:
-            headers = [self.question.item_header, "Min", "Median", "Max", "Rank of max"]
-            title = f"{_title(measure)}{' time' * measure.endswith('_ns')}, across ranks"
-            yield Grid(title, headers, rows).top(
-                len(rows) if self.row_limit < 0 else self.row_limit
-            )
+            headers = [self.analysis.item_header, "Min", "Median", "Max", "Rank of max"]
+            noun = " time" if measure.endswith("_ns") else ""
+            yield Grid(f"{_title(measure)}{noun}, across ranks", headers, rows).top(self.row_limit)
+
+    def _shown(self, item: str) -> str:
+        return marked_partial(item) if item in self._partial_items else item
 
     def _cell(self, key: str, value: int) -> str:
         if key.endswith("_ns"):
             return format_time(value, self.time_unit)
-        return format_bytes(value) if key == "bytes" else f"{value:,}"
+        return format_bytes(value) if key.endswith(("bytes", "memory_usage")) else f"{value:,}"
 
 
 def _added_up(notes: Sequence[tuple[int, Note]]) -> Note:
     rank, first = notes[0]
     message = first.message
     if any(note.message != message for _, note in notes):
-        # Such a message holds a figure, a skew for one, that is not true of the other ranks.
+        # The messages differ in a figure, such as a clock skew, so say which rank this one is from.
         message = f"as on rank {rank}, with other details elsewhere: {message}"
     return Note(first.code, sum(note.count for _, note in notes), message)
 

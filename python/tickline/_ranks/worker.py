@@ -6,24 +6,30 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tickline._analysis.base import Analysis
 from tickline._analysis.collectives import collectives
-from tickline._analysis.gaps import union_of_rows
-from tickline._analysis.step_split import steps
-from tickline._formats.chrome_header import rank_in
-from tickline._load import read_timeline
+from tickline._analysis.intervals import union_of_rows
+from tickline._analysis.names import partial_names
+from tickline._analysis.result import Tables
+from tickline._analysis.steps.split import outside_collectives, split_steps
 from tickline._model.errors import NotATraceError, TicklineError
+from tickline._model.metadata import rank_in, world_size_in
 from tickline._model.notes import Note
-from tickline._model.trace import Timeline, Trace, rows_labelled
-from tickline._ranks.questions import Question, Tables
+from tickline._model.stored import StoredTrace
+from tickline._model.trace import Timeline, rows_labelled
 
 
 class Answer(NamedTuple):
     file: str
     stated_rank: int | None
     tables: Tables
+    main_table: str
     notes: Sequence[Note]
-    outside_by_step: Counter[int]  # time outside collectives
+    outside_by_step: Counter[int]  # the time outside collectives in each steady step
     outside_ns: int  # the same over the whole trace
+    details: object  # for an analysis that combines ranks in a way of its own
+    partial_items: frozenset[str]  # the items that this rank recorded only in part
+    world_size: int | None
 
 
 class Failure(NamedTuple):
@@ -39,24 +45,31 @@ class Failure(NamedTuple):
 Outcome = Answer | Failure
 
 
-def analyse_rank(file: str, question: Question) -> Outcome:
-    """Never raises: one bad rank must not cost the answers of the rest."""
+def analyse_rank(stored: StoredTrace, analysis: Analysis) -> Outcome:
+    """This never raises, so that the other ranks are answered even if one is bad."""
     try:
-        return _answer(file, question)
+        return _answer(stored, analysis)
     except TicklineError as error:
-        return Failure(file, str(error), isinstance(error, NotATraceError))
+        return Failure(stored.path, str(error), isinstance(error, NotATraceError))
     except Exception as error:
-        return Failure.of(file, repr(error))
+        return Failure.of(stored.path, repr(error))
 
 
-def _answer(file: str, question: Question) -> Answer:
-    timeline = read_timeline(file, keep_args=False)
-    result = question.answer(Trace(timeline))
-    by_step: Counter[int] = Counter()
-    for step in steps(Trace(timeline)).steps:
-        by_step[step.step] += step.total_ns - step.collective_ns
-    rank = rank_in(timeline.metadata)
-    return Answer(file, rank, result._tables(), result.notes, by_step, _outside_ns(timeline))
+def _answer(stored: StoredTrace, analysis: Analysis) -> Answer:
+    result, timeline = analysis.answer_stored(stored)
+    partial = partial_names(timeline, raw=analysis.raw)
+    return Answer(
+        file=stored.path,
+        stated_rank=rank_in(timeline.metadata),
+        tables=result._tables(),
+        main_table=result._main_table,
+        notes=result.notes,
+        outside_by_step=outside_collectives(split_steps(timeline)),
+        outside_ns=_outside_ns(timeline),
+        details=analysis.details(result),
+        partial_items=partial if analysis.items_are_spans else frozenset(),
+        world_size=world_size_in(timeline.metadata),
+    )
 
 
 def _outside_ns(timeline: Timeline) -> int:

@@ -6,24 +6,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from tickline._analysis.result import Result
-from tickline._analysis.rows import Row
-from tickline._analysis.step_split import Step
+from tickline._analysis.names import STEP_PREFIX, STEP_ROW
+from tickline._analysis.summary.rows import Row
 from tickline._model.notes import Note
-from tickline._model.trace import Timeline
-from tickline._report import curves
-from tickline._report.aside import aside
-from tickline._report.budget import Budget
-from tickline._report.facts import Facts
-from tickline._report.findings import Finding, find
-from tickline._report.flame import draw_flames
-from tickline._report.timeline import draw_timeline
-from tickline._report.wording import counted
-from tickline._text.grid import Grid
-from tickline._text.units import format_time
-
-_GRID_ROWS = 40
-STEP_PARTS = {"Device": "device_ns", "Data wait": "data_wait_ns", "Host": "host_ns"}
+from tickline._report.analyses import Analyses
+from tickline._report.background import in_background
+from tickline._report.limits import Limits
+from tickline._report.panels import Panel, listings_of
+from tickline._report.sections import curves
+from tickline._report.sections.breakdowns import breakdowns, breakdowns_left_out
+from tickline._report.sections.critical_path import critical_path, has_choice_of_path
+from tickline._report.sections.findings import Findings, findings_of
+from tickline._report.sections.flame import draw_flames
+from tickline._report.sections.steps import draw_steps, steps_panel
+from tickline._report.sections.timeline import draw_timeline
+from tickline._text.phrases import counted
 
 _Drawing = TypeVar("_Drawing")
 
@@ -32,16 +29,17 @@ _Drawing = TypeVar("_Drawing")
 class View:
     """`drawings` go to the page's scripts. The rest is laid out by its template."""
 
-    title: str
-    summary: str
-    findings: Sequence[Finding]
-    notes: Sequence[Note]
+    summary: str = ""
+    findings: Findings = field(default_factory=Findings)
+    notes: Sequence[Note] = ()
+    title: str = ""  # these two are set for a rank of a folder
+    rank: int | None = None
     rows: Sequence[Row] = ()
     self_totals: dict[str, int] = field(default_factory=dict)
-    step_totals: dict[str, int] = field(default_factory=dict)
-    grids: dict[str, list[Grid]] = field(default_factory=dict)
+    panels: dict[str, Panel] = field(default_factory=dict)  # by section
     drawings: dict[str, Any] = field(default_factory=dict)
     reductions: dict[str, list[str]] = field(default_factory=dict)  # by section
+    left_out: list[str] = field(default_factory=list)  # because the trace is too large
 
     def reduced(self, section: str, drawn: tuple[_Drawing, list[str]]) -> _Drawing:
         drawing, sentences = drawn
@@ -49,45 +47,78 @@ class View:
             self.reductions.setdefault(section, []).extend(sentences)
         return drawing
 
+    @property
+    def drawn_names(self) -> frozenset[str]:
+        """The names that a click can find on the timeline."""
+        names = self.drawings["timeline"]["names"] if self.drawings["timeline"] else ()
+        return frozenset(STEP_ROW if name.startswith(STEP_PREFIX) else name for name in names)
 
-def view_of(timeline: Timeline, budget: Budget, title: str = "") -> View:
-    facts = Facts(timeline)
-    # Each is mostly a kernel, outside the GIL. Neither waits for the analysis of the queues.
-    flames = aside(lambda: draw_flames(facts, budget))
-    boxes = draw_timeline(facts, budget)
-    view = View(title, _summary(facts), find(facts), facts.notes)
-    view.rows = view.reduced("table", _heaviest_rows(facts.rows, budget.rows))
+    @property
+    def step_labels(self) -> list[str]:
+        """The steps that the timeline can be zoomed to."""
+        steps = self.drawings["steps"]
+        return [*steps["labels"], *(x["label"] for x in steps["slowest"])] if steps else []
+
+
+def view_of(analyses: Analyses, limits: Limits, *, with_collectives: bool = True) -> View:
+    """`with_collectives` is false for a rank whose page has those of the whole job."""
+    view = View()
+    _add_drawings(view, analyses, limits)
+    _add_panels(view, analyses, limits, with_collectives)
+    view.rows = view.reduced("table", _heaviest_rows(analyses.rows, limits.rows))
     for side in ("host", "device"):
-        view.self_totals[side] = sum(row.self_ns for row in facts.rows if row.side == side)
-    if steps := facts.steps.steps:
-        view.step_totals = {t: sum(getattr(s, k) for s in steps) for t, k in STEP_PARTS.items()}
-    view.grids = {"queues": grids_of(facts.queues), "copies": grids_of(facts.copies)}
-    view.drawings = {
-        "timeline": view.reduced("timeline", boxes),
-        "flames": view.reduced("flames", flames.result()),
-        "steps": view.reduced("steps", _draw_steps(facts.steps.steps, budget.steps)),
-    }
-    for key, section, what, found, points in (
-        ("depths", "timeline", "queue depth", curves.depth_curves(facts), budget.points),
-        ("counters", "timeline", "counters", curves.counter_curves(facts), budget.points // 4),
-        ("copies", "copies", "bytes copied", curves.copy_curves(facts), budget.points // 8),
-        ("memory", "memory", "memory", curves.memory_curves(facts), budget.points // 4),
-    ):
-        unreduced = curves.draw_curves(found, what, facts.origin, points)
-        view.drawings[key] = view.reduced(section, unreduced)
+        view.self_totals[side] = sum(row.self_ns for row in analyses.rows if row.side == side)
+    view.summary = _summary(analyses)
+    view.findings = findings_of(analyses.explanation, analyses.steps.straggler, analyses.ranks)
+    of_panels = (note for panel in view.panels.values() for note in panel.notes)
+    view.notes = list(dict.fromkeys([*analyses.notes, *of_panels]))
     return view
 
 
-def grids_of(result: Result) -> list[Grid]:
-    """The tables that the matching command prints."""
-    return [block.top(_GRID_ROWS) for block in result._blocks() if isinstance(block, Grid)]
+def _add_drawings(view: View, analyses: Analyses, limits: Limits) -> None:
+    # The flame graphs and the timeline are mostly C++ that releases the GIL, so they run in
+    # parallel.
+    flames = in_background(lambda: draw_flames(analyses, limits))
+    steps = draw_steps(analyses.steps.steps, analyses.origin, limits.steps)
+    view.drawings = {
+        "timeline": view.reduced("timeline", draw_timeline(analyses, limits)),
+        "flames": view.reduced("flames", flames.result()),
+        "steps": view.reduced("steps", steps),
+        "path": None,
+    }
+    for key, section, what, found, points in (
+        ("depths", "timeline", "queue depth", curves.depth_curves(analyses), limits.points),
+        ("counters", "timeline", "counters", curves.counter_curves(analyses), limits.points // 4),
+        ("copies", "copies", "bytes copied", curves.copy_curves(analyses), limits.points // 8),
+        ("memory", "memory", "memory", curves.memory_curves(analyses), limits.points // 4),
+    ):
+        unreduced = curves.draw_curves(found, what, analyses.origin, points)
+        view.drawings[key] = view.reduced(section, unreduced)
 
 
-def _summary(facts: Facts) -> str:
-    first, last = facts.window
-    parts = [f"{counted(len(facts.timeline.spans), 'span')} over {format_time(last - first)}"]
-    for items, noun in ((facts.queues.queues, "queue"), (facts.steps.steps, "step")):
-        parts += [counted(len(items), noun)] * bool(items)
+def _add_panels(view: View, analyses: Analyses, limits: Limits, with_collectives: bool) -> None:
+    timeline = analyses.timeline
+    if analyses.steps.steps:
+        view.panels["steps"] = steps_panel(analyses.steps)
+    for section, result in (("queues", analyses.queues), ("copies", analyses.copies)):
+        if listings := listings_of(result):
+            view.panels[section] = Panel([], listings)
+    if analyses.is_large:
+        if has_choice_of_path(timeline):
+            view.left_out.append("the critical path (`tickline whatif`)")
+        view.left_out += breakdowns_left_out(timeline, with_collectives)
+        return
+    view.panels |= breakdowns(timeline, limits.modules, with_collectives)
+    if path := critical_path(timeline, analyses.origin, limits.stretches):
+        view.panels["path"], drawn = path
+        view.drawings["path"] = view.reduced("timeline", drawn)
+
+
+def _summary(analyses: Analyses) -> str:
+    parts = [counted(len(analyses.timeline.spans), "span")]
+    for items, noun in ((analyses.queues.queues, "queue"), (analyses.steps.steps, "step")):
+        if items:
+            parts.append(counted(len(items), noun))
     return " · ".join(parts)
 
 
@@ -95,27 +126,9 @@ def _heaviest_rows(rows: Sequence[Row], most: int) -> tuple[list[Row], list[str]
     ranked = sorted(rows, key=lambda row: -row.self_ns)
     if len(rows) <= most:
         return ranked, []
-    # A span that only holds others has no self time to speak of, but is looked for all the same.
+    # A span that only encloses others has little self time, but readers still look for it. So a
+    # quarter of the rows are chosen by total time.
     longest = set(sorted(rows, key=lambda row: -row.total_ns)[: most // 4])
     longest.update([row for row in ranked if row not in longest][: most - len(longest)])
     sentence = f"The {most:,} heaviest of {len(rows):,} names are listed; tickline table has all."
     return [row for row in ranked if row in longest], [sentence]
-
-
-def _draw_steps(steps: Sequence[Step], most: int) -> tuple[dict[str, Any] | None, list[str]]:
-    if not steps:
-        return None, []
-    size = -(-len(steps) // most)
-    bars = [steps[first : first + size] for first in range(0, len(steps), size)]
-
-    def name(step: Step) -> str:
-        return str(step.step) if step.rank is None else f"{step.step} of rank {step.rank}"
-
-    drawing = {
-        "labels": [name(bar[0]) + f" to {name(bar[-1])}" * (len(bar) > 1) for bar in bars],
-        "parts": {
-            title: [sum(getattr(step, key) for step in bar) // len(bar) for bar in bars]
-            for title, key in STEP_PARTS.items()
-        },
-    }
-    return drawing, [f"Each bar is the mean of {size:,} steps."] * (size > 1)

@@ -1,4 +1,4 @@
-"""Users' text, made fit for a terminal."""
+"""Makes users' text safe to print in a terminal, and fits it to a width."""
 
 import unicodedata
 from collections import defaultdict
@@ -6,6 +6,20 @@ from collections.abc import Iterable
 from os.path import commonprefix
 
 _ELLIPSIS = "..."
+_PARTIAL = "[partial]"
+_LEAST_MARKED_WIDTH = 16  # for the mark, an ellipsis, and a number that tells cut names apart
+
+
+def marked_partial(name: str) -> str:
+    """The mark comes first, because a long name loses its end."""
+    return f"{_PARTIAL} {name}"
+
+
+def room_for_marks(names: Iterable[str], width: int) -> int:
+    """`width`, unless cutting these names to it would cut a mark."""
+    if width < _LEAST_MARKED_WIDTH and any(name.startswith(_PARTIAL) for name in names):
+        return _LEAST_MARKED_WIDTH
+    return width
 
 
 def printable(text: str) -> str:
@@ -49,6 +63,8 @@ def shorten_all(names: Iterable[str], width: int | None) -> dict[str, str]:
 
 def _show_differences(texts: list[str], room: int) -> list[str]:
     head = texts[0][: room // 2]
+    if texts[0].startswith(_PARTIAL) and len(head) < len(_PARTIAL) < room:
+        head = _PARTIAL
     tail_room = room - len(head)
     shared = len(commonprefix(texts))  # noqa: RUF071 (these are not paths)
     tails = [text[min(shared, len(text) - tail_room) :] for text in texts]
@@ -58,6 +74,6 @@ def _show_differences(texts: list[str], room: int) -> list[str]:
     ]
     if len(set(cut)) == len(cut):
         return cut
-    # They differ in more places than fit, so number them.
+    # The names differ in more places than there is room to show, so number them instead.
     numbers = [f"#{number}" for number in range(1, len(cut) + 1)]
     return [text[: -len(mark)] + mark for text, mark in zip(cut, numbers, strict=True)]

@@ -20,7 +20,7 @@ def to_html(blocks: Sequence[Grid | Prose | str]) -> str:
 
 
 def grid_of(title: str, records: Sequence[Mapping[str, Any]]) -> Grid:
-    """A column for each key that says something: all zeros do not."""
+    """A table of records, without the columns that are 0 or empty in every row."""
     first, *others = records[0]
     keys = [first, *(key for key in others if any(record.get(key) for record in records))]
     headers = [key.removesuffix("_ns").replace("_", " ").capitalize() for key in keys]

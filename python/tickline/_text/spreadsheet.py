@@ -1,4 +1,4 @@
-"""CSV that a spreadsheet shows as it is, and never runs."""
+"""CSV in which a spreadsheet cannot mistake users' text for a formula."""
 
 import csv
 import io

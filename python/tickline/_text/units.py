@@ -1,4 +1,4 @@
-"""Numbers as people read them. Times, shares and sizes are spelt as torch.profiler spells them."""
+"""Formats numbers for people. Times and shares look as they do in torch.profiler."""
 
 import re
 
@@ -25,7 +25,7 @@ def parse_time(text: str) -> int:
         )
     whole, fraction, unit = found.groups()
     scale = 1 if unit == "ns" else _NANOSECONDS.get(unit, _NANOSECONDS["us"])
-    return int(whole + fraction) * scale // int("1" + "0" * len(fraction))
+    return int(whole + fraction) * scale // int(10 ** len(fraction))
 
 
 def format_share(part: float, whole: float) -> str:
@@ -33,7 +33,13 @@ def format_share(part: float, whole: float) -> str:
 
 
 def format_bytes(count: int) -> str:
-    for power, unit in ((30, "GB"), (20, "MB"), (10, "KB")):
+    """In powers of 1024. Bandwidths are in GB/s, which are powers of 1000."""
+    for power, unit in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
         if abs(count) >> power:
             return f"{count / (1 << power):.2f} {unit}"
     return f"{count} B"
+
+
+def format_bytes_as_torch(count: int) -> str:
+    """torch.profiler also divides by 1024, but calls the units KB, MB and GB."""
+    return format_bytes(count).replace("iB", "B")

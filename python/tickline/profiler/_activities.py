@@ -1,4 +1,4 @@
-"""Which devices there are to record, and which a profile asks for."""
+"""The activities that can be recorded here, and those that a profile asks for."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
-from tickline._capture.cuda_library import find_cupti, has_driver
-from tickline._capture.facts import warn
-from tickline._capture.imports import imported
 from tickline._model.enums import ProfilerActivity
 from tickline._model.errors import ArgumentError
+from tickline._record.facts import warn
+from tickline._record.import_hooks import imported
+from tickline._record.sources.cuda.library import find_cupti, has_driver
 from tickline.profiler._torch_options import warn_of_activity_config
 
 
@@ -30,7 +30,7 @@ def _torch_activities() -> set[ProfilerActivity]:
     try:
         torch = imported("torch")
         ask = torch.profiler.supported_activities
-        if ask is supported_activities:  # as patch_torch() leaves it
+        if ask is supported_activities:  # patch_torch() has replaced torch's function with ours
             ask = torch.autograd._supported_activities
         theirs = list(ask())
         activities = {ours for ours in ProfilerActivity if any(ours == each for each in theirs)}
@@ -40,7 +40,7 @@ def _torch_activities() -> set[ProfilerActivity]:
 
 
 def activity_of(given: object) -> ProfilerActivity:
-    """Ours, for one that may be torch's."""
+    """Our ProfilerActivity for one that may be torch's."""
     for activity in ProfilerActivity:
         if activity == given:
             return activity
@@ -56,14 +56,20 @@ def chosen_activities(given: Iterable[Any] | None, use_cuda: bool | None) -> set
     if use_cuda is not None:
         message = "use_cuda is deprecated; use activities"
         warnings.warn(message, FutureWarning, stacklevel=3)
-        (chosen.add if use_cuda else chosen.discard)(ProfilerActivity.CUDA)
+        if use_cuda:
+            chosen.add(ProfilerActivity.CUDA)
+        else:
+            chosen.discard(ProfilerActivity.CUDA)
     if not chosen:
         raise ArgumentError("activities is empty; leave it out to record all that there are")
     return chosen
 
 
 def devices_left_to_torch(chosen: set[ProfilerActivity]) -> list[str]:
-    """The names of those that torch's profiler is to record. Warns of those that nobody can."""
+    """The devices that torch's profiler has to record.
+
+    Warns about those that nothing can record.
+    """
     devices = chosen - {ProfilerActivity.CPU}
     available = _torch_activities() if devices else set()
     for missing in sorted(devices - available - {ProfilerActivity.CUDA}, key=int):

@@ -8,20 +8,19 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 from tickline import _recorder
-from tickline._capture import other_profiler
-from tickline._capture.facts import warn
-from tickline._capture.hooks import prepare, warm_up
-from tickline._capture.machine import this_machine
-from tickline._capture.session import Session
-from tickline._capture.settings import Settings
 from tickline._model.enums import ProfilerAction
 from tickline._model.errors import StateError
+from tickline._record.facts import warn
+from tickline._record.machine import this_machine
+from tickline._record.session import Session
+from tickline._record.settings import Settings
+from tickline._record.sources.running import Sources
+from tickline._record.sources.torch import other_profiler
 from tickline._recorder import Capture
 from tickline.profiler._results import Results
 from tickline.profiler._schedule import action_of
 
 if TYPE_CHECKING:
-    from tickline._capture.cuda_source import WarmUp
     from tickline._model.trace import Trace
 
 _FORKED = "this process is a fork of the one that is profiling, which has its spans"
@@ -50,7 +49,7 @@ class Cycles:
         self._metadata: dict[str, Any] = {"machine": this_machine()}
         self._running = False
         self._session: Session | None = None
-        self._warm_up: WarmUp | None = None
+        self._warming_up: Sources | None = None  # the sources of the next cycle
         self._step_scope: _recorder.OpenScope | None = None
         self._steps: list[int] = []  # of the cycle being recorded
         self._accumulated: list[Capture] = []
@@ -72,7 +71,7 @@ class Cycles:
         with self._lock:
             if self._running:
                 raise StateError("this profile has already started; stop it first")
-            prepare(self._settings)
+            Sources(self._settings).prepare()
             self._pid = os.getpid()
             self._begin_step()
             self._running = True
@@ -119,12 +118,15 @@ class Cycles:
             return self._finished(self._results).trace(self._metadata)
 
     def snapshot(self) -> Trace:
-        """What has been recorded so far, without stopping. Open spans are clipped and marked."""
-        _recorder.mute_calls(True)
+        """What has been recorded so far, without stopping or waiting for a device.
+
+        Open spans are clipped and marked.
+        """
+        _recorder.hide_calls(True)
         try:
             return self._snapshot()
         finally:
-            _recorder.mute_calls(False)
+            _recorder.hide_calls(False)
 
     def _snapshot(self) -> Trace:
         with self._lock:
@@ -164,19 +166,20 @@ class Cycles:
 
     def _begin_step(self) -> None:
         if self.current_action is ProfilerAction.WARMUP:
-            self._warm_up = self._warm_up or warm_up(self._settings)
+            self._warming_up = self._warming_up or Sources(self._settings)
+            self._warming_up.warm_up()
             return
         if not self._should_record():
             self._end_warm_up()
             return
         if self._session is None:
+            sources, self._warming_up = self._warming_up or Sources(self._settings), None
             try:
                 self._before_cycle()
-                if self._warm_up:
-                    self._warm_up.unpatch()
-                self._session = Session(self._settings, self._id, self._metadata)
-            finally:
-                self._end_warm_up()
+                self._session = Session(sources, self._id, self._metadata)
+            except BaseException:
+                sources.stop()
+                raise
             if self.execution_trace_observer:
                 self._start_observer(self._session)
         elif not self.schedule:
@@ -186,9 +189,9 @@ class Cycles:
             self._step_scope = _recorder.open_scope(f"ProfilerStep#{self.step_num}")
 
     def _end_warm_up(self) -> None:
-        if warmed := self._warm_up:
-            self._warm_up = None
-            warmed.end()
+        if sources := self._warming_up:
+            self._warming_up = None
+            sources.stop()
 
     def _start_observer(self, session: Session) -> None:
         try:
@@ -204,7 +207,7 @@ class Cycles:
             self._step_scope = None
 
     def _end_cycle(self) -> bool:
-        """Returns whether there was one."""
+        """Stop the cycle that is being recorded. Returns False if there is none."""
         session, self._session = self._session, None
         steps, self._steps = self._steps, []
         if session is None:

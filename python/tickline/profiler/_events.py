@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tickline._analysis.costs import SpanCosts
-from tickline._analysis.rows import Row
 from tickline._analysis.stacks import Stacks, sequence_numbers
-from tickline._analysis.summary import Summary, allocation_row, identity_of
-from tickline._analysis.torch_table import TableContext
-from tickline._export_whole import export_chrome_trace
+from tickline._analysis.summary.rows import Row
+from tickline._analysis.summary.torch_table import TableContext
+from tickline._analysis.summary.totals import Summary, allocation_row, identity_of
+from tickline._io.export import export_chrome_trace
 from tickline._model.autograd import autograd_links
 from tickline._model.kinds import CPU_DEVICE, DEVICE_KINDS, LAUNCH_KINDS, Extra, Kind
 from tickline._model.launches import device_links

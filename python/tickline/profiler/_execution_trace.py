@@ -7,12 +7,12 @@ import os
 import time
 from typing import TYPE_CHECKING, Any, Self
 
-from tickline._capture.facts import warn
 from tickline._model.paths import StrPath
+from tickline._record.facts import warn
 
 if TYPE_CHECKING:
-    from tickline._capture.observation import Observation, Window
     from tickline._model.trace import Timeline
+    from tickline._record.execution_graph import Observation, Window
 
 
 class ExecutionTraceObserver:
@@ -72,8 +72,8 @@ class ExecutionTraceObserver:
 
     def register_callback(self, output_file_path: StrPath) -> Self:
         """Name the file. A `.gz` suffix compresses it."""
-        from tickline._capture.observation import Observation
-        from tickline._formats.output import check_writable
+        from tickline._io.output import check_writable
+        from tickline._record.execution_graph import Observation
 
         if not self.is_registered:
             check_writable(output_file_path)
@@ -100,8 +100,8 @@ class ExecutionTraceObserver:
 
     def unregister_callback(self) -> None:
         """Stop, and write the file."""
-        from tickline._formats.execution_trace import write_execution_trace
-        from tickline._formats.output import write_whole
+        from tickline._io.execution_trace import write_execution_trace
+        from tickline._io.output import write_whole
 
         observation = self._observation
         if observation is None or observation.pid != os.getpid():
@@ -122,11 +122,11 @@ class ExecutionTraceObserver:
 def _timeline_of(window: Window) -> Timeline:
     import numpy as np
 
-    from tickline._capture.decoding import decode
+    from tickline._io.capture.decoding import decode
 
     timeline = decode([window.capture])
     spans = timeline.spans
     inside = spans.start >= window.since_ns - window.capture.start_ns
-    # A span that is cut off is still a whole node.
+    # An execution trace has no end times, so a clipped span loses nothing.
     notes = [note for note in timeline.notes if note.code != "clipped_spans"]
     return timeline.replace(spans=spans.take(np.flatnonzero(inside)), notes=notes)

@@ -26,7 +26,8 @@ def patch_torch() -> AbstractContextManager[object]:
             names[name] = original
 
     undo = ExitStack()
-    # Only those that this torch has, so that a framework's checks for features keep their answers.
+    # Replace only the names that this torch has, so that a framework's feature checks are not
+    # fooled.
     for name in names.keys() & profiler.__all__:
         undo.callback(restore, name, names[name])
         names[name] = getattr(profiler, name)

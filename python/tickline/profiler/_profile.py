@@ -8,12 +8,11 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
-from tickline import _recorder
-from tickline._capture.facts import warn
-from tickline._capture.settings import Settings
 from tickline._model.enums import ProfilerActivity
 from tickline._model.errors import ArgumentError
 from tickline._model.paths import StrPath
+from tickline._record.facts import warn
+from tickline._record.settings import Settings
 from tickline.profiler._activities import (
     activity_of,
     chosen_activities,
@@ -29,7 +28,7 @@ from tickline.profiler._torch_options import (
 )
 
 if TYPE_CHECKING:
-    from tickline._analysis.summary import Summary
+    from tickline._analysis.summary.totals import Summary
     from tickline._model.trace import Trace
     from tickline.profiler._events import EventList
 
@@ -47,6 +46,8 @@ class profile(Cycles):
         process may use if that is less; with a `capture_dir` there is none.
     on_full: "drop" later events, or "overwrite" earlier ones. Either way they are counted.
     capture_dir: record into files here, which outlive a crash and which `tickline.load` opens.
+    max_overhead: the share of the run that tracing calls may cost, such as 0.02. The functions that
+        are called most and last least are muted to keep to it, and their rows are partial.
     """
 
     __module__ = "tickline.profiler"
@@ -75,6 +76,7 @@ class profile(Cycles):
         max_bytes: int | None = None,
         on_full: Literal["drop", "overwrite"] = "drop",
         capture_dir: StrPath | None = None,
+        max_overhead: float | None = None,
     ) -> None:
         self.activities = chosen_activities(activities, use_cuda)
         self.record_shapes = bool(record_shapes)
@@ -102,20 +104,15 @@ class profile(Cycles):
             overload_names=wants_overload_names(experimental_config),
             torch_devices=torch_devices,
             cuda=cupti_use(wants_cuda, torch_devices),
+            max_overhead=max_overhead,
             **needing_torch,
         ).checked()
         super().__init__(settings, schedule, on_trace_ready, acc_events, execution_trace_observer)
         for name in (*needing_torch, "with_stack", "thread_time"):
             if getattr(settings, name):
                 self._metadata[name] = 1
-
-    def snapshot(self) -> Trace:
-        """What has been recorded so far, without stopping or waiting for a device.
-
-        Open spans are clipped and marked.
-        """
-        _recorder.flush_cuda()
-        return super().snapshot()
+        if calls != "none":
+            self._metadata["traced_calls"] = "all" if with_stack else calls
 
     def key_averages(
         self,
@@ -134,11 +131,11 @@ class profile(Cycles):
     def _averages(
         self, group_by_input_shape: bool, group_by_stack_n: int, group_by_overload_name: bool
     ) -> Summary:
-        from tickline._analysis.summary import summarize
+        from tickline._analysis.summary.totals import summarize
 
         if not (group_by_input_shape or group_by_stack_n or group_by_overload_name):
             return summarize(self.trace)
-        from tickline._analysis.regrouping import summarize_by
+        from tickline._analysis.summary.regrouping import summarize_by
 
         if group_by_input_shape and not (self.record_shapes or self.with_flops):
             warn("group_by_input_shape needs profile(record_shapes=True)")
@@ -172,7 +169,7 @@ class profile(Cycles):
         `use_python_export` picks between torch's two writers; tickline has one. The options for
         CUDA graphs warn.
         """
-        from tickline._export_whole import export_chrome_trace
+        from tickline._io.export import export_chrome_trace
 
         warn_of_export_options(path, cuda_graph_annotations, graph_lanes)
         export_chrome_trace(self._latest_trace(), path)
@@ -206,7 +203,7 @@ class profile(Cycles):
         with self._lock:
             for activity in map(activity_of, activities):
                 if self._session:
-                    self._session.toggle(enable, activity._name_)
+                    self._session.set_paused(activity._name_, not enable)
 
     def add_metadata(self, key: str, value: str) -> None:
         """Add a string to `trace.metadata` and to the top level of an export."""

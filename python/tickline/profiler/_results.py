@@ -11,13 +11,13 @@ if TYPE_CHECKING:
     from tickline._model.trace import Timeline, Trace
 
 NO_SPANS = (
-    "no span began while the profile recorded: mark some code with tickline.span, "
+    "none began while it recorded: mark some code with tickline.span, "
     'or trace every function with profile(calls="own")'
 )
 
 
 class Results:
-    """The captures of one or more cycles. They are let go once decoded."""
+    """The captures of one or more cycles. Their memory is released once they are decoded."""
 
     def __init__(self, captures: Sequence[Capture], why_empty: str = NO_SPANS) -> None:
         self._captures = captures
@@ -37,17 +37,17 @@ class Results:
         return self._trace
 
     def _decode(self) -> Timeline:
-        from tickline._capture.decoding import decode
+        from tickline._io.capture.decoding import decode
         from tickline._model.columns import Events
-        from tickline._model.notes import Note
+        from tickline._model.note_catalog import entry_for
+        from tickline._model.notes import make_note
         from tickline._model.trace import Timeline
 
         if self._captures:
             timeline = decode(self._captures)
         else:
             timeline = Timeline(labels=[], tracks=[], spans=Events.empty())
-        lost = any(note.code.endswith("_spans") for note in timeline.notes)
-        if len(timeline.spans) or lost:
+        if len(timeline.spans) or any(entry_for(n.code).explains_no_spans for n in timeline.notes):
             return timeline
-        empty = Note("empty", 1, f"the profile is empty because {self._why_empty}")
+        empty = make_note("empty", subject="the profile", why=f" because {self._why_empty}")
         return timeline.replace(notes=[empty, *timeline.notes])

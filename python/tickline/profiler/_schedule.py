@@ -54,7 +54,7 @@ def schedule(
 
 
 def action_of(given: object) -> ProfilerAction:
-    """Ours, for what a schedule returned, which may be torch's."""
+    """Our ProfilerAction for what a schedule returned, which may be torch's."""
     if given in _SCHEDULED_ACTIONS:
         return _SCHEDULED_ACTIONS[_SCHEDULED_ACTIONS.index(given)]
     names = ", ".join(action.name for action in _SCHEDULED_ACTIONS)

@@ -1,4 +1,4 @@
-"""torch.profiler's two lesser file formats."""
+"""The files of torch.profiler's `export_stacks` and `export_memory_timeline`."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ import numpy as np
 from tickline import _kernels
 from tickline._analysis.costs import SpanCosts
 from tickline._analysis.stacks import Paths
-from tickline._formats.output import write_whole
-from tickline._formats.strict_json import dumps
+from tickline._io.output import write_whole
+from tickline._io.strict_json import dumps
 from tickline._model.errors import ArgumentError
 from tickline._model.kinds import Extra, Kind
 from tickline._model.paths import StrPath

@@ -1,4 +1,4 @@
-"""torch.profiler's options that need a word from us. None is passed over in silence."""
+"""Warnings for the options of torch.profiler that tickline cannot honour."""
 
 from __future__ import annotations
 
@@ -6,15 +6,15 @@ import os
 import sys
 from typing import Any
 
-from tickline._capture.facts import warn
-from tickline._capture.imports import when_imported
-from tickline._capture.torch_versions import experimental_options
 from tickline._model.enums import make_equality_mutual
 from tickline._model.paths import StrPath
+from tickline._record.facts import warn
+from tickline._record.import_hooks import when_imported
+from tickline._record.sources.torch.versions import experimental_options
 
 when_imported("torch", make_equality_mutual)
 
-# What tickline does anyway, or on request.
+# These options need no warning, because tickline always behaves that way or implements them.
 _HONOURED = {"verbose", "profile_all_threads", "enable_cuda_sync_events", "capture_overload_names"}
 
 

@@ -1,0 +1,33 @@
+# scale: decode=0.2
+"""A DataLoader's workers get so fast that the model becomes the bottleneck."""
+
+import torch
+import work
+
+import tickline
+
+
+class Images(torch.utils.data.Dataset):
+    def __len__(self):
+        return 320
+
+    def __getitem__(self, index):
+        decode()
+        return torch.zeros(16), 0
+
+
+def decode():
+    work.pause(work.either(10, 2))
+
+
+def train(batch):
+    work.compute(20)
+    model(batch).sum().backward()
+    optimizer.step()
+
+
+model = torch.nn.Linear(16, 2)
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+with tickline.span("measured"):
+    for batch, _ in torch.utils.data.DataLoader(Images(), batch_size=8, num_workers=2):
+        train(batch)

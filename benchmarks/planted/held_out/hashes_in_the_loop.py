@@ -1,0 +1,30 @@
+# expect: code=event_loop_blocked name=check_password
+"""A server's handlers hash passwords on the event loop."""
+
+import asyncio
+import hashlib
+
+
+def check_password(password):
+    return hashlib.pbkdf2_hmac("sha256", password, b"salt", 150_000)
+
+
+async def serve(reader, writer):
+    writer.write(check_password(await reader.readline()))
+    writer.close()
+
+
+async def log_in(port):
+    reader, writer = await asyncio.open_connection("127.0.0.1", port)
+    writer.write(b"secret\n")
+    await reader.read()
+    writer.close()
+
+
+async def main():
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        port = server.sockets[0].getsockname()[1]
+        await asyncio.gather(*(log_in(port) for _ in range(30)))
+
+
+asyncio.run(main())

@@ -1,0 +1,123 @@
+// Exports the enums and constants of which the Python code keeps its own copies, so that
+// tests/bindings/test_shared_values.py can compare the two.
+#include <pybind11/pybind11.h>
+
+#include "capture/decoder.h"
+#include "core/record.h"
+#include "core/record_ids.h"
+#include "cuda/abi.h"
+#include "kernels/event_columns.h"
+#include "torch/bridge_options.h"
+
+namespace tickline::bindings {
+namespace {
+
+namespace py = pybind11;
+
+// These switches have no default case, so the compiler reports an enumerator that is left out.
+#define ENUMERATOR(name)      \
+  case decltype(value)::name: \
+    return #name
+
+const char* enumerator_name(Kind value) {
+  switch (value) {
+    ENUMERATOR(kSpan);
+    ENUMERATOR(kScope);
+    ENUMERATOR(kOperator);
+    ENUMERATOR(kCall);
+    ENUMERATOR(kGc);
+    ENUMERATOR(kTask);
+    ENUMERATOR(kHostCopy);
+    ENUMERATOR(kRuntime);
+    ENUMERATOR(kDriver);
+    ENUMERATOR(kImport);
+    ENUMERATOR(kKernel);
+    ENUMERATOR(kDeviceCopy);
+    ENUMERATOR(kMemset);
+    ENUMERATOR(kOverlay);
+    ENUMERATOR(kInstant);
+    ENUMERATOR(kCounter);
+    ENUMERATOR(kEnqueue);
+    ENUMERATOR(kStep);
+    ENUMERATOR(kAllocation);
+    ENUMERATOR(kWait);
+    ENUMERATOR(kArguments);
+  }
+  return nullptr;
+}
+
+const char* enumerator_name(Extra value) {
+  switch (value) {
+    ENUMERATOR(kArgs);
+    ENUMERATOR(kCorrelation);
+    ENUMERATOR(kBytes);
+    ENUMERATOR(kQueue);
+    ENUMERATOR(kThreadTime);
+    ENUMERATOR(kValue);
+    ENUMERATOR(kClipped);
+    ENUMERATOR(kAsync);
+    ENUMERATOR(kContinued);
+    ENUMERATOR(kDevice);
+    ENUMERATOR(kSequence);
+    ENUMERATOR(kExternalId);
+    ENUMERATOR(kAddress);
+    ENUMERATOR(kTotalAllocated);
+    ENUMERATOR(kEventIndex);
+    ENUMERATOR(kCount);
+  }
+  return nullptr;
+}
+
+const char* enumerator_name(bridge::Option value) {
+  switch (value) {
+    ENUMERATOR(kOn);
+    ENUMERATOR(kShapes);
+    ENUMERATOR(kMemory);
+    ENUMERATOR(kFlops);
+    ENUMERATOR(kOverloads);
+    ENUMERATOR(kGraph);
+  }
+  return nullptr;
+}
+
+#undef ENUMERATOR
+
+template <class Enum>
+py::dict enumerators() {
+  py::dict values;
+  for (unsigned value = 0; value <= UINT8_MAX; ++value) {
+    if (const char* name = enumerator_name(static_cast<Enum>(value))) values[name] = value;
+  }
+  return values;
+}
+
+py::dict shared_enums() {
+  py::dict enums;
+  enums["Kind"] = enumerators<Kind>();
+  enums["Extra"] = enumerators<Extra>();
+  enums["Option"] = enumerators<bridge::Option>();
+  return enums;
+}
+
+py::dict shared_constants() {
+  py::list sync_kinds;
+  for (const char* kind : cuda::abi::kSyncKinds) sync_kinds.append(kind);
+  py::dict constants;
+  constants["kCaptureSuffix"] = kCaptureSuffix;
+  constants["kClippedBySlice"] = kClippedBySlice;
+  constants["kEnqueueCategory"] = kEnqueueCategory;
+  constants["kPlaceholderText"] = kPlaceholderText;
+  constants["kRecordIdKey"] = record_ids::kRecordIdKey;
+  constants["kSequenceBits"] = kSequenceBits;
+  constants["kSyncKinds"] = sync_kinds;
+  return constants;
+}
+
+}  // namespace
+
+void bind_shared_values(py::module_& module) {
+  module.def("_shared_enums", shared_enums);
+  module.def("_shared_constants", shared_constants);
+}
+
+}  // namespace tickline::bindings

@@ -1,0 +1,1 @@
+"""Collectives: their sizes and bandwidth and, across ranks, who waited for whom."""

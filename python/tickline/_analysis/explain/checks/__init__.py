@@ -1,0 +1,1 @@
+"""Each check is a function from a Run to the diagnoses that it supports."""

@@ -1,0 +1,87 @@
+"""Pauses that the program did not ask for: garbage collections and recompilations."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, brief, largest, mostly_in
+from tickline._analysis.explain.run import Run
+from tickline._analysis.names import (
+    ANNOTATION_KINDS,
+    labels_matching,
+)
+from tickline._analysis.replay.changes import Change
+from tickline._model.kinds import Kind
+from tickline._text.phrases import counted, percent
+from tickline._text.units import format_time
+
+_COLLECTION_SHARE = 0.08  # of the steady time
+_REGION = re.compile(r"^Torch-Compiled Region(?:: \d+/(\d+))?")
+_FEWEST_RECOMPILES = 2  # torch recompiles once by design, when it first sees a size change
+
+
+def garbage_collection(run: Run) -> Iterator[Diagnosis]:
+    spans = run.spans
+    rows = run.rows(run.timeline.labels_of(Kind.GC))
+    rows = rows[(run.steady & run.working).covers(spans.start[rows])]
+    times = spans.duration[rows]
+    cost = int(times.sum())
+    # Most programs have one long collection at some point, which is a slow step at most.
+    if cost - times.max(initial=0) <= _COLLECTION_SHARE * run.steady.length:
+        return
+    evidence, share = largest(run.by_code(times, rows)), percent(cost, run.steady.length)
+    yield Diagnosis(
+        "garbage_collection",
+        share,
+        f"{counted(len(rows), 'garbage collection')} took {share} of {run.steady_name} "
+        f"(the longest {format_time(int(times.max()))}){mostly_in(evidence)}.",
+        "Remove any gc.collect() from the loop and make fewer container objects, or call "
+        "gc.freeze() after start-up so that long-lived objects are not scanned again.",
+        cost,
+        evidence,
+        [name for name, _ in run.by_name(times, rows).most_common(1)],
+        remedy=Remedy("Avoiding the collections", Change.of_spans(spans, rows)),
+    )
+
+
+def recompile(run: Run) -> Iterator[Diagnosis]:
+    spans, compiles = run.spans, run.compiles
+    if len(compiles) <= _FEWEST_RECOMPILES:
+        return
+    regions = run.rows(labels_matching(run.timeline, _REGION, *ANNOTATION_KINDS))
+    regions = regions[np.argsort(spans.start[regions], kind="stable")]
+    following = np.searchsorted(spans.start[regions], spans.end(compiles)).tolist()
+    first_step_end = run.steps.bounds.end[0] if run.steps else run.whole.end[0]
+    rows, compiled = [], Counter[str]()
+    for row, at in zip(compiles.tolist(), following, strict=True):
+        # The region that runs next is named for its frame and for how often that was compiled.
+        found = _REGION.match(run.names[spans.label[regions[at]]]) if at < len(regions) else None
+        if int(found[1]) if found and found[1] else spans.start[row] > first_step_end:
+            rows.append(row)
+            inner = min(regions[at] + 1, len(spans) - 1) if found else row
+            if run.is_users[spans.label[inner]]:
+                compiled[run.names[spans.label[inner]]] += 1
+    if len(rows) < _FEWEST_RECOMPILES:
+        return
+    times = spans.duration[rows]
+    evidence, cost = largest(run.by_code(times, np.array(rows))), int(times.sum())
+    functions = [name for name, _ in compiled.most_common(1)]
+    what = f" {brief(functions[0])}" if functions else ""
+    yield Diagnosis(
+        "recompile",
+        f"{len(rows):,}",
+        f"torch.compile compiled{what} again {len(rows):,} times, which took {format_time(cost)}"
+        f"{mostly_in(evidence)}.",
+        "Keep input shapes and Python arguments the same from call to call, or pass dynamic=True. "
+        "TORCH_LOGS=recompiles says what changed.",
+        cost,
+        evidence,
+        functions,
+        remedy=Remedy(
+            "Compiling only once", Change.of_spans(spans, np.array(rows), ends_waits=True)
+        ),
+    )

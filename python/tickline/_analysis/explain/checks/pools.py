@@ -1,0 +1,155 @@
+"""Queues on the host whose workers are too few or have nothing to do."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, brief, largest, where
+from tickline._analysis.explain.run import Run
+from tickline._analysis.intervals import union_of
+from tickline._analysis.queues.consumers import Consumer
+from tickline._analysis.queues.depth import depth_of
+from tickline._analysis.replay.changes import Change
+from tickline._analysis.tasks import Queue
+from tickline._model.kinds import Kind
+from tickline._model.metadata import integer_in, object_in
+from tickline._text.phrases import counted, percent
+from tickline._text.units import format_time
+
+_FEWEST_TASKS = 5
+_SHARE = 0.2  # of the working time
+_BACKLOG_FACTOR = 3.5  # a task's mean wait, over its mean time
+_MANY_WAITING = 8  # tasks, on average
+_IDLE_SHARE, _LEAST_BUSY_SHARE = 0.5, 0.02  # of the time from the first task to the last
+_BUSY_CORES_SHARE = 0.6
+_COMPUTING = 0.4  # the share of its time that a computing task gets a core, on a busy machine
+_ABOUT_ONE_CORE = 0.75, 1.15
+
+
+def pools(run: Run) -> Iterator[Diagnosis]:
+    for consumer in run.consumers:
+        if consumer.on_host and len(consumer.tasks) >= _FEWEST_TASKS:
+            yield from _backlog(run, consumer)
+            # Beside a training loop a pool is only a helper, and its being idle costs nothing.
+            if run.steps is None:
+                yield from _idle_workers(run, consumer)
+
+
+def _backlog(run: Run, consumer: Consumer) -> Iterator[Diagnosis]:
+    queue, tasks, depth = consumer.queues[0], consumer.tasks, depth_of(consumer.tasks)
+    work = tasks.end - tasks.start
+    is_waiting = depth.depths[:-1] > 0
+    backed_up = union_of(depth.times[:-1][is_waiting], depth.times[1:][is_waiting])
+    backed_up &= consumer.gaps.busy
+    is_mostly_idle = consumer.gaps.idle_ns > consumer.gaps.busy.length
+    if is_mostly_idle or backed_up.length <= _SHARE * run.working.length:
+        return
+    # The most tasks that ran at once. Counting threads would not do for asyncio's tasks.
+    ended = np.searchsorted(np.sort(tasks.end), tasks.start, "right")
+    workers = int((np.arange(1, len(work) + 1) - ended).max())
+    if depth.waits.mean() < _BACKLOG_FACTOR * work.mean():
+        return
+    advice = _advice_on_backlog(run, queue, workers, work.sum() / consumer.gaps.busy.length)
+    if advice is None:
+        return
+    threads = np.unique(tasks.track).astype(np.int64)
+    in_tasks = run.tree.inside(run.timeline.labels_of(Kind.TASK)) >= 0
+    evidence = largest(run.by_code(run.self_time(threads, backed_up) * in_tasks))
+    yield Diagnosis(
+        "queue_backlog",
+        f"{depth.peak:,}",
+        f"The queue {brief(queue.name)} backed up to {counted(depth.peak, 'task')}, which waited "
+        f"{format_time(depth.waits.mean())} on average for {counted(workers, 'worker')}. "
+        f"The work was {where(evidence)}.",
+        advice,
+        backed_up.length // 2,  # what twice the workers would save
+        evidence,
+        [queue.name],
+        remedy=Remedy("Twice the throughput", _twice_the_throughput(run, consumer)),
+    )
+
+
+def _twice_the_throughput(run: Run, consumer: Consumer) -> Change:
+    """Only an executor can be given more workers. Other queues' tasks are made faster instead."""
+    name, tasks = consumer.queues[0].name, consumer.tasks
+    if name in object_in(run.timeline.metadata.get("executor_workers")):
+        return Change(doubled_pools=[name])
+    return Change(tasks.track, tasks.start, tasks.end, 0.5)
+
+
+def _advice_on_backlog(run: Run, queue: Queue, workers: int, running: float) -> str | None:
+    """None if the workers keep every core busy, since a backlog is then no fault.
+
+    `running` is the mean number of tasks in progress.
+    """
+    metadata, tracks = run.timeline.metadata, run.timeline.tracks
+    cores = integer_in(object_in(metadata.get("machine")).get("cores"))
+    on_cpu = object_in(metadata.get("executor_cpu_shares")).get(queue.name)
+    in_processes = len({tracks[track].process for track in np.unique(queue.tasks.track)}) > 1
+    if cores is None or not isinstance(on_cpu, int | float):
+        if cores and in_processes and workers >= cores:
+            return None
+        return "Add workers if cores are free or the tasks mostly wait, or make the tasks faster."
+    used = on_cpu * running
+    if (
+        not in_processes
+        and min(workers, cores) > 1
+        and _ABOUT_ONE_CORE[0] < used < _ABOUT_ONE_CORE[1]
+    ):
+        return (
+            "Together its threads used just one core, as happens when they compete for the GIL. "
+            "Unless other programs had the rest of the cores, use a ProcessPoolExecutor."
+        )
+    if workers >= cores and (
+        used >= _BUSY_CORES_SHARE * cores or (in_processes and on_cpu > _COMPUTING)
+    ):
+        return None
+    if on_cpu < _COMPUTING:
+        return (
+            f"Its tasks were on a CPU for only {percent(on_cpu, 1)} of their time, so add workers."
+        )
+    return f"It kept {used:.1f} of {cores} cores busy, so add workers."
+
+
+def _idle_workers(run: Run, consumer: Consumer) -> Iterator[Diagnosis]:
+    gaps, tasks, queue = consumer.gaps, consumer.tasks, consumer.queues[0]
+    window, busy = gaps.busy.length + gaps.idle_ns, gaps.busy.length
+    if gaps.idle_ns <= max(_IDLE_SHARE * window, _SHARE * run.working.length):
+        return
+    share, waits = percent(gaps.idle_ns, window), depth_of(tasks).waits
+    # Tasks that come in bursts wait too, but the pool is then idle with none of them queued.
+    if waits.sum() > _MANY_WAITING * window and 2 * gaps.starved_ns < gaps.idle_ns:
+        evidence = largest(run.by_name(tasks.end - tasks.start, tasks.row))
+        yield Diagnosis(
+            "queue_backlog",
+            share,
+            f"The queue {brief(queue.name)} had tasks waiting, and yet ran none for {share} of the "
+            f"time. Each takes only {format_time(busy / len(tasks))}, which is less than it takes "
+            "to hand one to a worker.",
+            "Submit fewer, larger tasks, for example with map(..., chunksize=...).",
+            gaps.idle_ns,
+            evidence,
+            [queue.name],
+        )
+        return
+    # A pool that serves an event loop is idle whenever there is no request.
+    is_thread = np.array([not track.is_task for track in run.timeline.tracks], bool)
+    chosen = (gaps.launch_track >= 0) & is_thread[gaps.launch_track]
+    if busy < _LEAST_BUSY_SHARE * window or 2 * chosen.sum() < len(chosen):
+        return
+    # The whole gap is blamed, since the feeding thread also delays a task by keeping the GIL.
+    feeding = gaps.launch_track[chosen], gaps.start[chosen], gaps.end[chosen]
+    evidence = largest(run.blame(*feeding))
+    yield Diagnosis(
+        "queue_starved",
+        share,
+        f"The workers of {brief(queue.name)} were idle for {share} of the time, while the thread "
+        f"that feeds them was {where(evidence)}.",
+        "Move that work into the tasks, or make it faster. More workers would not help.",
+        gaps.idle_ns,
+        evidence,
+        [queue.name],
+        remedy=Remedy("Feeding them without a pause", Change(*feeding)),
+    )

@@ -1,0 +1,170 @@
+"""Steps that take far longer than the median step, and what differed in them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, brief, largest, mostly_in
+from tickline._analysis.explain.loops import Loop, loop_of
+from tickline._analysis.explain.run import Run
+from tickline._analysis.intervals import union_of
+from tickline._analysis.replay.changes import Change
+from tickline._analysis.summary.groupings import spell_shapes
+from tickline._model.columns import Int64s, Mask
+from tickline._model.kinds import Extra, Kind
+from tickline._model.operator_inputs import input_shapes
+from tickline._text.units import format_time
+
+_FEWEST_STEPS = 4
+# A slow step exceeds the median by this factor, and by this many median deviations.
+_FACTOR, _DEVIATIONS = 2, 8
+_MOST_SLOW_SHARE = 0.35  # of the steps; more than that is how the loop is
+_SHARE = 0.05  # of the steady time
+
+# A busy machine also makes steps slow, but without changing what they do. So a step in which
+# nothing but the times differed has to be slower by much more, and so does a collection.
+_UNEXPLAINED_FACTOR, _UNEXPLAINED_SHARE = 3, 0.15
+_SCHEDULER_PAUSE_NS, _ORDINARY_COLLECTION_NS = 30_000_000, 200_000_000
+
+_EVALUATION = re.compile(r"eval|valid", re.IGNORECASE)
+_EXTRA_BATCHES = 3  # the end of an epoch adds a fetch or two, and an evaluation adds more
+
+
+def slow_step(run: Run) -> Iterator[Diagnosis]:
+    loop = loop_of(run)
+    if loop is None or len(loop.work_ns) < _FEWEST_STEPS:
+        return
+    times = loop.work_ns
+    typical = int(np.argsort(times, kind="stable")[(len(times) - 1) // 2])
+    median = int(times[typical])
+    is_slow = slow_among(times)
+    first, last = (np.searchsorted(run.loading.start, at) for at in (loop.start, loop.end))
+    is_slow &= last - first < (last - first)[typical] + _EXTRA_BATCHES
+    cost = int((times[is_slow] - median).sum())
+    if not cost or cost < _SHARE * times.sum() or is_slow.mean() > _MOST_SLOW_SHARE:
+        return
+
+    worst = int(np.argmax(np.where(is_slow, times, 0)))
+    difference = _Difference(run, loop, worst, typical)
+    evidence = difference.evidence
+    if not evidence or any(_EVALUATION.search(x.partition(" (")[0]) for x in difference.code):
+        return
+    cause, advice = difference.cause()
+    excess = int(times[worst]) - median
+    if cause is None or difference.is_collection:
+        is_lone = is_slow.sum() == 1 and not difference.is_collection
+        pause = _ORDINARY_COLLECTION_NS if difference.is_collection else _SCHEDULER_PAUSE_NS
+        if (
+            times[worst] < _UNEXPLAINED_FACTOR * median
+            or cost < _UNEXPLAINED_SHARE * times.sum()
+            or not _has_gap(times[times >= median])
+            or (excess < pause and not (is_lone and 2 * cost > times.sum() - cost))
+        ):
+            return
+    number = int(loop.number[worst])
+    message = (
+        f"{loop.name_of(number)} took {format_time(int(times[worst]))}, against a median of "
+        f"{format_time(median)}. It spent {format_time(excess)} more{mostly_in(evidence)}"
+        f"{f': {cause}' if cause else ''}."
+    )
+    if is_slow.sum() > 1:
+        message += f" In all, {is_slow.sum():,} of {len(times):,} were slow."
+    figure = f"{times[worst] / max(median, 1):.1f}x"
+    periods = union_of(loop.start[is_slow], loop.end[is_slow])
+    # A step that is slow on a device has to be shortened there too.
+    tracks = np.concatenate([loop.threads, *(np.unique(x.tasks.track) for x in run.devices)])
+    change = Change.during(tracks, periods, median / times[is_slow].mean())
+    remedy = Remedy(f"Making {'them' if is_slow.sum() > 1 else 'it'} as fast as the median", change)
+    code = difference.code
+    yield Diagnosis(
+        "slow_step", figure, message, advice, cost, evidence, code, step=number, remedy=remedy
+    )
+
+
+def slow_among(times: Int64s) -> Mask:
+    """The steps that are far longer than the median, whatever they cost and whatever the cause."""
+    if len(times) < _FEWEST_STEPS:
+        return np.zeros(len(times), bool)
+    median = int(np.sort(times)[(len(times) - 1) // 2])
+    deviation = float(np.median(np.abs(times - median)))
+    return times > max(_FACTOR * median, median + _DEVIATIONS * deviation)
+
+
+def _has_gap(times: Int64s) -> bool:
+    """A busy machine makes steps of every length. A real cause makes some that stand apart."""
+    ordered = np.sort(times)
+    return bool((ordered[1:] >= _FACTOR * ordered[:-1]).any())
+
+
+class _Difference:
+    """How a slow step differs from the median step."""
+
+    def __init__(self, run: Run, loop: Loop, slow: int, typical: int) -> None:
+        self._run = run
+        windows = [union_of(loop.start[[at]], loop.end[[at]]) for at in (slow, typical)]
+        slower, usual = (run.self_time(loop.threads, x - run.in_collectives) for x in windows)
+        self.evidence = largest(run.by_code_or_operator(slower) - run.by_code_or_operator(usual))
+        self.code = [name for name, _ in (run.by_code(slower) - run.by_code(usual)).most_common(1)]
+        on_threads = np.isin(run.spans.track, loop.threads)
+        self._rows = [np.flatnonzero(on_threads & x.covers(run.spans.start)) for x in windows]
+        self._compiled = bool(windows[0].covers(run.spans.start[run.compiles]).any())
+        self.is_collection = any(x.name.startswith("gc generation") for x in self.evidence[:1])
+
+    def cause(self) -> tuple[str | None, str]:
+        """What differed besides the time, if anything, and the advice that follows from it."""
+        run, name = self._run, self.evidence[0].name
+        if self._compiled:
+            return (
+                "torch.compile compiled again",
+                "Keep input shapes the same, or pass dynamic=True to torch.compile.",
+            )
+        if self.is_collection:
+            return (
+                "the garbage collector ran",
+                "Call gc.freeze() after start-up, and remove any gc.collect() from the loop.",
+            )
+        is_named = np.array([each == name for each in run.names], bool)
+        slow, usual = (rows[is_named[run.spans.label[rows]]] for rows in self._rows)
+        if not len(usual) and len(slow):
+            return (
+                "the median step does not call that",
+                "Do that less often or in the background, or make it faster.",
+            )
+        if len(slow) >= 2 * len(usual) > 0:
+            return (
+                f"it ran {len(slow):,} times, against {len(usual):,}",
+                "Even out the amount of work, for example by limiting the size of an input.",
+            )
+        if shapes := self._new_shapes():
+            return (
+                f"the inputs of {brief(shapes[0])} were {shapes[1]}, against {shapes[2]}",
+                "Truncate, pad or bucket the inputs, so that every step has a similar size.",
+            )
+        advice = "Find what differs in that step's input, or what that code waited for."
+        if run.timeline.labels_of(Kind.OPERATOR).any() and not run.timeline.metadata.get(
+            "record_shapes"
+        ):
+            advice += " With --shapes, tickline compares the operators' inputs."
+        return None, advice
+
+    def _new_shapes(self) -> tuple[str, str, str] | None:
+        """The slow step's longest operator with inputs, if the median step's never has those.
+
+        Returns its name and its inputs in each step.
+        """
+        run = self._run
+        spans, args = run.spans, run.spans.extra(Extra.ARGS)
+
+        def shapes(rows: Int64s) -> Iterator[tuple[int, str]]:
+            rows = rows[np.argsort(-spans.duration[rows])]
+            for label, args_id in dict.fromkeys(zip(spans.label[rows], args.at(rows), strict=True)):
+                if spelt := spell_shapes(input_shapes(run.timeline.arguments(args_id))):
+                    yield label, spelt
+
+        slow, usual = (rows[~run.backward.is_inside[rows]] for rows in self._rows)
+        label, new = next(shapes(slow), (-1, ""))
+        known = [spelt for _, spelt in shapes(usual[spans.label[usual] == label])]
+        return (run.names[label], new, known[0]) if known and new not in known else None

@@ -1,0 +1,106 @@
+"""A Python loop that issues a mass of operators, each too small to be worth its overhead."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, largest, mostly_in
+from tickline._analysis.explain.run import Run
+from tickline._analysis.intervals import Union
+from tickline._analysis.names import (
+    NO_SPAN,
+    optimizer_labels,
+)
+from tickline._analysis.replay.changes import Change
+from tickline._analysis.tasks import group_rows
+from tickline._model.kinds import Kind
+from tickline._model.trace import Timeline
+from tickline._text.phrases import percent
+
+_TINY_NS = 25_000
+_SHARE = 0.1  # of the steady time
+# A loop shows as one operator that is repeated this often in a step, or in a run without steps.
+_REPEATS_IN_STEP, _REPEATS_IN_RUN = 32, 1000
+_OPERATORS_IN_STEP = 64
+
+
+class Tally(NamedTuple):
+    """The tiny operators of each of the user's functions, by name."""
+
+    times: Counter[str]
+    counts: Counter[tuple[str, str]]  # by function and operator
+
+    def add(self, other: Tally) -> None:
+        self.times.update(other.times)
+        self.counts.update(other.counts)
+
+
+def has_operators(timeline: Timeline) -> bool:
+    return bool(len(timeline.rows_of(timeline.spans, Kind.OPERATOR)))
+
+
+def tally(run: Run, during: Union) -> Tally:
+    """An operator costs its own time, the Python before the next one, and its backward node."""
+    spans, backward = run.spans, run.backward
+    is_outermost = run.outermost_operator == np.arange(len(spans))
+    is_outermost &= ~backward.is_inside & (run.tree.inside(optimizer_labels(run.timeline)) < 0)
+    rows = np.flatnonzero(is_outermost & run.own_tracks[spans.track])
+    pause = np.append(spans.start[rows[1:]] - spans.end(rows[:-1]), 0)[: len(rows)]
+    cost = np.zeros(len(spans), np.int64)
+    cost[rows] = spans.duration[rows] + np.clip(pause, 0, _TINY_NS)
+    linked = backward.forward >= 0
+    makers = run.outermost_operator[backward.forward[linked]]
+    cost += run.tree.add_at(makers, spans.duration[backward.rows[linked]])
+
+    rows = rows[spans.duration[rows] <= _TINY_NS]
+    rows = rows[(during - run.loading).covers(spans.start[rows])]
+    issuers = spans.label[run.responsible[rows]]
+    issuers = np.where(run.is_users[issuers], issuers, len(run.names))
+    names = [*run.names, NO_SPAN]
+    pairs = issuers.astype(np.int64) * len(names) + spans.label[rows]
+    found = Tally(Counter(), Counter())
+    for pair, group in group_rows(pairs):
+        issuer, operator = (names[label] for label in divmod(pair, len(names)))
+        found.times[issuer] += int(cost[rows[group]].sum())
+        found.counts[issuer, operator] += len(group)
+    return found
+
+
+def tiny_operators(run: Run) -> Iterator[Diagnosis]:
+    # With a device, they matter only if it starves, which another check finds.
+    if not run.devices and has_operators(run.timeline):
+        for diagnosis in diagnose(run, tally(run, run.steady)):
+            # They are spread through the steady time, which would shrink by their share.
+            factor = 1 - diagnosis.cost_ns / run.steady.length
+            change = Change.during(run.main_threads, run.steady, factor)
+            yield diagnosis._replace(remedy=Remedy("That", change))
+
+
+def diagnose(run: Run, found: Tally) -> Iterator[Diagnosis]:
+    steps = run.steady_steps
+    least = _REPEATS_IN_STEP * steps if steps else _REPEATS_IN_RUN
+    looping = {issuer for (issuer, _), count in found.counts.items() if count >= least}
+    times = Counter({issuer: found.times[issuer] for issuer in looping})
+    count = sum(count for (issuer, _), count in found.counts.items() if issuer in looping)
+    cost = min(times.total(), run.steady.length)
+    if not cost or cost < _SHARE * run.steady.length or count < _OPERATORS_IN_STEP * steps:
+        return
+    evidence, share = largest(times), percent(cost, run.steady.length)
+    first = evidence[0].name
+    operator = max(
+        (n, operator) for (issuer, operator), n in found.counts.items() if issuer == first
+    )
+    many = f"{count // steps:,} tiny operators a step" if steps else f"{count:,} tiny operators"
+    yield Diagnosis(
+        "tiny_operators",
+        share,
+        f"{many}, such as {operator[1]}, took {share} of {run.steady_name}{mostly_in(evidence)}.",
+        "Replace the Python loop with operators on whole tensors or batches.",
+        cost,
+        evidence,
+        run.caller_of(first),
+    )

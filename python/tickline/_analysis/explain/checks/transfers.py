@@ -1,0 +1,147 @@
+"""Time spent moving data: communication with no compute beside it, and copies."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from tickline._analysis.collectives import communication_kernels, host_collectives
+from tickline._analysis.explain.diagnosis import Diagnosis, Evidence, Remedy, largest, mostly_in
+from tickline._analysis.explain.run import Run
+from tickline._analysis.intervals import union_of_rows
+from tickline._analysis.names import (
+    labels_matching,
+)
+from tickline._analysis.replay.changes import Change
+from tickline._model.columns import Int64s, Mask
+from tickline._model.kinds import Kind
+from tickline._model.notes import has_unrecognised_collectives
+from tickline._text.phrases import percent
+
+_DEVICE_SHARE = 0.1  # of the steady time
+_HOST_COLLECTIVE_SHARE = 0.35  # every job on CPUs waits for its gradients for a while
+_OPERATOR_SHARE = 0.3
+_COPY_OPERATORS = re.compile(r"^aten::(to|_to_copy|copy_|clone|contiguous|cat|concat|stack)$")
+
+ASK_ALL_RANKS = " If it is waiting for a slower rank, explain all the ranks together."
+_OVERLAP = (
+    "Send less, or less often, as with larger buckets, gradient accumulation or compression, or "
+    f"overlap it with compute.{ASK_ALL_RANKS}"
+)
+_COPY_LESS = (
+    "Copy less, and use pinned memory with non_blocking=True on a stream of its own, so that "
+    "copies overlap compute."
+)
+_IN_COLLECTIVES = (
+    "This device's collectives are made of copies too. Send or copy less, or overlap it with "
+    "compute."
+)
+
+
+def exposed_communication(run: Run) -> Iterator[Diagnosis]:
+    communicates = communication_kernels(run.timeline)
+    if exposed := _beside_no_compute(run, communicates):
+        cost, evidence, change = exposed
+        share = percent(cost, run.steady.length)
+        message = f"Communication with no compute beside it took {share} of {run.steady_name}."
+        remedy = Remedy("Hiding all of it", change)
+        yield Diagnosis(
+            "exposed_communication", share, message, _OVERLAP, cost, evidence, remedy=remedy
+        )
+        return
+    rows = run.rows(host_collectives(run.timeline))
+    if not len(rows):
+        return
+    waiting = run.in_collectives & run.steady
+    if run.steps is None:  # the first collective waits for the other ranks to start
+        waiting -= union_of_rows(run.spans, rows[[np.argmin(run.spans.start[rows])]])
+    if waiting.length >= _HOST_COLLECTIVE_SHARE * run.steady.length > 0:
+        # The collectives' own threads are left out, or the wait would count twice.
+        threads = np.setdiff1d(run.main_threads, run.spans.track[rows])
+        evidence = largest(run.by_code(run.self_time(threads, waiting)))
+        kinds = run.by_name(waiting.overlap(run.spans.start[rows], run.spans.end(rows)), rows)
+        kind, share = kinds.most_common(1)[0][0], percent(waiting.length, run.steady.length)
+        message = f"Waiting for {kind} took {share} of {run.steady_name}{mostly_in(evidence)}."
+        remedy = Remedy(
+            "Hiding all of it", Change.during(np.unique(run.spans.track[rows]), waiting)
+        )
+        yield Diagnosis(
+            "exposed_communication",
+            share,
+            message,
+            _OVERLAP,
+            waiting.length,
+            evidence,
+            [kind],
+            remedy=remedy,
+        )
+
+
+def copying(run: Run) -> Iterator[Diagnosis]:
+    timeline = run.timeline
+    if exposed := _beside_no_compute(run, timeline.labels_of(Kind.DEVICE_COPY)):
+        cost, evidence, change = exposed
+        share = percent(cost, run.steady.length)
+        tasks, launcher, _ = run.tree.launched
+        chosen = timeline.labels_of(Kind.DEVICE_COPY)[run.spans.label[tasks]] & (launcher >= 0)
+        askers = run.by_code(run.spans.duration[tasks[chosen]], launcher[chosen])
+        advice = _IN_COLLECTIVES if has_unrecognised_collectives(timeline.notes) else _COPY_LESS
+        yield Diagnosis(
+            "copies",
+            share,
+            f"Copies with no compute beside them took {share} of {run.steady_name}"
+            f"{mostly_in(evidence)}.",
+            advice,
+            cost,
+            evidence,
+            [name for name, _ in askers.most_common(1)],
+            remedy=Remedy("Hiding them all", change),
+        )
+    yield from _host_copies(run, run.rows(timeline.labels_of(Kind.HOST_COPY)), _DEVICE_SHARE)
+    if not run.devices:
+        rows = run.rows(labels_matching(timeline, _COPY_OPERATORS, Kind.OPERATOR))
+        rows = rows[
+            (run.outermost_operator[rows] == rows) & ~run.loading.covers(run.spans.start[rows])
+        ]
+        yield from _host_copies(run, rows, _OPERATOR_SHARE)
+
+
+def _host_copies(run: Run, rows: Int64s, least_share: float) -> Iterator[Diagnosis]:
+    cost = union_of_rows(run.spans, rows).shared_with(run.steady)
+    if not cost or cost < least_share * run.steady.length:
+        return
+    times = run.steady.overlap(run.spans.start[rows], run.spans.end(rows))
+    evidence, share = largest(run.by_code(times, rows)), percent(cost, run.steady.length)
+    kind = run.by_name(times, rows).most_common(1)[0][0]
+    yield Diagnosis(
+        "copies",
+        share,
+        f"Copying ({kind}) took {share} of {run.steady_name}{mostly_in(evidence)}.",
+        "Copy once, outside the loop, or use a view or a buffer that is allocated beforehand.",
+        cost,
+        evidence,
+        [kind],
+        remedy=Remedy("Avoiding them all", Change.of_spans(run.spans, rows)),
+    )
+
+
+def _beside_no_compute(run: Run, labels: Mask) -> tuple[int, list[Evidence], Change] | None:
+    """The most time that a device spent on tasks with these labels and ran no other kernel.
+
+    The change hides them on every device, since one that kept them would hold the run back.
+    """
+    spans = run.spans
+    computes = run.timeline.labels_of(Kind.KERNEL) & ~communication_kernels(run.timeline)
+    worst, changes = None, []
+    for device in run.devices:
+        rows = device.tasks.row
+        chosen = rows[labels[spans.label[rows]]]
+        compute = union_of_rows(spans, rows[computes[spans.label[rows]]])
+        exposed = (union_of_rows(spans, chosen) - compute) & run.steady
+        changes.append(Change.during(np.unique(spans.track[chosen]), exposed))
+        if exposed.length > (worst[0] if worst else _DEVICE_SHARE * run.steady.length):
+            times = exposed.overlap(spans.start[chosen], spans.end(chosen))
+            worst = exposed.length, largest(run.by_name(times, chosen))
+    return None if worst is None else (*worst, Change.of_all(changes))

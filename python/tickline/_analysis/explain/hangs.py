@@ -1,0 +1,212 @@
+"""Where each rank of an unfinished job is, and which rank the others are waiting for."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tickline._analysis.collectives import collective_launches, host_collectives
+from tickline._analysis.explain.diagnosis import Diagnosis, brief
+from tickline._analysis.explain.run import Run
+from tickline._analysis.names import NO_SPAN
+from tickline._model.kinds import Extra
+from tickline._model.metadata import integer_in
+from tickline._text.phrases import listed
+from tickline._text.units import format_time
+
+# A wait is a hang once it has lasted this long, and this many times as long as any steady step.
+_LEAST_WAIT_NS, _STEP_FACTOR = 1_000_000_000, 3
+_FRAMES_SHOWN = 4
+
+
+class Collective(NamedTuple):
+    name: str
+    start_ns: int
+    end_ns: int
+    is_open: bool
+
+
+class Position(NamedTuple):
+    """Where one rank was when its recording ended. Times are Unix times, where those are known."""
+
+    stack: tuple[str, ...]  # the spans that were open on its main thread, outermost first
+    since_ns: int  # its last event on that thread
+    end_ns: int
+    last_collective: Collective | None  # of those that run on the host
+    launched: int | None  # its collectives on a device, or None if some were not recorded
+    patience_ns: int
+    is_live: bool
+    was_killed: bool
+
+    @property
+    def still_ns(self) -> int:
+        return self.end_ns - self.since_ns
+
+
+@dataclass(frozen=True)
+class Place:
+    """Ranks that are in the same spans. `for_ns` is how long all of them have been there."""
+
+    ranks: Sequence[int]
+    stack: Sequence[str]
+    collective: str | None
+    for_ns: int
+
+    def __str__(self) -> str:
+        frames = list(map(brief, self.stack[-_FRAMES_SHOWN:])) or [NO_SPAN]
+        if len(self.stack) > _FRAMES_SHOWN:
+            frames.insert(0, "...")
+        return " > ".join([*frames, *filter(None, [self.collective])])
+
+
+def position_of(run: Run) -> Position:
+    timeline, spans = run.timeline, run.spans
+    origin, codes = timeline.origin_ns or 0, {note.code for note in timeline.notes}
+    end = max(
+        origin + int(run.whole.end[0]), integer_in(timeline.metadata.get("ended_unix_ns")) or 0
+    )
+    is_open = spans.extra(Extra.CLIPPED).dense(len(spans)) > 0
+    is_main = np.array([track.tid == track.process.pid for track in timeline.tracks], bool)
+    threads = run.steps.bounds.track if run.steps else np.flatnonzero(is_main & run.own_tracks)
+    on_thread = np.isin(spans.track, threads)
+    last_event = np.where(is_open, spans.start, spans.end())[on_thread]
+
+    last = None
+    if len(rows := run.rows(host_collectives(timeline))):
+        # Of several that are open, the oldest is the one that holds up the rest.
+        opened = rows[is_open[rows]]
+        row = (
+            opened[np.argmin(spans.start[opened])]
+            if len(opened)
+            else rows[np.argmax(spans.end(rows))]
+        )
+        ended = end if len(opened) else origin + int(spans.start[row] + spans.duration[row])
+        last = Collective(
+            run.names[spans.label[row]], origin + int(spans.start[row]), ended, bool(len(opened))
+        )
+    longest_step = (
+        int(run.steps.total_ns[~run.steps.is_warm_up].max())
+        if run.steady_steps > 1 and run.steps
+        else 0
+    )
+    launched = len(run.rows(collective_launches(timeline)))
+    return Position(
+        stack=tuple(run.names[label] for label in spans.label[is_open & on_thread].tolist()),
+        since_ns=origin + int(last_event.max()) if len(last_event) else end,
+        end_ns=end,
+        last_collective=last,
+        launched=None if codes & {"overwritten_spans", "dropped_spans"} else launched,
+        patience_ns=max(_LEAST_WAIT_NS, _STEP_FACTOR * longest_step),
+        is_live="still_recording" in codes,
+        was_killed="incomplete" in codes,
+    )
+
+
+def places_of(positions: Mapping[int, Position]) -> list[Place]:
+    """The largest group comes first. Ranks that ended cleanly are in no place."""
+    end = max(position.end_ns for position in positions.values())
+    groups = defaultdict(list)
+    for rank, position in positions.items():
+        waits = position.last_collective
+        collective = waits.name if waits and waits.is_open else None
+        if position.is_live or position.was_killed or position.stack:
+            groups[position.stack, collective].append(rank)
+    places = [
+        Place(ranks, stack, collective, min(end - positions[rank].since_ns for rank in ranks))
+        for (stack, collective), ranks in groups.items()
+    ]
+    return sorted(places, key=lambda place: (-len(place.ranks), place.ranks))
+
+
+def hang(positions: Mapping[int, Position], has_steps: bool) -> Iterator[Diagnosis]:
+    if len(positions) > 1:
+        yield from _on_host(positions) or _on_device(positions)
+        return
+    (only,) = positions.values()
+    # Without steps, a program that does nothing may just be a server with no requests.
+    if has_steps and (only.is_live or only.was_killed) and only.still_ns > 3 * only.patience_ns:
+        (place,) = places_of(positions)
+        stuck = format_time(only.still_ns)
+        advice = "Look at what that code waits for."
+        if place.collective:
+            advice = "It waits for another rank. Explain a folder that has all the ranks."
+        message = f"The loop made no progress for {stuck}, in {place}."
+        yield Diagnosis("hang", stuck, message, advice, only.still_ns, (), only.stack[::-1], False)
+
+
+def _on_host(positions: Mapping[int, Position]) -> list[Diagnosis]:
+    """The wait may still be going on, or have ended in a timeout."""
+    end = max(position.end_ns for position in positions.values())
+    waits = {}
+    for rank, position in positions.items():
+        if last := position.last_collective:
+            last = last._replace(end_ns=end) if last.is_open else last
+            is_long = last.end_ns - last.start_ns > position.patience_ns
+            # When the whole job was killed, nothing recorded for how long it had been waiting.
+            if is_long or (last.is_open and position.was_killed):
+                waits[rank] = last
+    if not waits:
+        return []
+    name = Counter(wait.name for wait in waits.values()).most_common(1)[0][0]
+    waiting = [rank for rank, wait in waits.items() if wait.name == name]
+    first = min((waits[rank] for rank in waiting), key=lambda wait: wait.start_ns)
+    middle = (first.start_ns + first.end_ns) // 2
+
+    def took_part(last: Collective | None) -> bool:
+        if last is None or (last.is_open and last.name != name):
+            return False
+        return last.is_open or (not first.is_open and last.end_ns > middle)
+
+    absent = [
+        r for r in positions if r not in waiting and not took_part(positions[r].last_collective)
+    ]
+    if not absent:
+        return []
+    return [_diagnosis(positions, absent, waiting, name, first.end_ns - first.start_ns)]
+
+
+def _on_device(positions: Mapping[int, Position]) -> list[Diagnosis]:
+    """A kernel that never ends leaves no record, so the ranks' counts of launches are compared."""
+    counts = {rank: position.launched for rank, position in positions.items()}
+    is_stuck = all(
+        p.was_killed or (p.is_live and p.still_ns > p.patience_ns) for p in positions.values()
+    )
+    if not is_stuck or None in counts.values() or len(set(counts.values())) < 2:
+        return []
+    fewest = min(count or 0 for count in counts.values())
+    absent = [rank for rank, count in counts.items() if count == fewest]
+    waiting = [rank for rank in counts if rank not in absent]
+    waited = min(positions[rank].still_ns for rank in waiting)
+    return [_diagnosis(positions, absent, waiting, f"collective number {fewest + 1}", waited)]
+
+
+def _diagnosis(
+    positions: Mapping[int, Position], absent: list[int], waiting: list[int], name: str, waited: int
+) -> Diagnosis:
+    culprit = positions[absent[0]]
+    message = f"{ranks_named(absent).capitalize()} did not enter {name}, in which "
+    if waited > _LEAST_WAIT_NS or not culprit.was_killed:
+        message += f"{ranks_named(waiting)} waited for {format_time(waited)}."
+    else:
+        message += f"{ranks_named(waiting)} waited when the job was killed."
+    places = [place for place in places_of(positions) if absent[0] in place.ranks]
+    if places and (culprit.stack or places[0].collective):
+        message += f" Rank {absent[0]} {'is' if culprit.is_live else 'was'} in {places[0]}."
+    else:
+        message += f" Rank {absent[0]} has no open span, so it may have ended early."
+    advice = (
+        "Every rank must call the same collectives in the same order. Look for a branch, an early "
+        "exit or a wait that only that rank takes."
+    )
+    names = [*culprit.stack[::-1], name]
+    return Diagnosis(
+        "hang", format_time(waited), message, advice, waited, (), names, False, rank=absent[0]
+    )
+
+
+def ranks_named(ranks: Sequence[int]) -> str:
+    return f"rank {ranks[0]}" if len(ranks) == 1 else f"ranks {listed(ranks)}"

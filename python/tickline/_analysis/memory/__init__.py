@@ -1,0 +1,1 @@
+"""Allocated memory: its peak, what was live at it, and its growth."""

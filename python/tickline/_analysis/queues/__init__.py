@@ -1,0 +1,1 @@
+"""Queue depth, idle time and its causes."""

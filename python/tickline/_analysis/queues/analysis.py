@@ -1,0 +1,33 @@
+"""`tickline queue`, `tickline.queue_depth` and `tickline.idle_time`."""
+
+from collections.abc import Mapping
+
+from tickline._analysis.base import Analysis, column_sums, sums_by_name
+from tickline._analysis.queues.statistics import idle_time, queue_depth
+from tickline._analysis.result import Result, Tables
+from tickline._model.trace import Trace
+
+_DEVICE_FIGURES = (
+    *("busy_ns", "starved_ns", "latency_ns", "unknown_ns"),
+    *("communication_ns", "overlap_ns"),
+)
+
+
+class Queues(Analysis):
+    item_header = "The launching thread was in"
+    measure = "starved_ns"
+
+    def answer(self, trace: Trace) -> Result:
+        return queue_depth(trace, self.raw)
+
+    def figures(self, tables: Tables) -> dict[str, int]:
+        deepest = max((queue["max_depth"] for queue in tables["queues"]), default=0)
+        return column_sums(tables["devices"], *_DEVICE_FIGURES) | {"max_depth": deepest}
+
+    def items(self, tables: Tables) -> Mapping[str, int]:
+        return sums_by_name((row["name"], row["starved_ns"]) for row in tables["blame"])
+
+
+class IdleTime(Queues):
+    def answer(self, trace: Trace) -> Result:
+        return idle_time(trace, self.raw)

@@ -1,0 +1,94 @@
+"""The calls that made a thread wait until a device had run dry."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tickline._analysis.names import labels_matching
+from tickline._analysis.queues.gaps import Gaps
+from tickline._analysis.tasks import group_rows
+from tickline._analysis.tree import Tree
+from tickline._model.columns import Events, Int64s
+from tickline._model.kinds import LAUNCH_KINDS
+from tickline._model.launches import device_links
+from tickline._model.trace import Timeline, rows_labelled
+
+# Freeing memory synchronises, and so does a copy that is not async or that uses pageable memory.
+_MAY_WAIT = re.compile(r"[Ss]ynchronize|^(cuda|hip|cuMem)Free(?!Async)|^ur(QueueFinish|EventWait)")
+_COPY_CALLS = re.compile(r"[Mm]emcpy")
+_GRAPH_LAUNCH = re.compile("GraphLaunch")
+_SLOWEST_LAUNCH_NS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Sync:
+    """Calls of this name, made from spans named `inside`, after which a device starved."""
+
+    name: str
+    inside: str | None
+    drains: int
+    waited_ns: int
+    starved_ns: int
+
+
+def draining_calls(
+    timeline: Timeline, tree: Tree, devices: Sequence[Gaps], names: Sequence[str]
+) -> list[Sync]:
+    """Ranked by the starved time that followed. `names` has each label's name."""
+    spans = timeline.spans
+    calls = blocking_calls(timeline)
+    callers = tree.nearest(calls, ~timeline.labels_of(*LAUNCH_KINDS))
+    totals: dict[tuple[str, str | None], list[int]] = defaultdict(lambda: [0, 0, 0])
+    for gaps in devices:
+        draining, gap = drains(spans, calls, gaps)
+        starved = (gaps.fed - gaps.start)[gap]
+        rows, caller = calls[draining], callers[draining]
+        caller_label = np.where(caller >= 0, spans.label[caller], -1)
+        for _, group in group_rows(spans.label[rows].astype(np.int64) << 32 | caller_label + 1):
+            label, above = spans.label[rows[group[0]]], caller_label[group[0]]
+            total = totals[names[label], None if above < 0 else names[above]]
+            total[0] += len(group)
+            total[1] += int(spans.duration[rows[group]].sum())
+            total[2] += int(starved[group].sum())
+    syncs = [Sync(*key, *total) for key, total in totals.items()]
+    return sorted(syncs, key=lambda sync: -sync.starved_ns)
+
+
+def blocking_calls(timeline: Timeline) -> Int64s:
+    """The calls in which a thread waited for a device.
+
+    These are the calls that synchronise by name, the copy calls that returned only after their copy
+    had ended, and the launches that took far too long, as they do when the device's queue is full.
+    """
+    spans = timeline.spans
+    links = device_links(timeline)
+    tasks, calls = links.tasks[links.matched], links.launches[links.matched]
+    is_copy = labels_matching(timeline, _COPY_CALLS, *LAUNCH_KINDS)[spans.label[calls]]
+    waited = is_copy & (spans.end(tasks) <= spans.end(calls))
+    # A graph's launch is slow because it starts many tasks, and not because it waits.
+    is_graph = labels_matching(timeline, _GRAPH_LAUNCH, *LAUNCH_KINDS)[spans.label[calls]]
+    waited |= (spans.duration[calls] > _SLOWEST_LAUNCH_NS) & ~is_graph
+    named = rows_labelled(spans, labels_matching(timeline, _MAY_WAIT, *LAUNCH_KINDS))
+    return np.union1d(named, calls[waited])
+
+
+def drains(spans: Events, calls: Int64s, gaps: Gaps) -> tuple[Int64s, Int64s]:
+    """Find the calls that drained the device, and the gap that followed each.
+
+    The device ran out of work during such a call, and the same thread launched the next task.
+    """
+    if not len(gaps.start):
+        return calls[:0], calls[:0]
+    returned = spans.end(calls)
+    gap = np.maximum(np.searchsorted(gaps.start, returned, side="right") - 1, 0)
+    opened, fed = gaps.start[gap], gaps.fed[gap]
+    drained = (spans.start[calls] <= opened) & (opened <= returned) & (returned <= fed)
+    drained &= (gaps.launch_track[gap] == spans.track[calls]) & (fed > opened)
+    # Of a runtime call and the driver call inside it, the outer comes first.
+    first = np.flatnonzero(drained)[np.unique(gap[drained], return_index=True)[1]]
+    return first, gap[first]

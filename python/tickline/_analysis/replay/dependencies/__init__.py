@@ -1,0 +1,1 @@
+"""Each module adds one family of dependencies to a graph."""

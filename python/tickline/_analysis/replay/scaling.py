@@ -1,0 +1,109 @@
+"""The factors of `--scale`, and the spans that they apply to."""
+
+from __future__ import annotations
+
+import difflib
+import math
+from collections.abc import Mapping
+from numbers import Real
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tickline._analysis.diff.names import matching, split_function_name
+from tickline._analysis.names import row_name
+from tickline._analysis.replay.graph import Graph
+from tickline._analysis.replay.model import Model
+from tickline._model.columns import Mask
+from tickline._model.errors import ArgumentError
+from tickline._model.kinds import Kind
+from tickline._model.trace import Timeline
+from tickline._text.phrases import shown
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+_LONGEST_NS = 2**62
+_SUGGESTIONS, _NAME_WIDTH = 3, 80
+
+
+def parse_scale(text: str) -> tuple[str, float]:
+    """Read NAME=FACTOR. The name may have an equals sign of its own."""
+    name, _, factor = text.rpartition("=")
+    try:
+        if name:
+            return checked(name, float(factor))
+    except ValueError as error:
+        if isinstance(error, ArgumentError):
+            raise
+    raise ArgumentError(f"--scale takes NAME=FACTOR, as in load=0.5, not {text!r}")
+
+
+def checked(name: object, factor: object) -> tuple[str, float]:
+    if not isinstance(name, str) or not isinstance(factor, Real):
+        raise TypeError(
+            f"scale maps names to numbers, as in {{'load': 0.5}}, not {name!r} to {factor!r}"
+        )
+    if not (math.isfinite(factor) and float(factor) >= 0):
+        raise ArgumentError(f"the factor for {name!r} must be 0 or more, and finite, not {factor}")
+    return name, float(factor)
+
+
+class Scaling:
+    """A span takes the factor of the innermost named span that it is or is in.
+
+    Where several patterns fit a name, one without a wildcard wins, and otherwise the last.
+    """
+
+    def __init__(self, model: Model, scale: Mapping[str, float]) -> None:
+        self._model = model
+        timeline, chains = model.timeline, model.chains
+        spans = timeline.spans
+        by_label = np.full(len(timeline.labels), np.nan)
+        self.matched: dict[str, int] = dict.fromkeys(scale, 0)  # spans, for each pattern
+        counts = np.bincount(spans.label, minlength=len(by_label))
+        for pattern in sorted(scale, key=lambda pattern: "*" not in pattern):
+            labels = _labels_fitting(timeline, pattern, counts > 0)
+            by_label[labels] = scale[pattern]
+            self.matched[pattern] = int(counts[labels].sum())
+        named = chains.tree.inside(~np.isnan(by_label))
+        # What runs in an event loop's tasks is also inside the spans of the loop's thread.
+        loose = np.flatnonzero((named < 0) & (chains.chain_of[spans.track] != spans.track))
+        thread = chains.chain_of[spans.track[loose]].astype(np.int32)
+        around = chains.tree.innermost_at(thread, spans.start[loose])
+        named[loose] = np.where(around >= 0, named[around], -1)
+        self.factor: NDArray[np.float64] = np.where(named >= 0, by_label[spans.label[named]], 1.0)
+
+    def graph(self) -> Graph:
+        graph = self._model.graph
+        edges = np.flatnonzero(graph.owner >= 0)
+        scaled = np.rint(graph.cost[edges] * self.factor[graph.owner[edges]])
+        if scaled.sum() + abs(self._model.chains.window[1]) > _LONGEST_NS and self.factor.max() > 1:
+            raise ArgumentError("the factors are too large: the run would take over a century")
+        cost = graph.cost.copy()
+        cost[edges] = np.where(self.factor[graph.owner[edges]] == 1, cost[edges], scaled)
+        return graph._replace(cost=cost)
+
+
+def _labels_fitting(timeline: Timeline, pattern: str, is_used: Mask) -> Mask:
+    shown_names = list(map(row_name, timeline.labels))
+    used = np.flatnonzero(is_used).tolist()
+    names = {name for at in used for name in (shown_names[at], timeline.labels[at].name)}
+    functions = {shown_names[at] for at in used if timeline.labels[at].kind == Kind.CALL}
+    bare = {name: split.name for name in functions if (split := split_function_name(name))}
+    fitting = set(matching(pattern, set(bare.values())))
+    # A pool's task has the bare name of its function, which may also be called directly.
+    found = {*matching(pattern, names), *(name for name in bare if bare[name] in fitting)}
+    if not found:
+        choices = (names - functions) | set(bare.values())
+        raise ArgumentError(f"no span is named {pattern!r}{_suggestion(pattern, sorted(choices))}")
+    pairs = zip(shown_names, timeline.labels, strict=True)
+    return np.array([name in found or label.name in found for name, label in pairs], bool)
+
+
+def _suggestion(pattern: str, choices: list[str]) -> str:
+    containing = [name for name in choices if pattern.strip("*").lower() in name.lower()]
+    close = sorted(containing, key=len) or difflib.get_close_matches(pattern, choices)
+    if not close:
+        return "; `tickline table` lists the names"
+    return "; similar names: " + ", ".join(shown(x, _NAME_WIDTH) for x in close[:_SUGGESTIONS])

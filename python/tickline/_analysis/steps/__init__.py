@@ -1,0 +1,1 @@
+"""Where each step of a loop begins and ends, and where its time went."""

@@ -1,0 +1,29 @@
+"""`tickline steps` and `tickline.steps`."""
+
+from collections.abc import Mapping
+
+from tickline._analysis.base import Analysis, column_sums, sums_by_name
+from tickline._analysis.result import Result, Tables
+from tickline._analysis.steps.report import steps
+from tickline._model.trace import Trace
+
+
+class Steps(Analysis):
+    item_header = "Step"
+    measure = "outside_collectives_ns"
+    absent_is_zero = False
+
+    def answer(self, trace: Trace) -> Result:
+        return steps(trace)
+
+    def figures(self, tables: Tables) -> dict[str, int]:
+        steady = [row for row in tables["steps"] if not row["warm_up"]]
+        keys = ("total_ns", "device_ns", "data_wait_ns", "host_ns", "blocked_ns")
+        return {"steps": len(steady)} | column_sums(steady, *keys)
+
+    def items(self, tables: Tables) -> Mapping[str, int]:
+        rows = tables["steps"]
+        return sums_by_name((str(x["step"]), x["total_ns"] - x["collective_ns"]) for x in rows)
+
+    def order_items(self, largest: Mapping[str, int]) -> list[str]:
+        return list(largest)

@@ -1,0 +1,174 @@
+"""Where each step begins and ends."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
+
+from tickline._analysis.intervals import union_of_rows
+from tickline._analysis.names import (
+    ANNOTATION_KINDS,
+    STEP_PREFIX,
+    data_wait_labels,
+    labels_matching,
+    optimizer_step_labels,
+)
+from tickline._analysis.steps.start_up import first_step_start
+from tickline._model.columns import Events, Int32s, Int64s, Mask
+from tickline._model.kinds import DEVICE_KINDS, DEVICE_STEP_CATEGORY, Kind
+from tickline._model.trace import Timeline, rows_labelled
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+_STEP = re.compile(rf"^{STEP_PREFIX}([0-9]{{1,18}})\Z")
+_STEP_NUMBER = re.compile(r"[0-9]{1,18}\Z")
+_FEWEST_FETCHES = 4  # fewer than this do not make a loop
+
+# A leading step is warm-up if it exceeds the later steps' median by this factor, and by this many
+# of their median deviations.
+_WARM_UP_FACTOR, _WARM_UP_DEVIATIONS = 1.5, 5
+
+
+class StepBounds(NamedTuple):
+    """The steps of one recorded process or merged file, in time order."""
+
+    source: int
+    number: Int64s
+    start: Int64s
+    end: Int64s
+    track: Int32s  # of the thread that marked each
+    inferred_from: Literal["optimizer", "loader", None] = None
+    first_start_is_estimated: bool = False
+
+    @property
+    def is_warm_up(self) -> Mask:
+        """The leading steps that are clearly slower than the rest, up to half of all steps.
+
+        The first step that is found in an unmarked program is the first that it ever ran, and so
+        is always one of them.
+        """
+        durations = self.end - self.start
+        half = len(durations) // 2
+        typical = _median(durations[half:])
+        deviation = _median(np.abs(durations[half:] - typical))
+        limit = max(_WARM_UP_FACTOR * typical, typical + _WARM_UP_DEVIATIONS * deviation)
+        is_slow = durations > limit
+        # One later step is too few to compare with: it may be a stub that the profile cut off.
+        is_slow &= len(durations) > 2
+        is_slow[0] |= self.inferred_from is not None
+        is_slow[half:] = False
+        return np.logical_and.accumulate(is_slow)
+
+
+def _median(values: NDArray[Any]) -> float:
+    """The same as `np.median`, whose set-up takes far longer than sorting a few steps."""
+    ordered = np.sort(values)
+    return (float(ordered[(len(values) - 1) // 2]) + float(ordered[len(values) // 2])) / 2
+
+
+def find_steps(timeline: Timeline) -> Iterator[StepBounds]:
+    """From ProfilerStep spans, or else `step()` marks, a device's own marks, the optimizer's steps
+    or the DataLoader.
+    """
+    spans, marks = timeline.spans, timeline.marks
+    step_spans = rows_labelled(spans, labels_matching(timeline, _STEP, *ANNOTATION_KINDS))
+    step_marks = rows_labelled(marks, labels_matching(timeline, _STEP, Kind.STEP))
+    on_device = rows_labelled(timeline.overlays, _device_step_labels(timeline))
+    optimizers = rows_labelled(spans, optimizer_step_labels(timeline))
+    # A loader on another thread is prefetching, and its batches are not the loop's steps.
+    is_main = np.fromiter((track.tid == track.process.pid for track in timeline.tracks), bool)
+    fetches = rows_labelled(spans, data_wait_labels(timeline))
+    for source in sorted({track.process.source for track in timeline.tracks}):
+        tracks = tracks_of(timeline, source)
+        if len(rows := _by_time(spans, step_spans, tracks)):
+            numbers = _numbers(timeline, spans.label[rows])
+            yield StepBounds(source, numbers, spans.start[rows], spans.end(rows), spans.track[rows])
+        # The first mark is the profile's start, so a lone one means that step() was never called.
+        elif len(rows := _by_time(marks, step_marks, tracks)) > 1:
+            yield _without_start_up(timeline, _between_marks(timeline, source, rows, tracks))
+        elif len(rows := _by_time(timeline.overlays, on_device, tracks)):
+            yield _marked_by_device(timeline, source, rows)
+        elif len(rows := _by_time(spans, optimizers, tracks)):
+            yield _without_start_up(timeline, _up_to_optimizer(timeline, source, rows))
+        elif len(rows := _by_time(spans, fetches, tracks & is_main)) >= _FEWEST_FETCHES:
+            yield _between_fetches(timeline, source, rows)
+
+
+def step_labels(timeline: Timeline) -> Mask:
+    """The labels of the spans that `find_steps` looks for."""
+    marked = labels_matching(timeline, _STEP, *ANNOTATION_KINDS)
+    optimizers = optimizer_step_labels(timeline)
+    return marked | optimizers | data_wait_labels(timeline)
+
+
+def tracks_of(timeline: Timeline, source: int) -> Mask:
+    return np.fromiter((track.process.source == source for track in timeline.tracks), bool)
+
+
+def _by_time(events: Events, rows: Int64s, tracks: Mask) -> Int64s:
+    rows = rows[tracks[events.track[rows]]]
+    return rows[np.argsort(events.start[rows], kind="stable")]
+
+
+def _numbers(timeline: Timeline, labels: Int32s) -> Int64s:
+    names = (timeline.labels[label].name for label in labels.tolist())
+    return np.fromiter((int(name.removeprefix(STEP_PREFIX)) for name in names), np.int64)
+
+
+def _device_step_labels(timeline: Timeline) -> Mask:
+    wanted = labels_matching(timeline, _STEP_NUMBER, Kind.OVERLAY)
+    for index in np.flatnonzero(wanted).tolist():
+        wanted[index] = timeline.labels[index].category == DEVICE_STEP_CATEGORY
+    return wanted
+
+
+def _marked_by_device(timeline: Timeline, source: int, rows: Int64s) -> StepBounds:
+    """Each device and model has a track of steps. The one that covers the most time is taken."""
+    overlays = timeline.overlays
+    track = overlays.track[rows]
+    rows = rows[track == np.argmax(np.bincount(track, 1.0 + overlays.duration[rows]))]
+    names = (timeline.labels[label].name for label in overlays.label[rows].tolist())
+    numbers = np.array([int(_STEP_NUMBER.findall(name)[0]) for name in names], np.int64)
+    start, end = overlays.start[rows], overlays.end(rows)
+    return StepBounds(source, numbers, start, end, overlays.track[rows])
+
+
+def _between_marks(timeline: Timeline, source: int, rows: Int64s, tracks: Mask) -> StepBounds:
+    """Steps between marks. The last mark begins a step only if its thread starts a span later."""
+    spans, marks = timeline.spans, timeline.marks
+    start = marks.start[rows]
+    later = (spans.start >= start[-1]) & tracks[spans.track]
+    end = start[1:]
+    if (spans.track[later] == marks.track[rows[-1]]).any():
+        end = np.append(end, spans.end(np.flatnonzero(later)).max())
+    rows = rows[: len(end)]
+    numbers = _numbers(timeline, marks.label[rows])
+    return StepBounds(source, numbers, marks.start[rows], end, marks.track[rows])
+
+
+def _up_to_optimizer(timeline: Timeline, source: int, rows: Int64s) -> StepBounds:
+    """Of several optimizers, the one that steps last ends each step."""
+    spans = timeline.spans
+    last = rows[np.argmax(spans.end(rows))]
+    rows = rows[(spans.label[rows] == spans.label[last]) & (spans.track[rows] == spans.track[last])]
+    end = union_of_rows(spans, rows).end
+    on_thread = (spans.track == spans.track[last]) & ~timeline.labels_of(*DEVICE_KINDS)[spans.label]
+    start = np.append(spans.start[on_thread].min(), end[:-1])
+    track = np.full(len(end), spans.track[last], np.int32)
+    return StepBounds(source, np.arange(len(end)), start, end, track, "optimizer")
+
+
+def _between_fetches(timeline: Timeline, source: int, rows: Int64s) -> StepBounds:
+    """The last fetch is usually the one that finds the loader empty, so it begins no step."""
+    starts, track = timeline.spans.start[rows], timeline.spans.track[rows[:-1]]
+    return StepBounds(source, np.arange(len(track)), starts[:-1], starts[1:], track, "loader")
+
+
+def _without_start_up(timeline: Timeline, bounds: StepBounds) -> StepBounds:
+    start = bounds.start.copy()
+    start[0] = first_step_start(timeline, int(bounds.track[0]), bounds.start[:2], bounds.end[:2])
+    return bounds._replace(start=start, first_start_is_estimated=True)

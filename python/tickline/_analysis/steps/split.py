@@ -1,0 +1,119 @@
+"""Each step's time, split into device work, data wait and host work."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from tickline._analysis.collectives import collectives
+from tickline._analysis.intervals import union_of_rows
+from tickline._analysis.names import data_wait_labels
+from tickline._analysis.steps.bounds import StepBounds, find_steps, tracks_of
+from tickline._analysis.steps.waiting import Waiting
+from tickline._analysis.tasks import Tasks, group_rows
+from tickline._model.columns import Int64s, Mask
+from tickline._model.launches import device_links
+from tickline._model.notes import Note, make_note
+from tickline._model.trace import Timeline, rows_labelled
+
+
+class StepTimes(NamedTuple):
+    """Columns over the steps of one process. Step says what each one means."""
+
+    bounds: StepBounds
+    rank: int | None
+    is_warm_up: Mask
+    total_ns: Int64s
+    device_ns: Int64s
+    data_wait_ns: Int64s
+    host_ns: Int64s
+    blocked_ns: Int64s
+    collective_ns: Int64s
+    launched_ns: Int64s
+
+
+# The analysis of a rank and the comparison of ranks both need its steps, so they are found once.
+_SPLIT: WeakKeyDictionary[Timeline, Sequence[StepTimes]] = WeakKeyDictionary()
+
+
+def split_steps(timeline: Timeline) -> list[StepTimes]:
+    """Callers share the columns, and must not change them."""
+    if timeline not in _SPLIT:
+        found = list(find_steps(timeline))
+        _SPLIT[timeline] = list(map(_Splitter(timeline).split, found)) if found else []
+    return list(_SPLIT[timeline])
+
+
+def step_notes(processes: Iterable[StepTimes]) -> list[Note]:
+    inferred: Counter[str | None] = Counter()
+    for times in processes:
+        inferred[times.bounds.inferred_from] += len(times.total_ns)
+    return [
+        make_note("steps_from_optimizer", inferred["optimizer"]),
+        make_note("steps_from_loader", inferred["loader"]),
+    ]
+
+
+def outside_collectives(processes: Iterable[StepTimes]) -> Counter[int]:
+    """The time outside collectives in each steady step, by the step's number."""
+    by_step: Counter[int] = Counter()
+    for times in processes:
+        steady = ~times.is_warm_up
+        if times.bounds.first_start_is_estimated and steady[1:].any():
+            steady[0] = False  # ranks must not differ by how their start-up was cut off
+        outside = (times.total_ns - times.collective_ns)[steady].tolist()
+        for number, time in zip(times.bounds.number[steady].tolist(), outside, strict=True):
+            by_step[number] += time
+    return by_step
+
+
+class _Splitter:
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline = timeline
+        self._tasks = Tasks.linked(timeline, device_links(timeline))
+        self._fetches = rows_labelled(timeline.spans, data_wait_labels(timeline))
+        self._collectives = rows_labelled(timeline.spans, collectives(timeline))
+        self._waiting = Waiting(timeline)
+
+    def split(self, bounds: StepBounds) -> StepTimes:
+        spans, waiting = self._timeline.spans, self._waiting
+        tracks = tracks_of(self._timeline, bounds.source)
+        tasks = self._tasks.where(tracks[self._tasks.track])
+        busy = union_of_rows(spans, tasks.row)
+        data_wait, blocked = np.zeros_like(bounds.start), np.zeros_like(bounds.start)
+        for track, chosen in group_rows(bounds.track):
+            window = bounds.start[chosen], bounds.end[chosen]
+            # Only the stepping thread's fetches count: a prefetching thread delays nothing.
+            loading = union_of_rows(spans, self._fetches[spans.track[self._fetches] == track])
+            data_wait[chosen] = (loading - busy).overlap(*window)
+            threads = waiting.threads_of(track, tracks)
+            waits = waiting.on_device(threads) | waiting.on_collective(threads, tracks)
+            blocked[chosen] = (waits - (busy | loading)).overlap(*window)
+        total, device = bounds.end - bounds.start, busy.overlap(bounds.start, bounds.end)
+        communicating = union_of_rows(
+            spans, self._collectives[tracks[spans.track[self._collectives]]]
+        )
+        return StepTimes(
+            bounds=bounds,
+            rank=self._timeline.tracks[bounds.track[0]].process.rank,
+            is_warm_up=bounds.is_warm_up,
+            total_ns=total,
+            device_ns=device,
+            data_wait_ns=data_wait,
+            host_ns=total - device - data_wait,
+            blocked_ns=blocked,
+            collective_ns=communicating.overlap(bounds.start, bounds.end),
+            launched_ns=_launched(tasks, bounds),
+        )
+
+
+def _launched(tasks: Tasks, bounds: StepBounds) -> Int64s:
+    order = np.argsort(tasks.launch)
+    before = np.append(0, np.cumsum((tasks.end - tasks.start)[order]))
+    first, last = (np.searchsorted(tasks.launch[order], at) for at in (bounds.start, bounds.end))
+    launched: Int64s = before[last] - before[first]
+    return launched

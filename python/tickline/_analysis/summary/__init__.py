@@ -1,0 +1,1 @@
+"""Time per name, as in torch.profiler's table."""

@@ -1,1 +1,0 @@
-"""Recording: what a program calls, and the hooks that record on its behalf."""

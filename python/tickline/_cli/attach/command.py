@@ -1,0 +1,123 @@
+"""`tickline attach`: record a running process and its workers for a while."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import shutil
+import sys
+import time
+from contextlib import closing, suppress
+from typing import Any
+
+from tickline._cli.attach.reaching import connect, rouse_workers
+from tickline._cli.run.options import add_recording_options
+from tickline._cli.run.report import Report
+from tickline._io.export import check_output
+from tickline._model.errors import ArgumentError, StateError
+from tickline._record.attaching.channel import Channel
+from tickline._text.cells import printable
+from tickline._text.units import format_time, parse_time
+
+_LONGEST_SECONDS = 7 * 24 * 3600
+# The process answers at once, unless it is building the bridge to torch or cannot get the GIL.
+_PROMPT_SECONDS, _ANSWER_SECONDS = 3, 120
+_NOT_SAVED = 2
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("pid", type=_pid, metavar="PID", help="the process to record")
+    parser.add_argument(
+        "--duration",
+        default="10s",
+        metavar="TIME",
+        help="how long to record (default: %(default)s)",
+    )
+    add_recording_options(parser, max_overhead="2%")
+
+
+def _pid(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", text) or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a process id")
+    return int(text)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    pid, output, seconds = arguments.pid, arguments.output, parse_time(arguments.duration) / 1e9
+    if not 0 < seconds <= _LONGEST_SECONDS:
+        raise ArgumentError(
+            f"--duration must be above 0 and at most a week, not {arguments.duration}"
+        )
+    if output:
+        check_output(output)
+    with closing(connect(pid)) as channel:
+        options = {"calls": arguments.calls, "max_overhead": arguments.max_overhead}
+        channel.send(record={"seconds": seconds, "exporting": bool(output), **options})
+        started = _await_start(channel, pid)
+        has_died = False
+        try:
+            _say(f"Recording process {pid} for {format_time(seconds * 1e9)}; Ctrl-C stops sooner.")
+            rouse_workers(pid, started["tree"])
+            has_died = not _await_stop(channel, pid, seconds)
+            report = Report(sys.stdout, arguments.calls, arguments.max_overhead)
+            folder = _as_seen_here(started["folder"], pid)
+            is_whole = report.show(folder, started["pid"], time.time_ns(), output)
+        finally:
+            if has_died:
+                _remove_left_over(started["temporary"], channel.peer()[1])
+            channel.finish(_PROMPT_SECONDS)
+    return 0 if is_whole else _NOT_SAVED
+
+
+def _await_start(channel: Channel, pid: int) -> dict[str, Any]:
+    try:
+        try:
+            answer = channel.receive(_PROMPT_SECONDS)
+        except TimeoutError:
+            _say(f"Waiting for process {pid}, which may be building tickline's bridge to torch.")
+            answer = channel.receive(_ANSWER_SECONDS)
+    except TimeoutError:
+        raise StateError(
+            f"process {pid} does not answer; it may be stopped, or holding the GIL"
+        ) from None
+    if answer is None:
+        raise StateError(f"process {pid} ended before recording began")
+    if "error" in answer:
+        raise StateError(f"process {pid} {answer['error']}")
+    return answer
+
+
+def _await_stop(channel: Channel, pid: int, seconds: float) -> bool:
+    """Returns False if the process has died. One that is merely stuck stops when it next runs."""
+    try:
+        try:
+            answer = channel.receive(seconds + _PROMPT_SECONDS)
+        except KeyboardInterrupt:
+            channel.send(stop=True)
+            answer = channel.receive(_PROMPT_SECONDS)
+    except TimeoutError:
+        answer = {"why": "does not answer"}
+    if why := "has ended" if answer is None else answer.get("why"):
+        _say(f"Process {pid} {why}, so this is what was recorded until then.")
+    return answer is not None
+
+
+def _as_seen_here(folder: str, pid: int) -> str:
+    """A service may have a /tmp of its own."""
+    return folder if os.path.isdir(folder) else f"/proc/{pid}/root{folder}"
+
+
+def _remove_left_over(temporary: str, owner: int) -> None:
+    """The process named this folder, so root removes it only if it is that user's, and ours."""
+    with suppress(OSError):
+        if (
+            os.path.basename(temporary).startswith("tickline-")
+            and os.lstat(temporary).st_uid == owner
+        ):
+            shutil.rmtree(temporary)
+
+
+def _say(sentence: str) -> None:
+    with suppress(OSError):
+        print(printable(sentence), file=sys.stderr, flush=True)

@@ -1,0 +1,1 @@
+"""Running a program under a profile, for `tickline run` and `tickline gate`."""

@@ -1,0 +1,168 @@
+"""What `tickline run` and `tickline attach` print and save once they have recorded."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, TextIO
+
+from tickline._analysis.copies import copies
+from tickline._analysis.explain.analysis import explain, explain_slices
+from tickline._analysis.queues.statistics import queue_depth
+from tickline._analysis.result import Result
+from tickline._analysis.summary.sorting import sorted_rows
+from tickline._analysis.summary.totals import Summary, summarize
+from tickline._api import export
+from tickline._io.capture.reader import CapturedProfile, open_profile_of_process
+from tickline._io.formats import export_format
+from tickline._model.errors import TicklineError
+from tickline._model.kinds import COPY_KINDS, DEVICE_KINDS, Kind
+from tickline._model.notes import Note, make_note
+from tickline._model.trace import Trace
+from tickline._record.capture_files import end_time_file
+from tickline._record.guard import describe
+from tickline._record.sources.call_cost import whole_call_ns
+from tickline._text.cells import printable
+from tickline._text.grid import Prose
+from tickline._text.phrases import percent
+from tickline._text.terminal import width_of
+from tickline._text.units import format_time
+
+_ROWS = 20
+_NAME_WIDTH = 60
+# Queues and copies are analysed on the whole trace, so only while that fits easily in memory.
+_WHOLE_TRACE_BYTES = 256 << 20
+_FRAMES = 6
+_NOTABLE_OVERHEAD_SHARE, _NOTABLE_OVERHEAD_NS, _MOST_OVERHEAD_SHARE = 0.1, 20_000_000, 0.9
+
+
+@dataclass(frozen=True)
+class Report:
+    _stream: TextIO | None
+    _calls: str
+    _max_overhead: float | None
+
+    def show(self, folder: str, pid: int, ended_ns: int, output: str | None) -> bool:
+        """Returns whether it succeeded. A failure is printed as one line."""
+        try:
+            stored = open_profile_of_process(folder, pid)
+            _keep_end_time(stored, ended_ns)
+            self._report(stored, output)
+        except TicklineError as error:
+            problem = str(error)
+        except Exception as error:
+            problem = f"cannot report on this run: {describe(error)}"
+        else:
+            return True
+        replace(self, _stream=sys.stderr)._say(f"tickline: {problem}")
+        return False
+
+    def _report(self, stored: CapturedProfile, output: str | None) -> None:
+        still_running = sum(capture.is_live for capture in stored.profile.captures)
+        stored.notes.append(make_note("children_outlived", still_running))
+        has_more = bool(stored.kinds & {Kind.ENQUEUE, *DEVICE_KINDS, *COPY_KINDS})
+        needs_whole = output or (has_more and stored.bytes <= _WHOLE_TRACE_BYTES)
+        if not needs_whole and (slices := stored.slices()) is not None:
+            stored.notes.append(make_note("too_long", int(has_more)))
+            summary, explanation, outline = explain_slices(slices)
+            self._show_threads_at_start(outline.metadata)
+            self._show_table(summary)
+            self._show_result(explanation, summary.notes)
+            return
+
+        trace = Trace(stored.read(keep_args=True))
+        try:
+            if output:  # save first, since printing may block or fail
+                export(trace, output)
+        finally:
+            with suppress(MemoryError):
+                self._show_answers(trace)
+        if output:
+            where = "with tickline view" if export_format(output).is_for_viewer else "in a browser"
+            self._say(f"Saved {len(trace):,} spans to {output}; open it {where}")
+
+    def _show_answers(self, trace: Trace) -> None:
+        self._show_threads_at_start(trace.metadata)
+        self._show_table(summarize(trace))
+        queues, copied = queue_depth(trace), copies(trace)
+        shown = list(trace.notes)
+        for result, rows in ((queues, queues.queues), (copied, copied.copies)):
+            if rows:
+                self._show_result(result, shown)
+                shown += result.notes
+        if len(trace):
+            self._show_result(explain(trace), shown)
+
+    def _show_result(self, result: Result, shown: Sequence[Note]) -> None:
+        codes = {note.code for note in shown}
+        new_notes = [note for note in result.notes if note.code not in codes]
+        self._show(replace(result, notes=new_notes)._text(width_of(self._stream)))  # type: ignore[type-var]
+
+    def _show_table(self, summary: Summary) -> None:
+        if not summary and not summary.notes:
+            wider = "--calls all" if self._calls == "own" else "--calls own or all"
+            self._say(f"No spans were recorded: mark code with tickline.span, or use {wider}.")
+            return
+        summary[:] = sorted_rows(summary, "self_cpu_time_total")
+        hints = []
+        if len(summary) > _ROWS:
+            hints.append(f"{len(summary) - _ROWS:,} more rows are not shown.")
+        if self._calls == "own" and not any(row.is_python_function for row in summary):
+            hints.append("The program is all library code, which is not traced; use --calls all.")
+        elif self._calls == "own" and summary[0].is_python_function:
+            hints.append(
+                "Self time includes the libraries that were called; --calls all splits it."
+            )
+        hints += self._overhead_hint(summary)
+        width = width_of(self._stream)
+        self._show(summary._top(_ROWS, None, width, _NAME_WIDTH) + Prose(hints).fitted(width))
+
+    def _overhead_hint(self, summary: Summary) -> list[str]:
+        """Threads and processes share the cost, so it is set against the time of them all."""
+        calls = sum(row.count for row in summary if row.is_python_function)
+        busy_ns = sum(row.self_ns for row in summary if row.side == "host")
+        added_ns = min(calls * whole_call_ns(), _MOST_OVERHEAD_SHARE * busy_ns)
+        if self._max_overhead or added_ns < max(
+            _NOTABLE_OVERHEAD_SHARE * busy_ns, _NOTABLE_OVERHEAD_NS
+        ):
+            return []
+        remedy = "--max-overhead 2% mutes the hottest small functions"
+        if sys.version_info < (3, 12):
+            remedy += ", though that saves little before Python 3.12"
+        return [
+            f"Tracing {calls:,} calls added roughly {format_time(added_ns)} to the run, which is "
+            f"{percent(added_ns, busy_ns)} of the recorded time; {remedy}."
+        ]
+
+    def _show_threads_at_start(self, metadata: Mapping[str, Any]) -> None:
+        """`attach` notes where each thread was, since one that is blocked makes no call."""
+        names: dict[str, list[str]] = {}
+        for thread in metadata.get("threads_at_start", ()):
+            frames = thread["stack"]
+            stack = " > ".join(frames if len(frames) <= _FRAMES else ["...", *frames[-_FRAMES:]])
+            names.setdefault(stack, []).append(thread["name"])
+        if names:
+            lines = [f"  {_some_of(threads)}: {stack}" for stack, threads in names.items()]
+            heading = "Where each thread was when recording began:"
+            self._show(Prose([heading, *map(printable, lines)]).fitted(width_of(self._stream)))
+
+    def _say(self, sentence: str) -> None:
+        self._show(Prose([sentence]).fitted(width_of(self._stream)))
+
+    def _show(self, text: str) -> None:
+        with suppress(OSError):  # it may be closed, full, or a pipe that nobody reads
+            if self._stream:
+                print("\n" + text.rstrip("\n"), file=self._stream, flush=True)
+
+
+def _some_of(threads: Sequence[str]) -> str:
+    return threads[0] if len(threads) == 1 else f"{threads[0]} and {len(threads) - 1:,} more"
+
+
+def _keep_end_time(stored: CapturedProfile, ended_ns: int) -> None:
+    """A killed program cannot record when it died, which says how long it had been stuck."""
+    if stored.profile.captures[0].is_cut_short:
+        with suppress(OSError), open(end_time_file(stored.path), "x") as file:
+            file.write(f"{ended_ns}\n")

@@ -1,1 +1,0 @@
-"""Readers and writers, one format to a module."""

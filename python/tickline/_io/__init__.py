@@ -1,0 +1,1 @@
+"""Reading and writing traces. formats.py lists the formats."""

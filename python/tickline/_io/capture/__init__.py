@@ -1,0 +1,1 @@
+"""Reading capture folders, which are the recorder's own format."""

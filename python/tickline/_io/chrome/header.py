@@ -1,0 +1,67 @@
+"""The members of a Chrome trace other than its events."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from tickline._model.errors import ReadError
+from tickline._model.metadata import integer_in, object_in
+from tickline._model.note_catalog import entry_for
+from tickline._model.notes import Note
+
+FORMAT_VERSION = 1
+
+# Times past this, September 2001, are taken to count from the Unix epoch.
+_EPOCH_TIMES_NS = 10**18
+
+
+@dataclass(frozen=True)
+class Header:
+    metadata: dict[str, Any]
+    base_ns: int | None
+    is_own: bool = False
+    shift_ns: int = 0  # what the export subtracted from every time, if it had no base time
+    notes: tuple[Note, ...] = ()
+
+    @classmethod
+    def of(cls, members: dict[str, Any]) -> Header:
+        """From the top-level object's members other than the events."""
+        metadata = dict(members)
+        own = metadata.pop("tickline", None)
+        base_ns = _base_ns(metadata)
+        for key in ("baseTimeNanoseconds", "displayTimeUnit", "schemaVersion"):
+            metadata.pop(key, None)
+        if not isinstance(own, dict):
+            return cls(metadata, base_ns)
+        version = integer_in(own.get("version")) or 0
+        if version > FORMAT_VERSION:
+            raise ReadError(
+                f"it is version {version} of tickline's export, and this tickline reads up to "
+                f"version {FORMAT_VERSION}; upgrade tickline"
+            )
+        metadata |= object_in(own.get("metadata"))
+        return cls(metadata, base_ns, True, integer_in(own.get("shift_ns")) or 0, _notes(own))
+
+    def origin_ns(self, latest_ns: int) -> int | None:
+        if self.base_ns is None and latest_ns > _EPOCH_TIMES_NS:
+            return 0
+        return self.base_ns
+
+
+def _base_ns(members: dict[str, Any]) -> int | None:
+    for holder in (members, object_in(members.get("viztracer_metadata"))):
+        if (base := integer_in(holder.get("baseTimeNanoseconds"))) is not None:
+            return base
+    clang_base = integer_in(members.get("beginningOfTime"))
+    return None if clang_base is None else integer_in(1000 * clang_base)
+
+
+def _notes(own: dict[str, Any]) -> tuple[Note, ...]:
+    stored = own["notes"] if isinstance(own.get("notes"), list) else []
+    notes = (
+        Note(str(note.get("code")), integer_in(note.get("count")) or 0, str(note.get("message")))
+        for note in map(object_in, stored)
+        if note.get("code") and note.get("message")
+    )
+    return tuple(note for note in notes if not entry_for(note.code).is_recounted)

@@ -1,0 +1,1 @@
+"""Writing Perfetto's protobuf format."""

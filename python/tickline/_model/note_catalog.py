@@ -1,0 +1,483 @@
+"""Every note that tickline can leave: its code, its message, and whether it reports a loss.
+
+docs/notes.md lists the same codes, and a test compares the two. A process that is recording
+imports this, so it imports almost nothing itself.
+"""
+
+from typing import NamedTuple
+
+
+class Entry(NamedTuple):
+    message: str  # with `{fields}` for the details, and never with the count
+    unit: str  # what the count is of
+    # Counts or times may be incomplete. The gate then refuses to compare, because missing work
+    # looks just like a speed-up.
+    is_loss: bool
+    # The events that it counts are kept in an export, so a reader counts them again.
+    is_recounted: bool = False
+    # It says why a profile has no spans, so no further explanation is needed.
+    explains_no_spans: bool = False
+
+
+def _loss(message: str, unit: str = "times", **flags: bool) -> Entry:
+    return Entry(message, unit, True, **flags)
+
+
+def _remark(message: str, unit: str = "times", **flags: bool) -> Entry:
+    return Entry(message, unit, False, **flags)
+
+
+_RECORDING = {
+    "empty": _loss("{subject} has no spans{why}"),
+    "dropped_spans": _loss("spans were dropped {cause}", "spans", explains_no_spans=True),
+    "dropped_marks": _loss("marks and counters were dropped {cause}", "marks"),
+    "dropped_ends": _loss("the ends of spans were dropped, so those spans are too long", "spans"),
+    "overwritten_spans": _loss(
+        "older spans were dropped to keep the newest within max_bytes ({limit})",
+        "spans",
+        explains_no_spans=True,
+    ),
+    "overwritten_marks": _loss(
+        "older marks and counters were dropped to keep the newest within max_bytes ({limit})",
+        "marks",
+    ),
+    "overwritten_children": _loss(
+        "the files of child processes that had ended were removed to keep the newest within "
+        "max_bytes ({limit})",
+        "processes",
+    ),
+    "overwritten_blocks": _loss(
+        "blocks of older events were overwritten while they were being read, so their events are "
+        "missing and are in no count",
+        "blocks",
+    ),
+    "endless_spans": _loss(
+        "spans are left out because the blocks that held their ends were overwritten or damaged",
+        "spans",
+        explains_no_spans=True,
+    ),
+    "unnamed_events": _loss(
+        "some events are called {name}, because names filled half of max_bytes; "
+        "put what varies in a span's arguments, not in its name",
+        "events",
+    ),
+    "clipped_spans": _remark(
+        "spans that were still open when the recording ended are clipped there", "spans"
+    ),
+    "unmatched_ends": _remark(
+        "spans that began before the recording, or on another thread, are left out", "spans"
+    ),
+    "recording_failed": _loss("process {pid} stopped recording: {cause}"),
+    "incomplete": _loss("{process} did not stop its profile; {effect}"),
+    "open_at_end": _loss("at the end, {thread} was in {stack}"),
+    "still_recording": _loss("process {pid} is still recording"),
+    "capture_removed": _loss(
+        "the capture in {folder!r} was removed, or this process lost its access to it"
+    ),
+    "replaced_itself": _remark(
+        "process {pid} replaced itself with exec, and its recording ends there"
+    ),
+    "own_profile": _loss(
+        "process {pid} ran a profile of its own, and its events of that time are only in that "
+        "profile"
+    ),
+    "calls_muted": _remark(
+        "to keep to the overhead budget, some functions were muted, so their rows are partial and "
+        "their other time is their callers': {names}",
+        "functions",
+    ),
+    "overhead_out_of_reach": _remark(
+        "on Python 3.11, the profile hook slows all Python code even where its calls are muted, so "
+        "the overhead may be far above its budget; Python 3.12 and later can keep to it"
+    ),
+    "calls_untraced": _loss("Python calls are not traced: {cause}"),
+    "hook_failed": _loss("{loss}: {error}"),
+    "too_long": _loss(
+        "this run is too long for its queues and copies to be analysed now; "
+        "record it with --capture-dir and ask about them later"
+    ),
+}
+
+_CHILDREN = {
+    "unrecorded_children": _remark("Python subprocesses are missing: {cause}", "processes"),
+    "unrecorded_interpreters": _remark(
+        "the tasks of an InterpreterPoolExecutor are missing: "
+        "tickline cannot load in a subinterpreter"
+    ),
+    "children_lost": _loss("child processes are missing: {cause}", "processes"),
+    "child_hooks_failed": _loss("process {pid} records only its marked spans: {error}"),
+    "children_outlived": _loss(
+        "child processes were still running when the program ended, and are cut off at that time",
+        "processes",
+    ),
+}
+
+_TORCH = {
+    "compiled_spans": _remark(
+        "spans inside code that torch.compile has compiled are not recorded", explains_no_spans=True
+    ),
+    "torch_profiler_used": _remark(
+        "operators come from torch's own profiler, which misses other Python threads"
+    ),
+    "operators_missing": _loss("operators are not recorded: {cause}"),
+    "allocations_missing": _loss(
+        "allocations are missing for the time in which torch.profiler was running too"
+    ),
+    "not_paused": _loss("this torch's profiler cannot pause, so it recorded throughout"),
+}
+
+_CUDA = {
+    "cuda_missing": _loss("CUDA is not recorded: {cause}"),
+    "cuda_started_late": _loss(
+        "the program's first CUDA work may be missing; "
+        "ask for ProfilerActivity.CUDA to record it from the start"
+    ),
+    "cuda_unflushed": _loss(
+        "process {pid} was still recording CUDA, so its latest work may be missing"
+    ),
+    # csrc/cuda/losses.cpp counts the rest, and stores only their codes.
+    "cuda_dropped": _loss("CUPTI dropped CUDA records because it had no room for them", "records"),
+    "cuda_overflowed": _loss(
+        "CUDA records were dropped because they came faster than they could be decoded; "
+        "raise max_bytes",
+        "records",
+    ),
+    "cuda_unstamped": _loss("CUDA records whose times CUPTI lost are left out", "records"),
+    "cuda_mistimed": _loss("CUDA records with impossible times are left out", "records"),
+    "cuda_unreadable": _loss("CUPTI buffers could not be read to their end", "buffers"),
+    "cuda_unreturned": _loss(
+        "CUPTI still held buffers when the profile stopped, so their records are missing", "buffers"
+    ),
+    "cuda_clock_set": _loss(
+        "the system's clock was set during the profile, so CUDA work from just before then is "
+        "shifted or missing"
+    ),
+}
+
+_CAPTURE_FOLDERS = {
+    "damaged_bytes": _loss(
+        "part of a capture file is damaged or cut off, and its events are missing", "bytes"
+    ),
+    "damaged_records": _loss("damaged records were skipped, so figures may be wrong", "records"),
+    "damaged_arguments": _remark("damaged arguments are left out", "sets of arguments"),
+    "unreadable_file": _loss("skipped {file}: {cause}"),
+    "earlier_runs": _remark(
+        "earlier runs in this folder are left out; to read one, name one of its files", "runs"
+    ),
+}
+
+_TRACE_FILES = {
+    "truncated": _loss("the file is cut off, so only the events before the cut were read"),
+    "unclosed_array": _loss(
+        "the file has no closing bracket, so its writer may have been stopped early"
+    ),
+    "no_phase": _loss("entries with no phase (ph) were skipped", "entries"),
+    "bad_time": _loss(
+        "events whose time (ts) is missing, not a number or out of range were skipped", "events"
+    ),
+    "bad_duration": _loss(
+        "spans whose duration is missing, negative or out of range were skipped", "spans"
+    ),
+    "unmatched_end": _remark("end events (E) with no begin were skipped", "events"),
+    "unmatched_begin": _loss("begin events (B) that never end were skipped", "events"),
+    "bad_counter": _remark("counter values that are not numbers were skipped", "values"),
+    "bad_args": _remark("arguments (args) that are not an object were skipped", "events"),
+    "non_finite": _remark("a bare NaN or inf, which JSON does not allow, was accepted", "values"),
+    "bad_encoding": _remark(
+        "strings that are not valid UTF-8 had their bad bytes replaced", "strings"
+    ),
+    "bad_escape": _remark(
+        "strings with a raw control character or a stray backslash were read as written", "strings"
+    ),
+    "trailing_comma": _remark("commas before a closing bracket were ignored", "commas"),
+    "size_from_launch": _remark(
+        "copies that state no size were given the size on their launch call", "copies"
+    ),
+    "device_work_unrecognised": _remark(
+        "these tracks look like a device's, but their dialect is not known, so their work is in no "
+        "queue, copy or device time: {tracks}",
+        "tracks",
+    ),
+    "collectives_unrecognised": _remark(
+        "this device's collectives are not told from its other work, so their copies, reductions "
+        "and waits count as ordinary tasks"
+    ),
+    "overflow": _loss(
+        "the durations add up to over 292 years, so totals are not reliable", is_recounted=True
+    ),
+    "other_phase": _remark(
+        "async, sample and object events are left out of the totals, though an export keeps them",
+        "events",
+        is_recounted=True,
+    ),
+    "not_work": _remark(
+        "events that are not work, such as the profiler's own span, are left out of the totals",
+        "events",
+        is_recounted=True,
+    ),
+}
+
+_NSIGHT = {
+    "tables_not_read": _remark("the events in these tables are left out: {tables}", "tables"),
+    "graphs_as_tasks": _remark(
+        "each launch of a CUDA graph counts as one task, with the gaps inside it; record with "
+        "--cuda-graph-trace=node to see its kernels and copies",
+        "launches",
+    ),
+}
+
+_EXPORTS = {
+    "no_clock_anchor": _remark(
+        "the clock of {files} is not tied to real time, so {assumption}", "files"
+    ),
+    "cut_by_step": _loss("events outside step {step} were left out of the export", "events"),
+    "cut_by_window": _loss("events outside {start} to {end} were left out of the export", "events"),
+    "cut_by_duration": _loss("events shorter than {time} were left out of the export", "events"),
+    "cut_partners": _loss(
+        "arrows and async spans whose other end was cut away were left out of the export", "events"
+    ),
+    "not_in_pftrace": _loss(
+        "other tools' async events and arrows are left out of a .pftrace; .json keeps them",
+        "events",
+    ),
+}
+
+_ANALYSES = {
+    "tasks_without_launch": _remark(
+        "tasks whose launch is not in the trace count as busy time but not as queue depth", "tasks"
+    ),
+    "launches_without_task": _loss(
+        "launches whose task is not in the trace are left out of queue depth", "launches"
+    ),
+    "unstamped_tasks": _loss(
+        "tasks with a timestamp of 0, which means that their time was lost, are left out", "tasks"
+    ),
+    "clock_skew": _remark(
+        "the clocks disagree ({skew}), so some tasks seem to start before their launch; "
+        "they count as not having waited",
+        "tasks",
+    ),
+    "unsized_copies": _remark(
+        "copies that state no size are left out of bytes and bandwidth", "copies"
+    ),
+    "steps_from_optimizer": _remark(
+        "steps were not marked, so each was taken to end with the optimizer's step", "steps"
+    ),
+    "steps_from_loader": _remark(
+        "steps were not marked, so each was taken to begin as a DataLoader's batch was fetched",
+        "steps",
+    ),
+    "clipped_to_step": _remark(
+        "spans that reach beyond step {step} count only with their part inside it", "spans"
+    ),
+    "allocations_without_addresses": _remark(
+        "allocations that state no address are missing from the lists of live blocks", "events"
+    ),
+    "explained_in_slices": _remark(
+        "this recording is too large to hold, so its shortest spans count as their callers' time"
+    ),
+    "calls_on_one_side": _loss("only one side traced Python calls, which slows it"),
+    "allocations_on_one_side": _loss(
+        "only one side recorded allocations, so only the bytes copied can be compared"
+    ),
+}
+
+_REPLAY = {
+    "inferred_waits": _remark("inferred from their times: waits {what}", "waits"),
+    "refused_waits": _remark(
+        "dependencies that the recorded times contradict were left out of the replay", "of them"
+    ),
+    "unpaired_collectives": _remark(
+        "collectives with no partner on another rank keep their recorded time, which includes "
+        "waiting for the other ranks",
+        "collectives",
+    ),
+    "unexplained_waits": _remark(
+        "the main thread waited {time} for something that is not in the trace, such as a socket "
+        "or another program, so that time is replayed like its own work"
+    ),
+    "unrecorded_waits": _remark(
+        "waits between threads were not recorded, so some may be taken for work; record with "
+        "`tickline run` or profile(executors=True)"
+    ),
+    "shared_cores": _remark(
+        "threads or processes work at the same time, and the replay does not model how they "
+        "compete for cores or for the GIL"
+    ),
+    "shared_device": _remark(
+        "streams work at the same time, and the replay does not model how they compete for a device"
+    ),
+    "unscaled_waits": _remark(
+        "{share} of the scaled spans' time is waiting for other work, which does not scale with "
+        "them; name that work to scale it"
+    ),
+    "unscaled_device_work": _remark(
+        "the scaled spans launched {time} of device work, which does not scale with them; name "
+        "its kernels to scale it"
+    ),
+}
+
+_HARDWARE = {
+    "work_unknown": _remark(
+        "some operators have no FLOPs or bytes, because their shapes, types or other inputs are "
+        "missing or cannot be counted; --shapes or record_shapes=True records them",
+        "calls",
+    ),
+    "work_untimed": _remark(
+        "calls that were cut short, or whose device work is not in the trace, count in FLOPs and "
+        "bytes but in no rate",
+        "calls",
+    ),
+    "timed_on_host": _remark(
+        "the machine has a GPU but the trace has none of its work, so the rates use the host's "
+        "time; they hold only for operators that ran on the CPU"
+    ),
+    "no_roofline": _remark(
+        "some calls have no share of the roofline, because {cause}; --peak gives the rates", "calls"
+    ),
+    "above_roofline": _remark(
+        "a share above 100% means that the data came from a cache, that the algorithm needs fewer "
+        "FLOPs than are counted, or that the peak is too low",
+        "rows",
+    ),
+    "collectives_of_one_rank": _remark(
+        "one rank's record cannot tell waiting from transfer, so the bandwidth is a lower bound; "
+        "a folder with every rank's trace can",
+        "calls",
+    ),
+    "collectives_one_sided": _remark(
+        "collectives in which a rank may finish before another begins, such as broadcasts and "
+        "sends, and those of an unknown kind, have an unknown wait; their bandwidth is over "
+        "their whole time",
+        "calls",
+    ),
+    "collectives_unmatched": _remark(
+        "records of collectives were not matched across ranks, because {cause}; their wait is "
+        "unknown, and their bandwidth a lower bound",
+        "calls",
+    ),
+    "collectives_lack_ranks": _remark(
+        "some ranks of a group have no records here, so waiting for those counts as transfer, and "
+        "one of them may have come last",
+        "calls",
+    ),
+    "collective_clocks_differ": _remark(
+        "the ranks' clocks disagree, so they were aligned by the ends of their collectives", "calls"
+    ),
+    "collectives_overlap": _remark(
+        "some collectives of one rank ran at the same time, so their times and waits add up to "
+        "more than the time that passed",
+        "calls",
+    ),
+    "collectives_unsized": _remark(
+        "collectives that state no size have no bytes or bandwidth; --shapes or "
+        "record_shapes=True records it",
+        "calls",
+    ),
+    "collectives_unfinished": _remark(
+        "collectives that had not ended, or whose time was lost, are left out", "calls"
+    ),
+    "collectives_without_kernel": _remark(
+        "collectives that were launched but have no kernel in the trace are left out", "calls"
+    ),
+    "group_size_unknown": _remark(
+        "collectives whose process group is of unknown size have no bus bandwidth", "calls"
+    ),
+    "group_size_assumed": _remark(
+        "the trace does not list the process groups and shows no sign of a smaller one, so "
+        "collectives were taken to span the whole job",
+        "calls",
+    ),
+}
+
+_RANKS = {
+    "unreadable_rank": _loss("{error}"),
+    "not_a_trace": _remark("skipped {file}: it is {what}, but not a trace"),
+    "passed_over": _remark("skipped {files}: {cause}", "files"),
+    "beside_ranks": _remark("{skipped}; no rank of the job is missing", "files"),
+    "ranks_missing": _remark("{job} has no trace here of rank {ranks}", "ranks"),
+    "ranks_renumbered": _remark(
+        "the names of files in different subfolders give the same rank, so they were numbered in "
+        "order",
+        "files",
+    ),
+    "rank_assumed": _remark(
+        "files that give no rank, inside or in their name, were numbered in order", "files"
+    ),
+    "rank_repeated": _loss(
+        "some files have the same rank as another, as those of several cycles or runs do", "files"
+    ),
+    "launcher_left_out": _remark(
+        "processes that have no rank, such as the launcher, are left out", "processes"
+    ),
+    "rank_without_steps": _loss(
+        "ranks that mark no step are left out of the search for a straggler", "ranks"
+    ),
+}
+
+_GATE = {
+    "command_failed": _loss("{command} failed with {status}{last_line}"),
+    "command_hung": _loss("{command} did not finish in {seconds:.0f} s; raise --max-time"),
+    "missing_side": _loss("there is no {path!r}{where}"),
+    "unreadable": _loss("{error}"),
+    "git_failed": _loss("{error}"),
+    "wrong_revision": _loss(
+        "the baseline imported {module} from {file}, not from {revision}; "
+        "put the folder that holds its source on PYTHONPATH"
+    ),
+    "nothing_gated": _loss("nothing that either side recorded is gated"),
+    "no_limit": _loss("with the threshold off, {pattern!r} needs a limit of its own"),
+    "missing_span": _loss("{what_is_missing}"),
+    "vanished_span": _loss("{name!r} is gated, and has vanished from the candidate"),
+    "partial_span": _loss(
+        "{name!r} is gated, but an overhead budget muted it, so only some of its calls were "
+        "recorded; record without max_overhead, or mark it with tickline.span"
+    ),
+    "partial_spans_skipped": _remark(
+        "{pattern!r} is not checked on the functions that an overhead budget muted", "functions"
+    ),
+    "other_machine": _loss("the times are from different machines ({differences})"),
+    "new_span": _remark("{name!r} is new, so it has no time to compare with"),
+    "no_bytes": _remark("no bytes are recorded in {pattern!r}"),
+    "machine_unknown": _remark("one side does not say which machine it was timed on"),
+    "calls_traced": _remark("both sides traced Python calls, so more calls look slower"),
+    "single_run": _remark(
+        "one run does not show how much times vary: give several traces for each side, state the "
+        "variation with --drift, or gate only counts and bytes with --threshold off"
+    ),
+    "not_interleaved": _remark(
+        "the two sides did not run in turn, so a change in the machine's speed looks like a "
+        "change in the code; --drift allows for it"
+    ),
+    "out_of_time": _remark(
+        "the time ran out before the verdict was clear; raise --max-time, or gate counts and bytes"
+    ),
+    "culprits_incomplete": _remark("a traced run of {command} lost data: {loss}"),
+}
+
+CATALOG = {
+    **_RECORDING,
+    **_CHILDREN,
+    **_TORCH,
+    **_CUDA,
+    **_CAPTURE_FOLDERS,
+    **_TRACE_FILES,
+    **_NSIGHT,
+    **_EXPORTS,
+    **_ANALYSES,
+    **_REPLAY,
+    **_HARDWARE,
+    **_RANKS,
+    **_GATE,
+}
+
+# A file that a later release wrote may have other codes. To be safe, those count as losses.
+_UNKNOWN = _loss("", "times")
+
+
+def entry_for(code: str) -> Entry:
+    return CATALOG.get(code, _UNKNOWN)
+
+
+def message_for(code: str, /, **fields: object) -> str:
+    return CATALOG[code].message.format(**fields)

@@ -1,0 +1,1 @@
+"""The side of `tickline attach` that runs in the process that is recorded."""

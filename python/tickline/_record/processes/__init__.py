@@ -1,0 +1,1 @@
+"""Recording across processes: starting children's recordings, and following a parent's."""

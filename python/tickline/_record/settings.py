@@ -1,0 +1,98 @@
+"""The options that decide what a profile records."""
+
+from __future__ import annotations
+
+import json
+import operator
+import os
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+from tickline import _recorder
+from tickline._model.errors import ArgumentError
+from tickline._model.paths import StrPath
+from tickline._record.memory_limit import memory_limit
+
+_DEFAULT_BYTES_IN_MEMORY = 1 << 30
+# Reading a recording back takes about three times its bytes again, and the program needs its own.
+_MEMORY_SHARE = 1 / 8
+UNLIMITED = 1 << 62
+
+
+class Settings(NamedTuple):
+    calls: Literal["none", "own", "all"] = "none"
+    executors: bool = False
+    children: bool | Literal["all"] = True
+    thread_time: bool = False
+    max_bytes: int | None = None
+    on_full: Literal["drop", "overwrite"] = "drop"
+    capture_dir: StrPath | None = None
+    operators: bool = True
+    record_shapes: bool = False
+    profile_memory: bool = False
+    with_stack: bool = False
+    with_flops: bool = False
+    with_modules: bool = False
+    overload_names: bool = False
+    torch_devices: Sequence[str] = ()  # activities that only torch's own profiler can record
+    cuda: Literal["no", "if used", "yes"] = "no"  # through CUPTI
+    imports: bool = False  # whether each import gets a span, while calls are traced
+    max_overhead: float | None = None  # the share of the run that tracing calls may cost
+    open_frames: bool = False  # whether the calls that each thread is already in get spans
+
+    @property
+    def budget(self) -> int:
+        if self.max_bytes is not None:
+            return min(self.max_bytes, UNLIMITED)
+        if self.capture_dir is not None:
+            return UNLIMITED
+        share = max(int(memory_limit() * _MEMORY_SHARE), _recorder.SMALLEST_BUDGET)
+        return min(share, _DEFAULT_BYTES_IN_MEMORY)
+
+    def checked(self) -> Settings:
+        _require_one_of("calls", self.calls, ("none", "own", "all"))
+        _require_one_of("children", self.children, (True, False, "all"))
+        _require_one_of("on_full", self.on_full, ("drop", "overwrite"))
+        if self.on_full == "overwrite" and self.capture_dir is not None and self.max_bytes is None:
+            raise ArgumentError(
+                "on_full='overwrite' with a capture_dir needs a max_bytes to keep to"
+            )
+        _check_overhead(self.max_overhead)
+        # The program may change directory before its children start.
+        folder = None if self.capture_dir is None else os.path.abspath(self.capture_dir)
+        return self._replace(max_bytes=_checked_budget(self.max_bytes), capture_dir=folder)
+
+    def for_children(self) -> str:
+        # Most children, such as a DataLoader's workers, never touch CUDA.
+        cuda: Literal["no", "if used"] = "no" if self.cuda == "no" else "if used"
+        return json.dumps(self._replace(capture_dir=None, cuda=cuda)._asdict())
+
+    @classmethod
+    def from_parent(cls, text: str) -> Settings:
+        return cls(**json.loads(text))
+
+
+def _require_one_of(keyword: str, value: object, choices: tuple[object, ...]) -> None:
+    if value not in choices:
+        listed = ", ".join(map(repr, choices[:-1]))
+        raise ArgumentError(f"{keyword} must be {listed} or {choices[-1]!r}, not {value!r}")
+
+
+def _check_overhead(share: object) -> None:
+    if share is not None and not (isinstance(share, float) and 0 < share < 1):
+        raise ArgumentError(
+            f"max_overhead must be a share between 0 and 1, such as 0.02 for 2%, not {share!r}"
+        )
+
+
+def _checked_budget(max_bytes: Any) -> int | None:
+    if max_bytes is None:
+        return None
+    try:
+        whole = isinstance(max_bytes, float) and max_bytes.is_integer()
+        budget = int(max_bytes) if whole else operator.index(max_bytes)
+    except TypeError:
+        raise ArgumentError(f"max_bytes must be a whole number, not {max_bytes!r}") from None
+    if budget < _recorder.SMALLEST_BUDGET:
+        raise ArgumentError(f"max_bytes must be at least {_recorder.SMALLEST_BUDGET}, not {budget}")
+    return budget

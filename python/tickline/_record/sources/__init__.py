@@ -1,0 +1,1 @@
+"""The sources of events that record on the program's behalf."""

@@ -1,0 +1,37 @@
+"""What recording one Python call costs on this machine."""
+
+import functools
+import sys
+from time import perf_counter_ns
+
+# Costs are in empty calls, as benchmarks/budget.py measures them in real programs.
+_EMPTY_CALLS = 4
+# Under a budget a call is also timed, and the calls that are left are the rare ones, which miss the
+# caches and bear the cost of naming and muting functions.
+_BUDGETED_EMPTY_CALLS = 11
+_HOOK_EMPTY_CALLS = 0 if sys.version_info >= (3, 12) else 4.5  # which muting cannot avoid
+_CALLS, _ROUNDS = 300, 3
+
+
+def _empty() -> None:
+    pass
+
+
+@functools.cache
+def _empty_call_ns() -> float:
+    def time_calls() -> int:
+        began = perf_counter_ns()
+        for _ in range(_CALLS):
+            _empty()
+        return perf_counter_ns() - began
+
+    return min(time_calls() for _ in range(_ROUNDS)) / _CALLS
+
+
+def avoidable_call_ns() -> float:
+    """What muting a function saves on each of its calls."""
+    return _BUDGETED_EMPTY_CALLS * _empty_call_ns()
+
+
+def whole_call_ns() -> float:
+    return (_EMPTY_CALLS + _HOOK_EMPTY_CALLS) * _empty_call_ns()

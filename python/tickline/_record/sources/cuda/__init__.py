@@ -1,0 +1,1 @@
+"""Kernels, copies and runtime calls, recorded through CUPTI."""

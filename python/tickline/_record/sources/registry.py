@@ -1,0 +1,72 @@
+"""The table of sources. Each is imported only by a profile that wants it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tickline._record.settings import Settings
+
+
+class Entry(NamedTuple):
+    location: str  # of the Source subclass
+    loss: str  # what a note says if the source fails
+    is_wanted: Callable[[Settings], bool]
+    title: str = ""  # of its line in `tickline doctor`, if it has one
+    library: str = ""  # the source starts only once the program has imported this module
+    # It starts after the others and stops before them, so that it does not record their work.
+    is_innermost: bool = False
+
+
+# They start in this order, and stop in the opposite one.
+SOURCES = (
+    Entry(
+        "_record.sources.exec_calls:ExecCalls",
+        "a process that replaces itself with exec will not be noted",
+        lambda settings: True,
+    ),
+    Entry(
+        "_record.sources.thread_names:ThreadNames",
+        "some threads may have the wrong names",
+        lambda settings: True,
+    ),
+    Entry(
+        "_record.sources.torch.rank:Rank",
+        "this process's rank is missing",
+        lambda settings: True,
+    ),
+    Entry(
+        "_record.sources.calls:Calls",
+        "calls are not traced",
+        lambda settings: settings.calls != "none" or settings.with_stack or settings.with_modules,
+        title="Python calls",
+        is_innermost=True,
+    ),
+    Entry(
+        "_record.sources.torch.source:Operators",
+        "torch's operators are missing",
+        lambda settings: settings.operators or bool(settings.torch_devices),
+        title="PyTorch",
+        library="torch",
+    ),
+    # After torch, because it uses the copy of libcupti that torch loads.
+    Entry(
+        "_record.sources.cuda.source:Cuda",
+        "CUDA is not recorded",
+        lambda settings: settings.cuda != "no",
+        title="CUDA",
+    ),
+    Entry(
+        "_record.sources.executors:Executors",
+        "executors are not recorded",
+        lambda settings: settings.executors,
+    ),
+    Entry(
+        "_record.sources.waits:Waits",
+        "waits between threads are not recorded",
+        lambda settings: settings.executors,
+    ),
+    Entry(
+        "_record.sources.task_clocks:TaskClocks",
+        "a task's time on the CPU may include that of other tasks",
+        lambda settings: settings.thread_time,
+    ),
+)

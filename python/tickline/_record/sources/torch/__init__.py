@@ -1,0 +1,1 @@
+"""PyTorch's operators, and living beside torch.profiler and torch.compile."""

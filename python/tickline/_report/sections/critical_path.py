@@ -1,0 +1,73 @@
+"""The critical path: its table, and the stretches of each track that lie on it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tickline._analysis.replay.analysis import WhatIf, model_of
+from tickline._analysis.replay.model import Model
+from tickline._analysis.replay.report import bottleneck
+from tickline._model.columns import Int64s
+from tickline._model.trace import Timeline
+from tickline._report.panels import Panel, listing_of
+from tickline._text.units import format_time
+
+_ROWS = 10
+
+
+def has_choice_of_path(timeline: Timeline) -> bool:
+    """A lone track is all on the critical path, so the table of names already says it all."""
+    track = timeline.spans.track
+    return len(track) > 0 and bool(track[0] != track[-1])
+
+
+def critical_path(
+    timeline: Timeline, origin: int, most: int
+) -> tuple[Panel, tuple[dict[str, Any], list[str]]] | None:
+    """The section, and the drawing with sentences on how it was reduced."""
+    if not has_choice_of_path(timeline) or (model := model_of(timeline)) is None:
+        return None
+    found = WhatIf(rows=_ROWS).predict(model)
+    if not found.critical_path:
+        return None
+    grid = found._path_grid("")
+    shares = [piece.critical_ns / found.baseline_ns for piece in found.critical_path[:_ROWS]]
+    shares += [1 - sum(shares)] * (len(grid.rows) - len(shares))
+    panel = Panel([bottleneck("is", found.critical_path)], [listing_of(grid, shares)], found.notes)
+
+    exact = _joined(*_stretches(model), gap=0)
+    (track, start, end), gap = exact, 0
+    while len(track) > most and gap < found.baseline_ns:
+        gap = max(2 * gap, found.baseline_ns // (16 * most), 1)
+        track, start, end = _joined(*exact, gap=gap)
+    order = np.argsort(start, kind="stable")
+    drawing = {
+        "lane": track[order].tolist(),
+        "start": (start[order] - origin).tolist(),
+        "duration": (end - start)[order].tolist(),
+        "isExact": not gap,
+    }
+    sentence = f"The critical path is drawn without its gaps of up to {format_time(gap)} on a lane."
+    return panel, (drawing, [sentence] if gap else [])
+
+
+def _stretches(model: Model) -> tuple[Int64s, Int64s, Int64s]:
+    """The track, start and end of each edge of the path, by track and then by time."""
+    graph = model.graph
+    edges, times = model.recorded.critical_edges()
+    owner, end = graph.owner[edges], model.recorded.time[graph.target[edges]]
+    # A chain has the number of its thread, but an asyncio task is drawn on a track of its own.
+    owners_track = model.timeline.spans.track[np.maximum(owner, 0)]
+    track = np.where(owner >= 0, owners_track, graph.chain[edges]).astype(np.int64)
+    kept = np.flatnonzero((times > 0) & (track >= 0))
+    kept = kept[np.lexsort((end[kept], track[kept]))]
+    return track[kept], end[kept] - times[kept], end[kept]
+
+
+def _joined(track: Int64s, start: Int64s, end: Int64s, gap: int) -> tuple[Int64s, Int64s, Int64s]:
+    """Join the stretches of a track that are at most `gap` apart."""
+    is_first = np.ones(len(track), bool)
+    is_first[1:] = (track[1:] != track[:-1]) | (start[1:] - end[:-1] > gap)
+    return track[is_first], start[is_first], end[np.roll(is_first, -1)]

@@ -1,0 +1,91 @@
+"""The cards at the top of a page."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tickline._analysis.explain.diagnosis import Diagnosis, Evidence
+from tickline._analysis.explain.hangs import Place
+from tickline._analysis.explain.report import Explanation, without_problems
+from tickline._analysis.steps.straggler import Straggler
+from tickline._model.notes import may_lack_ranks
+from tickline._text.phrases import counted, listed, percent
+from tickline._text.units import format_time
+
+# No two ranks ever take exactly the same time, so one that exceeds the others by less than this
+# share is their equal.
+_NOTABLE_EXCESS = 0.05
+
+
+class Card(NamedTuple):
+    title: str
+    figure: str
+    message: str
+    advice: str = ""
+    is_problem: bool = False
+    saving_ns: int | None = None
+    evidence: Sequence[Evidence] = ()
+    step: int | None = None
+    rank: int | None = None
+
+
+class Findings(NamedTuple):
+    overview: str = ""
+    verdict: str = ""  # if no card is a problem
+    cards: Sequence[Card] = ()
+    places: Sequence[str] = ()  # where the ranks of an unfinished job were
+
+
+def findings_of(explanation: Explanation, slowest: Straggler | None, ranks: int) -> Findings:
+    """`slowest` is the slowest of the `ranks` that could be compared."""
+    found = explanation._diagnoses
+    cards = list(map(_card, found))
+    is_healthy = explanation._overview and not any(card.is_problem for card in cards)
+    verdict = without_problems(explanation.notes) if is_healthy else ""
+    if ranks > 1 and not any(x.code in ("straggler", "hang") for x in found):
+        cards.append(_without_straggler(slowest, ranks, may_lack_ranks(explanation.notes)))
+    return Findings(explanation._overview, verdict, cards, list(map(_place, explanation.places)))
+
+
+def is_notable(slowest: Straggler) -> bool:
+    others = slowest.outside_collectives_ns - slowest.excess_ns
+    return slowest.excess_ns >= _NOTABLE_EXCESS * others
+
+
+def _card(found: Diagnosis) -> Card:
+    return Card(
+        found.code.replace("_", " ").capitalize(),
+        found.figure,
+        found.message,
+        found.advice,
+        found.is_problem,
+        found.cost_ns if found.saves_cost else None,
+        found.evidence,
+        found.step,
+        found.rank,
+    )
+
+
+def _place(place: Place) -> str:
+    return f"Rank {listed(place.ranks)}, for {format_time(place.for_ns)} or more: {place}"
+
+
+def _without_straggler(slowest: Straggler | None, ranks: int, is_partial: bool) -> Card:
+    """What to say of the ranks when `explain` blames none of them."""
+    whom = f"the {counted(ranks, 'rank')}" + (" that were read" if is_partial else "")
+    caveat = "Others may be missing, so the job's straggler is not known." if is_partial else ""
+    if slowest is None:
+        message = f"There is no straggler among {whom}: all spent as long outside collectives."
+        return Card("Ranks", "Even", message, caveat)
+    share = percent(slowest.excess_ns, slowest.outside_collectives_ns - slowest.excess_ns)
+    excess = (
+        f"rank {slowest.rank}, which spent {format_time(slowest.excess_ns)} ({share}) longer "
+        "outside collectives than the others' median."
+    )
+    if not is_notable(slowest):
+        message = f"There is no straggler among {whom}. The slowest is {excess}"
+        return Card("Ranks", "Even", message, caveat)
+    advice = "A straggler is a finding only if its lag is large, and is there in most steps."
+    message = f"The slowest of {whom} is {excess}"
+    return Card("Slowest rank", share, message, f"{advice} {caveat}".rstrip())

@@ -1,0 +1,176 @@
+"""Findings about several ranks, and about captures that are unfinished or too large to hold."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import replace
+
+import pytest
+
+import tickline
+from support.recording import mark, python, write_script
+from support.traces import complete, note_counts, write_trace
+from tickline._io.capture import reader
+
+# Each rank stands in for gloo with a span of its name, on a thread of its own.
+RANK = """
+    import os, sys, threading, time, tickline
+    def all_reduce(name, seconds):
+        thread = threading.Thread(target=tickline.span(name)(time.sleep), args=[seconds])
+        thread.start()
+        thread.join()
+    def save_checkpoint():
+        print(flush=True)
+        time.sleep(600)
+    def train(last):
+        all_reduce("gloo:all_reduce", 0)
+        if last == "absent":
+            save_checkpoint()
+        print(flush=True)
+        all_reduce(last, 600)
+    train(sys.argv[1])
+"""
+
+
+def write_ranks(folder, augment_us):
+    """Steps of 100 ms. Rank 0 has a slow first step, for which the others wait."""
+    for rank, augment in enumerate(augment_us):
+        events, start = [], 0
+        for step in range(8):
+            length = 3_000_000 if step == 0 else 100_000
+            work = 2_900_000 if (step, rank) == (0, 0) else 40_000 + augment
+            events += [
+                complete(f"ProfilerStep#{step}", start, length, "user_annotation"),
+                complete("compute", start, work - augment),
+                complete("augment", start + work - augment, augment),
+                complete("gloo:all_reduce", start + work, length - work, "user_annotation", tid=2),
+            ]
+            start += length
+        info = {"distributedInfo": {"rank": rank}, "baseTimeNanoseconds": 10**18}
+        write_trace(folder / f"{rank}.json", events, **info)
+    return folder
+
+
+@pytest.mark.parametrize("merged", [False, True])
+def test_the_straggler_is_the_rank_that_is_slow_in_steady_steps_and_its_victims_are_not_blamed(
+    tmp_path, merged
+):
+    folder = write_ranks(tmp_path, [1000, 55_000, 1000])
+    job = tickline.load(folder) if merged else folder
+    first, last = tickline.explain(job).findings
+    assert (first.code, first.rank, first.names, last.code) == (
+        "straggler",
+        1,
+        ["augment"],
+        "hotspot",
+    )
+    assert first.saving_ns == 7 * 54_000_000
+    assert tickline.steps(job).straggler.rank == 1
+
+
+def test_equal_ranks_that_all_wait_have_exposed_communication_and_no_straggler(tmp_path):
+    first, _ = tickline.explain(write_ranks(tmp_path, [1000, 1200])).findings
+    assert (first.code, first.rank) == ("exposed_communication", None)
+
+
+@contextlib.contextmanager
+def ranks_that_end_in(folder, lasts):
+    script, processes = write_script(folder, RANK), []
+    command = [sys.executable, "-m", "tickline", "run", "--capture-dir", folder / "capture", script]
+    try:
+        for rank, last in enumerate(lasts):
+            env = {**os.environ, "RANK": str(rank), "WORLD_SIZE": str(len(lasts))}
+            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+            processes.append(subprocess.Popen([*command, last], env=env, **pipes))
+        for process in processes:
+            process.stdout.readline()
+        yield
+    finally:
+        for process in processes:
+            process.send_signal(signal.SIGTERM)
+            process.communicate()
+
+
+def once_hung(capture):
+    deadline = time.monotonic() + 60
+    while (explanation := tickline.explain(capture)).findings[0].code != "hang":
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+    return explanation
+
+
+@pytest.mark.parametrize("odd", ["absent", "gloo:barrier"])
+def test_a_hang_names_the_rank_that_did_not_enter_while_it_lives_and_after_it_is_killed(
+    tmp_path, odd
+):
+    with ranks_that_end_in(tmp_path, ["gloo:all_reduce", odd, "gloo:all_reduce"]):
+        time.sleep(1.2)  # for every rank to have waited long enough
+        live = once_hung(tmp_path / "capture")
+    for explanation in (live, tickline.explain(tmp_path / "capture")):
+        hang = explanation.findings[0]
+        assert (hang.code, hang.rank) == ("hang", 1)
+        assert hang.message.startswith("Rank 1 did not enter gloo:all_reduce, in which ranks 0, 2")
+        waiting, absent = explanation.places
+        assert (waiting.ranks, waiting.collective, absent.ranks) == ([0, 2], "gloo:all_reduce", [1])
+        assert waiting.for_ns > 10**9
+        assert odd != "absent" or hang.names[0].startswith("save_checkpoint")
+
+
+def test_no_rank_is_blamed_if_all_are_in_the_same_collective(tmp_path):
+    with ranks_that_end_in(tmp_path, ["gloo:all_reduce"] * 2):
+        time.sleep(1.2)
+    explanation = tickline.explain(tmp_path / "capture")
+    assert "hang" not in [finding.code for finding in explanation.findings]
+    assert [place.ranks for place in explanation.places] == [[0, 1]]
+
+
+def test_a_large_capture_is_explained_in_slices_with_the_same_findings(tmp_path, monkeypatch):
+    with tickline.profile(capture_dir=tmp_path) as profile:
+        for _ in range(8):
+            with tickline.span("enumerate(DataLoader)#next"), tickline.span("decode"):
+                time.sleep(0.05)
+            mark("tiny", 3000)
+            profile.step()
+    whole = tickline.explain(tmp_path).findings[0]
+
+    monkeypatch.setattr(reader, "_SLICE_BYTES", 1)
+    monkeypatch.setattr(reader.CapturedProfile, "read", None)
+    monkeypatch.setattr("tickline._analysis.outline._MOST_SPANS", 100)
+    sliced = tickline.explain(tmp_path)
+    assert (whole.code, whole.names[0]) == ("data_wait", "decode")
+    # Only a whole trace is replayed, which adds a prediction to the advice.
+    assert whole.advice.startswith(sliced.findings[0].advice)
+    assert replace(sliced.findings[0], advice=whole.advice) == whole
+    assert "explained_in_slices" in note_counts(sliced)
+
+
+SERVICE = """
+    import queue, socket, threading
+    from concurrent.futures import ThreadPoolExecutor
+    def parse():
+        return sum(range(1_000_000))
+    def accept():
+        socket.create_server(("127.0.0.1", 0)).accept()
+    def sleep():
+        threading.Event().wait()
+    def send_mail():
+        queue.Queue().get()
+    for waiter in (accept, sleep, send_mail):
+        threading.Thread(target=waiter, daemon=True).start()
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(threading.Barrier(8).wait, [None] * 8))
+        for _ in range(20):
+            pool.submit(parse).result()
+"""
+
+
+@pytest.mark.parametrize("calls", ["own", "all"])
+def test_threads_that_only_wait_are_not_the_hotspot(tmp_path, calls):
+    words = "run", "--calls", calls, "-o", tmp_path / "t.json", write_script(tmp_path, SERVICE)
+    python("-m", "tickline", *words)
+    hotspot = tickline.explain(tmp_path / "t.json").findings[-1]
+    assert hotspot.names[0].startswith("parse (")
+    assert not any(x.startswith(("accept", "sleep", "send_mail", "_worker")) for x in hotspot.names)

@@ -1,0 +1,33 @@
+import gzip
+
+import pytest
+
+import tickline
+from support.traces import worked_example
+from tickline._cli.main import main
+from tickline._io.formats import FORMATS
+
+SUFFIXES = [suffix for each in FORMATS for suffix in each.suffixes]
+FIRST_BYTES = {".json": b"{", ".pftrace": b"\n", ".html": b"<"}
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_each_suffix_gives_its_own_format(tmp_path, suffix):
+    path = tmp_path / f"trace{suffix.upper()}"
+    tickline.export(worked_example().build(), path)
+    written = gzip.decompress(path.read_bytes()) if suffix.endswith(".gz") else path.read_bytes()
+    assert written[:1] == FIRST_BYTES[suffix.removesuffix(".gz")]
+
+
+@pytest.mark.parametrize("command", ["run", "export"])
+def test_the_help_lists_every_suffix(capsys, command):
+    with pytest.raises(SystemExit):
+        main([command, "--help"])
+    assert set(SUFFIXES) <= set(capsys.readouterr().out.replace(",", " ").split())
+
+
+def test_another_suffix_is_refused_with_the_list(tmp_path):
+    with pytest.raises(tickline.TicklineError) as caught:
+        tickline.export(worked_example().build(), tmp_path / "trace.csv")
+    assert set(SUFFIXES) <= set(str(caught.value).replace(",", " ").split())
+    assert list(tmp_path.iterdir()) == []

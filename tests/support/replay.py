@@ -1,0 +1,32 @@
+"""Ways to look at a replay."""
+
+import numpy as np
+
+import tickline
+from tickline._analysis.replay.model import Model
+from tickline._analysis.tree import Tree
+from tickline._model.trace import timeline_of
+
+
+def model_of(trace):
+    timeline = timeline_of(trace)
+    return Model(timeline, Tree(timeline))
+
+
+def path_of(prediction):
+    return {piece.name: piece.critical_ns for piece in prediction.critical_path}
+
+
+def predicted(trace, **scale):
+    assert_replays_exactly(trace)
+    prediction = tickline.what_if(trace, scale)
+    assert sum(piece.critical_ns for piece in prediction.critical_path) == prediction.predicted_ns
+    return prediction.predicted_ns
+
+
+def assert_replays_exactly(trace):
+    model = model_of(trace)
+    replay = model.recorded
+    np.testing.assert_array_equal(replay.time, model.graph.time)
+    _, times = replay.critical_edges()
+    assert (times.sum(), (times >= 0).all()) == (model.baseline_ns, True)
