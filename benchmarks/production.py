@@ -98,6 +98,7 @@ def served():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         command = [sys.executable, "-m", "uvicorn", "--factory", "production:Service"]
+        command += ["--loop", "asyncio"]
         command += ["--fd", str(listener.fileno()), "--lifespan", "off", "--log-level", "error"]
         with subprocess.Popen(command, cwd=HERE, pass_fds=[listener.fileno()]) as server:
             try:

@@ -244,7 +244,8 @@ SERVER = """
     tickline.listen()
     listener = socket.create_server(("127.0.0.1", 0))
     print("ready", listener.getsockname()[1], sep="\\n", flush=True)
-    uvicorn.Server(uvicorn.Config(app, lifespan="off", log_level="error")).run([listener])
+    config = uvicorn.Config(app, loop="asyncio", lifespan="off", log_level="error")
+    uvicorn.Server(config).run([listener])
 """
 
 

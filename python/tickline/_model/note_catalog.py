@@ -293,8 +293,12 @@ _REPLAY = {
         "collectives",
     ),
     "unexplained_waits": _remark(
-        "the main thread waited {time} for something that is not in the trace, such as a socket "
-        "or another program, so that time is replayed like its own work"
+        "the run waited {time} for something that is not in the trace, such as a socket or "
+        "another program, so that time is replayed like its own work"
+    ),
+    "outside_clients": _remark(
+        "tasks seem to begin on input from outside the trace, as a server's requests do, and the "
+        "replay does not know that a quicker answer brings the next request sooner"
     ),
     "unrecorded_waits": _remark(
         "waits between threads were not recorded, so some may be taken for work; record with "

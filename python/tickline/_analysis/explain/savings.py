@@ -9,6 +9,7 @@ import numpy as np
 from tickline._analysis.explain.diagnosis import Diagnosis
 from tickline._analysis.explain.run import Run
 from tickline._analysis.queues.syncs import blocking_calls
+from tickline._analysis.replay.caveats import outside_notes
 from tickline._analysis.replay.changes import changed
 from tickline._analysis.replay.model import Model, Replay
 from tickline._text.units import format_time
@@ -23,10 +24,7 @@ def with_savings(run: Run, found: Iterable[Diagnosis]) -> Iterator[Diagnosis]:
         model = model or Model(run.timeline, run.tree)
         replay = model.replay(changed(model, diagnosis.remedy.change))
         saving = max(model.baseline_ns - model.length_of(replay), 0)
-        # Where the trace shows no wait at all, the main thread's waiting is replayed as its work,
-        # and nothing beside it would ever seem to matter.
-        knows_waits = model.has_recorded_waits or len(blocking_calls(run.timeline))
-        if 2 * saving < diagnosis.cost_ns and not knows_waits:
+        if 2 * saving < diagnosis.cost_ns and _may_miss_savings(run, model, replay):
             yield diagnosis
             continue
         subject, before, after = _effect(run, model, replay, is_usual=diagnosis.step is None)
@@ -36,6 +34,15 @@ def with_savings(run: Run, found: Iterable[Diagnosis]) -> Iterator[Diagnosis]:
         )
         advice = f"{diagnosis.advice} {prediction}"
         yield diagnosis._replace(cost_ns=saving, advice=advice)
+
+
+def _may_miss_savings(run: Run, model: Model, replay: Replay) -> bool:
+    """A wait whose cause is not in the trace keeps its time, so nothing beside it seems to matter.
+
+    That is so for a server's wait for its clients, and for every wait if none was recorded.
+    """
+    knows_waits = model.has_recorded_waits or len(blocking_calls(run.timeline))
+    return not knows_waits or any(outside_notes(model, replay))
 
 
 def _effect(run: Run, model: Model, replay: Replay, *, is_usual: bool) -> tuple[str, float, float]:

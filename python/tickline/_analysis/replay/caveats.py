@@ -15,6 +15,7 @@ from tickline._text.phrases import percent
 from tickline._text.units import format_time
 
 _NOTABLE_SHARE = 0.1
+_FEWEST_REQUESTS = 3  # a timer or a signal may also begin a task or two
 
 
 def graph_notes(model: Model, replay: Replay) -> Iterator[Note]:
@@ -22,8 +23,24 @@ def graph_notes(model: Model, replay: Replay) -> Iterator[Note]:
         yield make_note("inferred_waits", count, what=what)
     yield make_note("refused_waits", model.refused + len(replay.forced))
     yield make_note("unpaired_collectives", model.unpaired_collectives)
-    if model.unexplained_ns > _NOTABLE_SHARE * model.baseline_ns:
-        yield make_note("unexplained_waits", time=format_time(model.unexplained_ns))
+    yield from outside_notes(model, replay)
+
+
+def outside_notes(model: Model, replay: Replay) -> Iterator[Note]:
+    """Signs that another program sets the pace, so that a replay may miss most of a change."""
+    waited = model.unexplained_ns + _critical_input_ns(model, replay)
+    if waited > _NOTABLE_SHARE * model.baseline_ns:
+        yield make_note("unexplained_waits", time=format_time(waited))
+    if model.has_recorded_waits and model.tasks_begun_by_input >= _FEWEST_REQUESTS:
+        yield make_note("outside_clients")
+
+
+def _critical_input_ns(model: Model, replay: Replay) -> int:
+    """How much of the critical path is the waits of an event loop's tasks for input."""
+    if not len(model.input_nodes):
+        return 0
+    edges, times = replay.critical_edges()
+    return int(times[np.isin(model.graph.target[edges], model.input_nodes)].sum())
 
 
 def scaling_notes(model: Model, scaled: Graph, replay: Replay, is_scaled: Mask) -> Iterator[Note]:

@@ -18,7 +18,7 @@ from tickline._analysis.replay.dependencies.torch_threads import add_autograd, a
 from tickline._analysis.replay.graph import Graph, GraphBuilder, Jobs
 from tickline._analysis.steps.bounds import StepBounds
 from tickline._analysis.tree import Tree
-from tickline._model.columns import Int32s, Int64s
+from tickline._model.columns import NO_ROWS, Int32s, Int64s
 from tickline._model.kinds import Extra, Kind
 from tickline._model.trace import Timeline
 
@@ -57,9 +57,12 @@ class Model:
         pools.add()
         threads = ThreadDependencies(builder, pools)
         threads.add()
-        self.unexplained_ns, finished = threads.unexplained_ns, []
-        for chain in np.unique(self.chains.chain[self.chains.is_on_task]).tolist():
-            finished += EventLoop(builder, chain).add(pools, *threads.loops_idle).tolist()
+        self.unexplained_ns = threads.unexplained_ns
+        loop_chains = np.unique(self.chains.chain[self.chains.is_on_task]).tolist()
+        loops = [EventLoop(builder, chain) for chain in loop_chains]
+        finished = [node for loop in loops for node in loop.add(pools, *threads.loops_idle)]
+        self.input_nodes = np.concatenate([NO_ROWS, *(loop.input_nodes for loop in loops)])
+        self.tasks_begun_by_input = sum(loop.tasks_begun_by_input for loop in loops)
         self._start_threads(builder)
         self.inferred: Counter[str] = +builder.inferred
         self.refused = builder.refused

@@ -90,6 +90,11 @@ class Prediction(Result):
             before = median(step.total_ns for step in steady)
             after = median(step.predicted_ns for step in steady)
             lines.append(f"The median step would {_change(before, after)}.")
+        if any(note.code in ("unexplained_waits", "outside_clients") for note in self.notes):
+            lines.append(
+                "This assumes that nothing outside the trace changes its pace. If clients wait for "
+                "this program, the real change may be far larger: measure it with `tickline gate`."
+            )
         if self.critical_path:
             old, new = self.recorded_path[0], self.critical_path[0]
             is_same = (old.name, old.side) == (new.name, new.side)

@@ -8,11 +8,12 @@ from tickline._analysis.replay.chains import latest_of
 from tickline._analysis.replay.dependencies.pools import Pools
 from tickline._analysis.replay.graph import GraphBuilder
 from tickline._model import waits
-from tickline._model.columns import Int64s, Mask
+from tickline._model.columns import NO_ROWS, Int64s, Mask
 from tickline._model.kinds import Extra
 
 _BRIEF_NS = 200_000  # of a wait that was only a poll, or of a turn that was only a tick
 _DEEPEST_AWAIT = 16
+_SHORTEST_PAUSE_NS = 1_000_000  # that is taken for a wait, in a loop that does not mark its waits
 
 
 class EventLoop:
@@ -45,6 +46,8 @@ class EventLoop:
         )
         self._end = np.maximum(self._end, self._last)
         self._causes: list[tuple[Int64s, Int64s]] = []  # nodes, and the turns that follow them
+        self.input_nodes = NO_ROWS  # at which a task got the input that it was waiting for
+        self.tasks_begun_by_input = 0
 
     def add(self, pools: Pools, idle_begin: Int64s, idle_end: Int64s) -> Int64s:
         """`idle_begin` and `idle_end` bound its waits. Returns a node for when all are finished."""
@@ -76,6 +79,9 @@ class EventLoop:
         is_input = ~is_known & follows & (woke_at - slept_at > _BRIEF_NS)
         is_input &= self._latest_causes() <= slept_at
         self._add_input(turns[is_input], woke_at[is_input])
+        # A task that another task makes starts without a wait, since the loop has work to do.
+        was_idle = woke_at > slept_at if is_own.any() else self._follows_pause()
+        self.tasks_begun_by_input = int((was_idle & ~is_known & (self._previous < 0))[1:].sum())
 
         unknown = turns[~is_known & ~is_input]
         worked = np.maximum.accumulate(np.where(is_tick, -1, self._end))
@@ -98,6 +104,12 @@ class EventLoop:
         is_later_node = (start <= nodes) & (nodes <= self._last[-1])
         kept = (nodes >= 0) & (turns >= 0) & (time[nodes] <= time[start]) & ~is_later_node
         self._causes.append((nodes[kept], turns[kept]))
+
+    def _follows_pause(self) -> Mask:
+        """uvloop waits in native code, so only the time between two turns shows that it did."""
+        time = self._chains.time
+        pause: Int64s = time[self._start] - time[np.roll(self._last, 1)]
+        return pause >= _SHORTEST_PAUSE_NS
 
     def _latest_causes(self) -> Int64s:
         latest = np.full(len(self._turns), self._chains.window[0])
@@ -165,4 +177,5 @@ class EventLoop:
             deeper &= spans.label[ended] == spans.label[resumed]
             row = np.where(deeper, ended, row)
         is_inner = (row >= 0) & ((owner < 0) | (spans.track[owner] != self._task[turns]))
-        self._after(self._builder.after(left, came_at, np.where(is_inner, row, owner)), turns)
+        self.input_nodes = self._builder.after(left, came_at, np.where(is_inner, row, owner))
+        self._after(self.input_nodes, turns)
