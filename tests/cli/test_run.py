@@ -107,9 +107,13 @@ def test_a_traceback_is_the_programs_own(run, tmp_path, source):
 @pytest.fixture
 def waiting(tmp_path, scratch):
     """A run whose program prints each SIGINT that it gets, and ends when its input does."""
+    # If a signal comes just before a blocking call, Python runs its handler only after that call.
+    # So the program waits in short turns. A handler also must not re-enter a buffered `print`.
     ending = (
-        "signal.signal(signal.SIGINT, lambda *_: print('interrupted', flush=True)); "
-        "print('ready', flush=True); sys.stdin.read()"
+        "import itertools, select; "
+        "signal.signal(signal.SIGINT, lambda *_: os.write(1, b'interrupted\\n')); "
+        "os.write(1, b'ready\\n'); "
+        "any(select.select([0], [], [], 0.05)[0] for _ in itertools.count())"
     )
     command = [sys.executable, *RUN, write_script(tmp_path, RECORD_THEN.format(ending=ending))]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
