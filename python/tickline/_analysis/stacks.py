@@ -40,7 +40,7 @@ class Paths:
         self._names = costs.names
         self._links: list[tuple[int, int]] = []  # each path's parent path, and its last label
         label = costs.timeline.spans.label
-        closest = np.append(_kernels.nearest_member(costs.parent, members), -1)
+        closest = np.append(_kernels.nearest_member(costs.parent, members), [-1])
         rows = np.flatnonzero(members)
         above = closest[costs.parent[rows]]
         by_parent = np.argsort(above, kind="stable")

@@ -40,8 +40,8 @@ class Owners:
         """The blocks, grouped by `self.operator`, `self.code` or both, largest group first."""
         timeline, rows = self._timeline, events.rows[blocks]
         span = self._tree.innermost_at(timeline.marks.track[rows], timeline.marks.start[rows])
-        label_of = np.append(timeline.spans.label, -1)
-        labels = np.array([label_of[np.append(owner, -1)[span]] for owner, _ in kinds])
+        label_of = np.append(timeline.spans.label, [-1])
+        labels = np.array([label_of[np.append(owner, [-1])[span]] for owner, _ in kinds])
         key = np.zeros(len(rows), np.int64)
         for column in labels:
             key = key * (len(timeline.labels) + 1) + column + 1

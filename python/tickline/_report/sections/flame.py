@@ -54,7 +54,7 @@ def draw_flames(analyses: Analyses, limits: Limits) -> tuple[list[dict[str, Any]
 
 def _depths(parent: Int32s) -> Int64s:
     """Each node's depth, by pointer jumping. The extra last entry stands for "no parent"."""
-    above = np.append(parent, -1)
+    above = np.append(parent, [-1])
     depth: Int64s = (above >= 0).astype(np.int64)
     while (above >= 0).any():
         depth, above = depth + depth[above], above[above]
