@@ -175,6 +175,31 @@ def test_a_budget_past_the_memory_cap_ends_the_recording_and_loses_no_count(tmp_
     assert run_script(tmp_path, source).stdout == "dropped_spans recording_failed\n"
 
 
+@pytest.mark.parametrize("free_bytes", range(16 << 10, 80 << 10, 16 << 10))
+def test_the_analysis_code_loads_after_an_attempt_that_ran_out_of_memory(tmp_path, free_bytes):
+    source = f"""
+        import ctypes, enum, importlib.util, resource, tickline
+        spec = importlib.util.find_spec("tickline._kernels")
+        ctypes.CDLL(spec.origin)
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = ctypes.c_void_p
+        malloc, free = libc.malloc, libc.free
+        reserve = ctypes.c_void_p(malloc({free_bytes}))
+        before = resource.getrlimit(resource.RLIMIT_AS)
+        resource.setrlimit(resource.RLIMIT_AS, (0, before[1]))
+        while malloc(256):
+            pass
+        free(reserve)
+        try:
+            spec.loader.exec_module(importlib.util.module_from_spec(spec))
+        except (MemoryError, ImportError):
+            resource.setrlimit(resource.RLIMIT_AS, before)
+            from tickline import _kernels
+            print(_kernels.demangle("_Z4loadv"))
+    """
+    assert run_script(tmp_path, source).stdout == "load()\n"
+
+
 @pytest.mark.parametrize(
     ("membership", "limits"),
     [

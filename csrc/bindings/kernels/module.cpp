@@ -1,5 +1,9 @@
 // Defines the module tickline._kernels. Its type stub is python/tickline/_kernels.pyi.
 #include <pybind11/pybind11.h>
+#include <sys/mman.h>
+
+#include <cstddef>
+#include <stdexcept>
 
 #include "core/demangle.h"
 
@@ -14,7 +18,23 @@ void bind_replay(pybind11::module_& module);
 void bind_template(pybind11::module_& module);
 void bind_track_events(pybind11::module_& module);
 
+namespace {
+
+// pybind11 refuses to register a type twice, so an import that runs out of memory halfway can never
+// be repeated, and the recording that it was to read is lost. This fails before the first type.
+void require_memory_for_bindings() {
+  constexpr size_t kBytes = 4 << 20;
+  void* room = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (room == MAP_FAILED) {
+    throw std::runtime_error("there is not enough memory to load tickline's analysis code");
+  }
+  munmap(room, kBytes);
+}
+
+}  // namespace
+
 PYBIND11_MODULE(_kernels, module, pybind11::mod_gil_not_used()) {
+  require_memory_for_bindings();
   module.def("demangle", demangle);
   bind_chrome(module);
   bind_drawing(module);
