@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import random
 import tempfile
 from pathlib import Path
 
@@ -138,6 +139,19 @@ def test_the_wait_is_the_time_until_the_last_rank_came_whatever_the_clocks(make,
     assert [(row["wait_ns"], row["transfer_ns"]) for row in rows] == [(x, transfer) for x in waits]
     assert sum(row["caused_wait_ns"] for row in rows) == sum(waits)
     assert rows[0]["bus_gb_per_s"] == pytest.approx(4 / 3 * len(lateness) * 4 * MILLION / transfer)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_ranks_that_are_kept_from_their_cpu_as_they_finish_are_still_paired(tmp_path, seed):
+    chance = random.Random(seed)
+    ranks = [[] for _ in range(chance.randint(3, 8))]
+    clocks = [chance.choice([0, 10**7]) for _ in ranks]
+    for step in range(0, 70_000, 10_000):
+        starts = [step + chance.randrange(3000) for _ in ranks]
+        for events, clock, start in zip(ranks, clocks, starts, strict=True):
+            end = max(starts) + chance.choice([10, 10, 500, 3000])
+            events.append(gloo(clock + start, clock + end))
+    assert column(tickline.load(write_job(tmp_path, *ranks)), "paired") == [7] * len(ranks)
 
 
 @pytest.mark.parametrize("make", [nccl, gloo])

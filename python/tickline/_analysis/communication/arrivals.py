@@ -14,6 +14,8 @@ from tickline._model.columns import Int64s, Mask
 _JITTER_NS, _DRIFT = 20_000, 100e-6
 # An offset can be found for any one pair of records, so it takes a few to make it credible.
 _FEWEST_TO_SET_CLOCKS = 3
+# Offsets that can be reconciled settle in a few rounds. Others never do.
+_MOST_ROUNDS = 16
 
 
 class Arrivals(NamedTuple):
@@ -28,7 +30,7 @@ def arrivals(start: Int64s, duration: Int64s, on_device: bool) -> Arrivals:
     slack = _JITTER_NS + int(_DRIFT * int(np.ptp(end[0])))
     meets_first = (start <= end[0]) & (start[0] <= end)
     moved = meets_first.mean(axis=1) < 0.5
-    offset = _clock_offsets(start, end)[:, None]
+    offset = _reconciled(_clock_offsets(start, end), start, end + slack)[:, None]
     start, end = start - offset, end - offset
 
     fits = start.max(axis=0) <= end.min(axis=0) + slack
@@ -62,3 +64,20 @@ def _clock_offsets(start: Int64s, end: Int64s) -> Int64s:
     usual = np.sort(end - end[0], axis=1)[:, (end.shape[1] - 1) // 2]
     least, most = (start - end[0]).max(axis=1), (end - start[0]).min(axis=1)
     return np.where(least <= most, np.clip(usual, least, most), usual)
+
+
+def _reconciled(estimate: Int64s, start: Int64s, end: Int64s) -> Int64s:
+    """Offsets near the estimate with which all ranks' records overlap, or else the estimate.
+
+    Two ranks that each overlap the first may still miss each other. Each round of this Bellman-Ford
+    relaxation delays the ranks that would finish a collective before the last rank has begun it.
+    """
+    offset = estimate
+    for _ in range(_MOST_ROUNDS):
+        last_start = (start - offset[:, None]).max(axis=0)
+        allowed = (end - last_start).min(axis=1)
+        if (offset <= allowed).all():
+            from_first: Int64s = offset - offset[0]
+            return from_first
+        offset = np.minimum(offset, allowed)
+    return estimate
