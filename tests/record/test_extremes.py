@@ -177,6 +177,8 @@ def test_a_budget_past_the_memory_cap_ends_the_recording_and_loses_no_count(tmp_
 
 @pytest.mark.parametrize("free_bytes", range(16 << 10, 80 << 10, 16 << 10))
 def test_the_analysis_code_loads_after_an_attempt_that_ran_out_of_memory(tmp_path, free_bytes):
+    # The extension is mapped and `enum` is imported beforehand, and then all of the C heap but
+    # `free_bytes` is used up. Memory thus runs out while the extension registers its types.
     source = f"""
         import ctypes, enum, importlib.util, resource, tickline
         spec = importlib.util.find_spec("tickline._kernels")

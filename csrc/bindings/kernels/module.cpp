@@ -21,7 +21,8 @@ void bind_track_events(pybind11::module_& module);
 namespace {
 
 // pybind11 refuses to register a type twice, so an import that runs out of memory halfway can never
-// be repeated, and the recording that it was to read is lost. This fails before the first type.
+// be repeated, and the recording that it was to read is lost. Checking for room first makes the
+// import fail while it can still be repeated. The bindings need far less than is asked for here.
 void require_memory_for_bindings() {
   constexpr size_t kBytes = 4 << 20;
   void* room = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

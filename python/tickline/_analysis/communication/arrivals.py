@@ -14,7 +14,8 @@ from tickline._model.columns import Int64s, Mask
 _JITTER_NS, _DRIFT = 20_000, 100e-6
 # An offset can be found for any one pair of records, so it takes a few to make it credible.
 _FEWEST_TO_SET_CLOCKS = 3
-# Offsets that can be reconciled settle in a few rounds. Others never do.
+# The search for clock offsets gives up after this many rounds, because it would never end on
+# records that no offsets can make overlap.
 _MOST_ROUNDS = 16
 
 
