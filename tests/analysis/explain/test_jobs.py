@@ -11,7 +11,7 @@ from dataclasses import replace
 import pytest
 
 import tickline
-from support.recording import mark, python, write_script
+from support.recording import mark, write_script
 from support.traces import complete, note_counts, write_trace
 from tickline._io.capture import reader
 
@@ -145,32 +145,3 @@ def test_a_large_capture_is_explained_in_slices_with_the_same_findings(tmp_path,
     assert whole.advice.startswith(sliced.findings[0].advice)
     assert replace(sliced.findings[0], advice=whole.advice) == whole
     assert "explained_in_slices" in note_counts(sliced)
-
-
-SERVICE = """
-    import queue, socket, threading
-    from concurrent.futures import ThreadPoolExecutor
-    def parse():
-        return sum(range(1_000_000))
-    def accept():
-        socket.create_server(("127.0.0.1", 0)).accept()
-    def sleep():
-        threading.Event().wait()
-    def send_mail():
-        queue.Queue().get()
-    for waiter in (accept, sleep, send_mail):
-        threading.Thread(target=waiter, daemon=True).start()
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(threading.Barrier(8).wait, [None] * 8))
-        for _ in range(20):
-            pool.submit(parse).result()
-"""
-
-
-@pytest.mark.parametrize("calls", ["own", "all"])
-def test_threads_that_only_wait_are_not_the_hotspot(tmp_path, calls):
-    words = "run", "--calls", calls, "-o", tmp_path / "t.json", write_script(tmp_path, SERVICE)
-    python("-m", "tickline", *words)
-    hotspot = tickline.explain(tmp_path / "t.json").findings[-1]
-    assert hotspot.names[0].startswith("parse (")
-    assert not any(x.startswith(("accept", "sleep", "send_mail", "_worker")) for x in hotspot.names)

@@ -9,12 +9,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from tickline._analysis.collectives import communication_kernels
+from tickline._analysis.diff.names import split_function_name
 from tickline._analysis.explain.diagnosis import Diagnosis, Evidence, brief, largest
 from tickline._analysis.explain.run import Run
 from tickline._analysis.intervals import union_of_rows
-from tickline._analysis.names import labels_matching, operator_labels
+from tickline._analysis.names import operator_labels
 from tickline._analysis.waits import recorded_waits
-from tickline._model.columns import Int64s
+from tickline._model.columns import Int64s, Mask
 from tickline._model.kinds import Extra, Kind
 from tickline._text.phrases import percent
 
@@ -22,11 +23,20 @@ from tickline._text.phrases import percent
 # most likely waiting for them.
 _FEW_CALLS = 3
 _THROUGHOUT_SHARE = 0.95
-# The self time of these is a wait, which may have left no mark. That of `Handle._run` is a task's
-# turn, which the task's own track has too.
-_NOT_WORK = re.compile(
-    r"^(_worker \(.*futures/thread|\w+Selector\.select \(.*selectors|Condition\.wait \(.*threading"
-    r"|socket\.accept \(.*socket|Handle\._run \(.*asyncio/events)\.py:"
+# The standard library's functions whose self time is a wait that may have left no mark, by file.
+# Those that manage threads wait for locks and, on a busy machine, for a core.
+_WAITING_FUNCTIONS = {
+    "threading.py": re.compile(r"(?!(\w+\.)?run$).+"),  # `run` may be in a compiled target
+    "concurrent/futures/thread.py": re.compile(r".+"),
+    "concurrent/futures/_base.py": re.compile(r".+"),
+    "selectors.py": re.compile(r"(\w+\.)?select"),
+    "socket.py": re.compile(r"(socket\.)?accept"),
+    "asyncio/events.py": re.compile(r"Handle\._run"),  # the task's own track has this time too
+}
+_PYTHON_FOLDER = re.compile(r"^.*/lib(64)?/python3[^/]*/")
+# torch.profiler also records the built-in methods in which those functions wait.
+_WAITING_METHOD = re.compile(
+    r"<built-in method (acquire of _thread\.|get of _queue\.|poll of select\.|_accept of socket )"
 )
 
 
@@ -47,7 +57,7 @@ def working_time(run: Run) -> Int64s:
     times -= np.minimum(run.tree.charge(*recorded_waits(run.timeline)), times)
     times[run.tree.inside(run.timeline.labels_of(Kind.IMPORT)) >= 0] = 0
     awake = times - np.minimum(_parked_time(run), times)
-    awake[labels_matching(run.timeline, _NOT_WORK, Kind.CALL)[spans.label]] = 0
+    awake[_waiting_labels(run)[spans.label]] = 0
     times = awake if awake.any() else times
     is_outer = (np.bincount(spans.label) <= _FEW_CALLS)[spans.label]
     is_outer &= run.tree.inside(run.timeline.labels_of(Kind.TASK)) < 0
@@ -56,6 +66,20 @@ def working_time(run: Run) -> Int64s:
         overlapped = run.self_time(np.array([track]), union_of_rows(spans, others) & run.working)
         times -= np.minimum(overlapped * is_outer, times)
     return times
+
+
+def _waiting_labels(run: Run) -> Mask:
+    waiting = run.timeline.labels_of(Kind.CALL) & ~run.is_users
+    waiting[waiting] = list(map(_only_waits, run.timeline.labels.names_where(waiting)))
+    return waiting
+
+
+def _only_waits(name: str) -> bool:
+    function = split_function_name(name)
+    if function is None:
+        return bool(_WAITING_METHOD.match(name))
+    pattern = _WAITING_FUNCTIONS.get(_PYTHON_FOLDER.sub("", function.file))
+    return bool(pattern and pattern.fullmatch(function.name))
 
 
 def _parked_time(run: Run) -> Int64s:
