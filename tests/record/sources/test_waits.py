@@ -15,9 +15,24 @@ from support.recording import counts, record
 from support.replay import path_of, predicted
 
 PAUSE_NS = 300_000_000
+STARTING = threading.Lock()
+
+
+@pytest.fixture(autouse=True)
+def pause_only_once_started(monkeypatch):
+    """On a busy machine, `Thread.start` can return long after the new thread has begun to run."""
+    start = threading.Thread.start
+
+    def start_with_lock(thread):
+        with STARTING:
+            start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", start_with_lock)
 
 
 def pause(*_):
+    with STARTING:
+        pass
     with tickline.span("pause"):
         time.sleep(PAUSE_NS / 1e9)
 
