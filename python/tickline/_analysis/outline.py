@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from tickline._analysis.collectives import collective_launches, collectives
+from tickline._analysis.names import operator_labels
 from tickline._analysis.steps.bounds import step_labels
 from tickline._model.columns import ABSENT, Events, Int64s, Mask
 from tickline._model.kinds import CLIPPED_BY_SLICE, Extra, Kind
-from tickline._model.trace import Timeline
+from tickline._model.trace import Timeline, rows_labelled
 
 # About 100 MB when they are analysed. A longer run keeps only its longer spans, and no queues.
 _MOST_SPANS = 400_000
@@ -34,6 +35,7 @@ class Outline:
         clipped = spans.extra(Extra.CLIPPED)
         wanted = (step_labels(part) | collectives(part) | collective_launches(part))[spans.label]
         wanted[_first_and_last(spans)] = True
+        wanted[_first_operators(part)] = True
         wanted[clipped.rows] = True
         # A span that is open at the end of a slice comes again, whole, in a later one.
         is_final = np.ones(len(spans), bool)
@@ -78,3 +80,9 @@ def _first_and_last(spans: Events) -> Int64s:
     sizes = np.diff(firsts, append=len(spans))
     last_ends = np.repeat(spans.end(firsts + sizes - 1), sizes)
     return np.append(firsts, np.flatnonzero(spans.end() >= last_ends))
+
+
+def _first_operators(part: Timeline) -> Int64s:
+    """Each track's first operator, with which a lone step may be taken to begin."""
+    rows = rows_labelled(part.spans, operator_labels(part))
+    return rows[np.diff(part.spans.track[rows], prepend=-1) != 0]

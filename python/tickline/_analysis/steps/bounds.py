@@ -60,6 +60,8 @@ class StepBounds(NamedTuple):
         # One later step is too few to compare with: it may be a stub that the profile cut off.
         is_slow &= len(durations) > 2
         is_slow[0] |= self.inferred_from is not None
+        if self.first_start_is_estimated:  # an estimate must not decide about the steps after it
+            is_slow[0] |= half > 1 and is_slow[1]
         is_slow[half:] = False
         return np.logical_and.accumulate(is_slow)
 
