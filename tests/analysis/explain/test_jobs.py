@@ -128,12 +128,13 @@ def test_no_rank_is_blamed_if_all_are_in_the_same_collective(tmp_path):
 
 
 def test_a_large_capture_is_explained_in_slices_with_the_same_findings(tmp_path, monkeypatch):
-    with tickline.profile(capture_dir=tmp_path) as profile:
-        for _ in range(8):
-            with tickline.span("enumerate(DataLoader)#next"), tickline.span("decode"):
-                time.sleep(0.05)
-            mark("tiny", 3000)
-            profile.step()
+    # The steps are spans, since an estimate of the first one's start depends on the spans kept.
+    with tickline.profile(capture_dir=tmp_path):
+        for step in range(8):
+            with tickline.span(f"ProfilerStep#{step}"):
+                with tickline.span("enumerate(DataLoader)#next"), tickline.span("decode"):
+                    time.sleep(0.05)
+                mark("tiny", 3000)
     whole = tickline.explain(tmp_path).findings[0]
 
     monkeypatch.setattr(reader, "_SLICE_BYTES", 1)

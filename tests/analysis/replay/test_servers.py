@@ -3,7 +3,7 @@
 import socket
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
 
 import pytest
 
@@ -64,9 +64,14 @@ WAITS_FOR_A_PROGRAM = """
 WARNING = "measure it with `tickline gate`"
 
 
-def ask(port):
-    with socket.create_connection(("127.0.0.1", port), timeout=60) as connection:
-        connection.recv(1)
+def ask_twelve_at_a_time(port):
+    """This uses no threads, which a busy machine may start too slowly to make a backlog."""
+    asking = deque()
+    for sent in range(1, REQUESTS + 1):
+        asking.append(socket.create_connection(("127.0.0.1", port), timeout=60))
+        while len(asking) >= (12 if sent < REQUESTS else 1):
+            with asking.popleft() as connection:
+                connection.recv(1)
 
 
 @pytest.fixture(scope="module", params=["asyncio", "uvloop"])
@@ -78,9 +83,7 @@ def served(request, tmp_path_factory):
     command += [write_script(folder, SERVER), request.param]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
-            port = int(server.stdout.readline())
-            with ThreadPoolExecutor(12) as clients:
-                list(clients.map(ask, [port] * REQUESTS))
+            ask_twelve_at_a_time(int(server.stdout.readline()))
             server.communicate(timeout=120)
         finally:
             server.terminate()
