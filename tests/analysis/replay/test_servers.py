@@ -3,6 +3,7 @@
 import socket
 import subprocess
 import sys
+import time
 from collections import deque
 
 import pytest
@@ -72,6 +73,7 @@ def ask_twelve_at_a_time(port):
         while len(asking) >= (12 if sent < REQUESTS else 1):
             with asking.popleft() as connection:
                 connection.recv(1)
+        time.sleep(0.0003)  # only a pause shows that uvloop was idle
 
 
 @pytest.fixture(scope="module", params=["asyncio", "uvloop"])

@@ -13,7 +13,6 @@ from tickline._model.kinds import Extra
 
 _BRIEF_NS = 200_000  # of a wait that was only a poll, or of a turn that was only a tick
 _DEEPEST_AWAIT = 16
-_SHORTEST_PAUSE_NS = 1_000_000  # that is taken for a wait, in a loop that does not mark its waits
 
 
 class EventLoop:
@@ -109,7 +108,7 @@ class EventLoop:
         """uvloop waits in native code, so only the time between two turns shows that it did."""
         time = self._chains.time
         pause: Int64s = time[self._start] - time[np.roll(self._last, 1)]
-        return pause >= _SHORTEST_PAUSE_NS
+        return pause > _BRIEF_NS
 
     def _latest_causes(self) -> Int64s:
         latest = np.full(len(self._turns), self._chains.window[0])
