@@ -22,6 +22,7 @@ def hotspot_beside_eight_threads_in(name, folder):
         "Thread._bootstrap_inner (threading.py:1065)",
         "Condition._acquire_restore (threading.py:325)",
         "Thread.join (/usr/lib/python3.14t/threading.py:1097)",
+        "Condition.wait (/usr/lib64/python3.12/threading.py:323)",
         "WorkerContext.run (concurrent/futures/thread.py:71)",
         "Executor.map (concurrent/futures/_base.py:583)",
         "EpollSelector.select (selectors.py:435)",

@@ -69,7 +69,7 @@ def working_time(run: Run) -> Int64s:
 
 
 def _waiting_labels(run: Run) -> Mask:
-    waiting = run.timeline.labels_of(Kind.CALL) & ~run.is_users
+    waiting = run.timeline.labels_of(Kind.CALL)
     waiting[waiting] = list(map(_only_waits, run.timeline.labels.names_where(waiting)))
     return waiting
 
