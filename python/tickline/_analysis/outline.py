@@ -83,6 +83,6 @@ def _first_and_last(spans: Events) -> Int64s:
 
 
 def _first_operators(part: Timeline) -> Int64s:
-    """Each track's first operator, with which a lone step may be taken to begin."""
+    """Each track's first operator. A run of only one step is taken to begin there."""
     rows = rows_labelled(part.spans, operator_labels(part))
     return rows[np.flatnonzero(np.diff(part.spans.track[rows], prepend=-1))]

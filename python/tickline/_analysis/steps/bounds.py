@@ -60,7 +60,8 @@ class StepBounds(NamedTuple):
         # One later step is too few to compare with: it may be a stub that the profile cut off.
         is_slow &= len(durations) > 2
         is_slow[0] |= self.inferred_from is not None
-        if self.first_start_is_estimated:  # an estimate must not decide about the steps after it
+        # A first step whose length is underestimated must not make a slow second step steady.
+        if self.first_start_is_estimated:
             is_slow[0] |= half > 1 and is_slow[1]
         is_slow[half:] = False
         return np.logical_and.accumulate(is_slow)

@@ -26,7 +26,8 @@ _THROUGHOUT_SHARE = 0.95
 # The standard library's functions whose self time is a wait that may have left no mark, by file.
 # Those that manage threads wait for locks and, on a busy machine, for a core.
 _WAITING_FUNCTIONS = {
-    "threading.py": re.compile(r"(?!(\w+\.)?run$).+"),  # `run` may be in a compiled target
+    # `Thread.run` is left out, because a built-in target's work is its self time.
+    "threading.py": re.compile(r"(?!(\w+\.)?run$).+"),
     "concurrent/futures/thread.py": re.compile(r".+"),
     "concurrent/futures/_base.py": re.compile(r".+"),
     "selectors.py": re.compile(r"(\w+\.)?select"),

@@ -11,7 +11,8 @@ from tickline._model import waits
 from tickline._model.columns import NO_ROWS, Int64s, Mask
 from tickline._model.kinds import Extra
 
-_BRIEF_NS = 200_000  # of a wait that was only a poll, or of a turn that was only a tick
+# A shorter wait or pause is only a poll, and a shorter turn is only a timer's tick.
+_BRIEF_NS = 200_000
 _DEEPEST_AWAIT = 16
 
 
