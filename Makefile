@@ -73,7 +73,7 @@ lint: $(VENV)/has-lint
 	$(BIN)/clang-format --dry-run --Werror $(CPP_FILES)
 
 # NEWER is a Python of 3.12 or later, for the overhead budget and the comparison with trace0.
-# OLDER is a Python or a folder that has release 0.1.0. SKIP names benchmarks to leave out.
+# SKIP names benchmarks to leave out.
 bench: $(VENV)/has-test $(VENV)/has-peers $(READERS)/installed
 ifdef NEWER
 	$(MAKE) PYTHON=$(NEWER) VENV=$(VENV)-newer $(VENV)-newer/installed
@@ -81,7 +81,6 @@ ifdef NEWER
 	  docutils markdown-it-py pygments sqlglot sympy
 endif
 	$(BIN)/python benchmarks/everything.py --hta-python $(READERS)/bin/python --skip $(SKIP) \
-	  $(if $(OLDER),--older $(OLDER)) \
 	  $(if $(NEWER),--newer-python $(VENV)-newer/bin/python)
 
 clean:

@@ -1,6 +1,5 @@
 """Makes the inputs of devices.py. Each operator launches one task, which makes three events."""
 
-import json
 import random
 import shutil
 import sqlite3
@@ -77,24 +76,3 @@ def pad_export(source, path):
         database.execute("CREATE TABLE COMPOSITE_EVENTS (start, globalTid)")
         database.executemany("INSERT INTO COMPOSITE_EVENTS VALUES (?, 1)", zip(numbers))
         database.executemany("INSERT INTO StringIds VALUES (?, hex(zeroblob(30)))", zip(numbers))
-
-
-def _events(task):
-    def event(category, name, pid, tid, start, end, **args):
-        times = {"ts": start / 1000, "dur": (end - start) / 1000}
-        head = {"ph": "X", "cat": category, "name": name, "pid": pid, "tid": tid}
-        return head | times | {"args": {"External id": task.number + 1, **args}}
-
-    host, at, link = (100, 100 + task.process), task.launched, {"correlation": task.number + 1}
-    stream = {"device": task.process, "stream": task.stream}
-    yield event("cpu_op", f"aten::op{task.name}", *host, at - 2000, at + 5000)
-    yield event("cuda_runtime", "cudaLaunchKernel", *host, at, at + 4000, cbid=211, **link)
-    on_device = f"kernel_{task.name}", *stream.values(), task.start, task.end
-    yield event("kernel", *on_device, **stream, **link, grid=[task.name, 1, 1], block=[128, 1, 1])
-
-
-def write_kineto_trace(path):
-    with open(path, "w") as file:
-        file.write('{"traceEvents": [')
-        file.writelines(f"{json.dumps(event)},\n" for task in _tasks() for event in _events(task))
-        file.write('{"ph": "M", "name": "process_name", "pid": 100, "args": {"name": "python"}}]}')

@@ -40,8 +40,6 @@ def commands(options, report):
         else:
             if name in ("reading", "what-if") and options.hta_python:
                 flags += ["--hta-python", options.hta_python]
-            if name in ("bulk", "devices") and options.older:
-                flags += ["--older", options.older]
             yield [sys.executable, HERE / script, *flags]
     if "calls" not in options.skip and options.newer_python:
         yield [options.newer_python, HERE / "overhead.py", "--calls"]
@@ -60,7 +58,6 @@ def main():
     parser.add_argument("--skip", nargs="*", default=[], choices=SCRIPTS, metavar="NAME")
     parser.add_argument("--hta-python", help="a Python that has HolisticTraceAnalysis 0.5.0")
     parser.add_argument("--newer-python", help="3.12 or later, with tickline and the peers")
-    parser.add_argument("--older", help="a Python, or a folder, that has release 0.1.0")
     options = parser.parse_args()
     report, failed = Report(), False
     for command in commands(options, report):
