@@ -20,7 +20,8 @@ bool is_from_call_hook(Kind kind) {
 }
 
 bool is_short_begin(Word head) {
-  return tag_of(head) == Tag::kBegin || tag_of(head) == Tag::kBeginOperator;
+  Tag tag = tag_of(head);
+  return tag == Tag::kBegin || tag == Tag::kBeginOperator || tag == Tag::kResume;
 }
 
 // The arguments of a CUDA wait hold the correlation id of the call that recorded the awaited event.
@@ -51,6 +52,7 @@ size_t values_needed(Op op) {
       return 2;
     case Op::kBase:
     case Op::kBegin:
+    case Op::kResume:
     case Op::kMark:
       return 0;
     default:
@@ -232,6 +234,7 @@ size_t Decoder::decode_nested(std::span<const Word> words) {
     bool known = name < label_by_name.size() && label_by_name[name] != kNone;
     if (!is_short_begin(head) || !known || row == last_row || depth == std::size(begun)) break;
     if (tag_of(head) == Tag::kBeginOperator) set_operator_details(row, words[++at]);
+    if (tag_of(head) == Tag::kResume) spans.set(Extra::kResumed, row, 1);
     starts[row] = now;
     labels[row] = label_by_name[name];
     tracks[row] = track;
@@ -267,6 +270,8 @@ size_t Decoder::decode_nested(std::span<const Word> words) {
     open(name, label, advance_to(ticks), kNone);
   } else if (tag == Tag::kBeginOperator) {
     set_operator_details(open(name, label, advance_to(ticks), kNone), slot[1]);
+  } else if (tag == Tag::kResume) {
+    slice_.spans.set(Extra::kResumed, open(name, label, advance_to(ticks), kNone), 1);
   } else if (tag == Tag::kMark) {
     slice_.marks.add(advance_to(ticks), 0, label, current_track());
   } else {
@@ -277,7 +282,8 @@ size_t Decoder::decode_nested(std::span<const Word> words) {
 void Decoder::decode_long(const LongRecord& record, Ticks ticks) {
   if (record.op == Op::kBase) base_ = ticks;
   if (record.op == Op::kBase || record.op == Op::kEndElsewhere || ticks > cutoff_) return;
-  if (record.op > Op::kPastAllocation || record.values.size() < values_needed(record.op)) {
+  bool is_event = record.op <= Op::kPastAllocation || record.op == Op::kResume;
+  if (!is_event || record.values.size() < values_needed(record.op)) {
     ++counts_.damaged_records;
   } else if (record.op == Op::kTrackName) {
     OpenTrack& track = open_[static_cast<TrackId>(record.values[0])];
@@ -321,6 +327,8 @@ void Decoder::decode_begin(const LongRecord& record, int32_t label, int64_t time
     spans.set(Extra::kCorrelation, row, values[0]);
     int32_t queue = label_of(static_cast<NameId>(values[1]));
     if (queue != kNone) spans.set(Extra::kQueue, row, queue);
+  } else if (record.op == Op::kResume) {
+    spans.set(Extra::kResumed, row, 1);
   } else if (!values.empty() && values.back() >= 0) {
     spans.set(Extra::kSequence, row, values.back());
   }
@@ -453,8 +461,12 @@ void Decoder::abandon_open_spans() {
 }
 
 void Decoder::suspend_open_spans() {
+  // These rows were set as they were added, so they are in order.
+  const Column<int64_t>& resumed = slice_.spans.extras[static_cast<size_t>(Extra::kResumed)].rows;
   for (auto& [id, track] : open_) {
-    for (const OpenSpan& span : track.spans) {
+    for (OpenSpan& span : track.spans) {
+      span.is_resumed = std::binary_search(resumed.data(), resumed.data() + resumed.size(),
+                                           static_cast<int64_t>(span.row));
       slice_.spans.duration[span.row] = now_ - span.start;
       slice_.spans.set(Extra::kClipped, span.row, kClippedBySlice);
     }
@@ -466,6 +478,7 @@ void Decoder::resume_open_spans() {
     for (OpenSpan& span : track.spans) {
       span.row = slice_.spans.add(span.start, 0, span.label, track.index);
       slice_.spans.set(Extra::kContinued, span.row, now_ - span.start);
+      if (span.is_resumed) slice_.spans.set(Extra::kResumed, span.row, 1);
     }
   }
 }

@@ -77,6 +77,7 @@ class Decoder {
     int64_t start;
     int64_t thread_time;
     int64_t id;
+    bool is_resumed = false;  // set only as the span is carried into the next slice
   };
 
   struct OpenTrack {

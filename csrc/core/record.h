@@ -16,7 +16,7 @@ using Word = uint64_t;
 using NameId = uint32_t;
 using TrackId = uint32_t;  // 0 is the thread itself; others are its tasks and greenlets
 
-inline constexpr uint32_t kCaptureVersion = 2;
+inline constexpr uint32_t kCaptureVersion = 3;
 inline constexpr std::string_view kCaptureSuffix = ".tickline";
 
 // Python has a copy of this enum, and tests/bindings checks that the two agree.
@@ -63,6 +63,7 @@ enum class Tag : uint8_t {
   kTrack = 4,          // [track: 60][tag]: where the records that follow belong
   kThreadTime = 5,     // [nanoseconds: 60][tag]: for the next record
   kBeginOperator = 6,  // as kBegin, then [sequence number + 1: 40][arguments or 0: 24]
+  kResume = 7,         // as kBegin, for a generator or coroutine that has run before
   kLong = 15,          // [text bytes: 28][values: 3][op: 5][name: 24][tag], ticks, values, text
 };
 
@@ -89,6 +90,7 @@ enum class Op : uint8_t {
   kPastAllocation = 14,
   // [thread, tid]; the text is its name. The records that follow belong to that thread.
   kThread = 15,
+  kResume = 16,  // as Tag::kResume, with arguments
   // The rest appear only in the catalog, which is never overwritten.
   kName = 24,        // [kind]; the text is the name
   kThreadName = 25,  // [thread]; the text is the name, in place of any in kThread
@@ -171,11 +173,11 @@ size_t for_each_record(std::span<const Word> words, Visit visit) {
 enum class Role { kOpens, kOpensById, kCloses, kClosesById, kWholeSpan, kMark, kBookkeeping };
 
 constexpr Role role_of(Tag tag, Op op) {
-  if (tag == Tag::kBegin || tag == Tag::kBeginOperator) return Role::kOpens;
+  if (tag == Tag::kBegin || tag == Tag::kBeginOperator || tag == Tag::kResume) return Role::kOpens;
   if (tag == Tag::kEnd) return Role::kCloses;
   if (tag == Tag::kMark) return Role::kMark;
   if (tag != Tag::kLong) return Role::kBookkeeping;
-  if (op >= Op::kBegin && op <= Op::kBeginTask) return Role::kOpens;
+  if ((op >= Op::kBegin && op <= Op::kBeginTask) || op == Op::kResume) return Role::kOpens;
   if (op == Op::kBeginById) return Role::kOpensById;
   if (op == Op::kEndById || op == Op::kEndElsewhere) return Role::kClosesById;
   if ((op >= Op::kMark && op <= Op::kAllocation) || op == Op::kPastAllocation) return Role::kMark;

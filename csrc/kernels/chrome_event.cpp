@@ -64,6 +64,7 @@ constexpr size_t kEventDepth = 3;  // an event's members are inside the document
       if (name == "Total Allocated") return Arg::kTotalAllocated;
       return name == "Sequence number" ? Arg::kSequence : Arg::kOther;
     case 16:
+      if (name == "tickline.resumed") return Arg::kResumed;
       return name == "tickline.clipped" ? Arg::kClipped : Arg::kOther;
     case 23:
       return name == "memory bandwidth (GB/s)" ? Arg::kBandwidth : Arg::kOther;

@@ -49,6 +49,7 @@ enum class Arg : uint8_t {
   kEventIndex,
   kLink,         // what producers other than Kineto call a correlation id
   kCopyDetails,  // XLA's text about a copy or a memset, which includes its size
+  kResumed,
   kOther,
 };
 

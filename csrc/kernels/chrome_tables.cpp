@@ -308,6 +308,9 @@ std::optional<Tables::Cell> Tables::cell_of(const Event& event, Arg arg) {
     case Arg::kAsync:
       if (value.text() != "true") return {};
       return Cell{arg == Arg::kClipped ? Extra::kClipped : Extra::kAsync, 1};
+    case Arg::kResumed:
+      if (value.text() != "true") return {};
+      return Cell{Extra::kResumed, 1};
     default:
       return {};
   }

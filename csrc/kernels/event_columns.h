@@ -27,6 +27,7 @@ enum class Extra : uint8_t {
   kAddress,
   kTotalAllocated,
   kEventIndex,
+  kResumed,
   kCount,
 };
 

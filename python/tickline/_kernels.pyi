@@ -163,6 +163,7 @@ class Arg(IntEnum):
     EVENT_INDEX = 18
     LINK = 19
     COPY_DETAILS = 20
+    RESUMED = 21
 
 class Rule:
     def __init__(

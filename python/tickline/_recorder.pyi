@@ -45,14 +45,12 @@ def mark_wait(role: str, key: int, value: float, /) -> None:
     """Record a mark of the kind WAIT. A key or a value of 0 stands for none."""
 
 def mark_step(name: str, /) -> None: ...
+def set_code_roots(ours: bytes, libraries: Sequence[bytes], /) -> None:
+    """The folders that decide whose code a file is. Call it before the next two functions."""
+
+def is_library_file(path: bytes, /) -> bool: ...
 def prepare_calls(
-    program: bool,
-    library: bool,
-    modules: bool,
-    imports: bool,
-    ours: bytes,
-    libraries: Sequence[bytes],
-    /,
+    program: bool, library: bool, modules: bool, imports: bool, named: Sequence[str], /
 ) -> bool: ...
 def record_frames(begin: bool, /) -> None: ...
 def hide_calls(hide: bool, /) -> None: ...
@@ -74,14 +72,15 @@ def on_collection(phase: str, info: dict[str, int], /) -> None: ...
 monitoring_callbacks: dict[str, Callable[..., object]]
 watching_callbacks: dict[str, Callable[..., object]]
 
-# The next four functions exist only on Python 3.11.
+# The next five functions exist only on Python 3.11.
 def hook_threads(watching: bool, /) -> bool:
     """Install the profile hook on every thread. Returns False if another tool held it on any."""
 
 def unhook_threads() -> bool:
     """Remove the profile hook. Returns False if another tool had replaced it on any thread."""
 
-def hook_new_thread() -> bool: ...
+def hook_this_thread() -> bool: ...
+def unhook_this_thread() -> None: ...
 def check_ending_thread() -> None: ...
 
 class OpenScope:
@@ -137,6 +136,9 @@ def switch_task_clock(task: object, /) -> None:
 def attributes_of(value: object, /) -> dict[str, Any]:
     """Like vars(), but runs none of the object's code, and returns {} if it has no __dict__."""
 
+# The program may have frozen or mocked the `time` module, so we read the clocks ourselves.
+def monotonic_ns() -> int: ...
+def thread_time_ns() -> int: ...
 def ticks() -> int: ...
 def skip_since(ticks: int, /) -> None:
     """Subtract the time since `ticks` from the spans that are open on this thread."""
@@ -195,6 +197,7 @@ class EmptyCapture(CaptureError): ...
 class Capture:
     """One process's recording. `start`, `stop`, `cutoff` and `calibrated` are in ticks."""
 
+    version: int
     run: int
     boot: int
     pid: int

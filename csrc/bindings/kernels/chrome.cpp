@@ -46,6 +46,7 @@ void bind_rule_types(py::module_& module) {
       .value("COPY_DETAILS", Arg::kCopyDetails)
       .value("CLIPPED", Arg::kClipped)
       .value("ASYNC", Arg::kAsync)
+      .value("RESUMED", Arg::kResumed)
       .finalize();
   py::class_<Rule>(module, "Rule")
       .def(py::init<Shape, std::optional<std::string>, std::optional<std::string>, uint8_t, Table,

@@ -229,7 +229,7 @@ void remember_name(NameId name, std::string text) {
   if (name >= kFirstName && usage_of(name)) g_budget->names.try_emplace(name, std::move(text));
 }
 
-bool begin(ThreadLog& log, NameId name) {
+bool begin(ThreadLog& log, Tag tag, NameId name) {
   Budget& budget = *g_budget;
   Usage* usage = usage_of(name);
   if (usage && usage->is_muted) {
@@ -244,7 +244,7 @@ bool begin(ThreadLog& log, NameId name) {
     push(log, name, *usage, clock::now());
     usage->calls += 1;
   }
-  log.put(Tag::kBegin, name);
+  log.put(tag, name);
   return true;
 }
 

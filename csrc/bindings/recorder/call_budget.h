@@ -20,7 +20,7 @@ void remember_name(NameId name, std::string text);
 
 // These record an event, unless its function is muted. They return false if the interpreter need no
 // longer report that event.
-bool begin(ThreadLog& log, NameId name);
+bool begin(ThreadLog& log, Tag tag, NameId name);
 bool end(ThreadLog& log, NameId name);
 
 // Records the begin of a call that was already running at `since`.

@@ -13,6 +13,7 @@
 #include "bindings/recorder/call_budget.h"
 #include "bindings/recorder/code_info.h"
 #include "bindings/recorder/lookup.h"
+#include "bindings/recorder/named_calls.h"
 #include "bindings/recorder/python_thread.h"
 #include "bindings/recorder/torch_modules.h"
 #include "core/platform.h"
@@ -24,7 +25,14 @@ namespace py = pybind11;
 
 constexpr unsigned bit(Origin origin) { return 1u << static_cast<unsigned>(origin); }
 
-std::atomic<unsigned> g_wanted{0};  // a bit for each origin that is recorded
+constexpr unsigned kByName = 1u << 31;
+
+std::atomic<unsigned> g_wanted{0};  // a bit for each origin that is recorded, and perhaps kByName
+
+[[gnu::always_inline]] inline bool is_wanted_call(PyCodeObject* code, CodeInfo& info) {
+  unsigned wanted = g_wanted.load(std::memory_order_relaxed);
+  return wanted & bit(info.origin) || (wanted & kByName && named_calls::is_chosen(code, info));
+}
 
 // The run that `g_wanted` applies to. A child process can start recording for its parent's next
 // profile before it has removed the hooks of the previous one.
@@ -111,7 +119,7 @@ void record_function_call(Tag tag, PyCodeObject* code, CodeInfo& info) {
 // Records the begin or the end of a call. Returns false if calls of this code are never recorded.
 [[gnu::always_inline]] inline bool record_call(Tag tag, PyCodeObject* code) {
   CodeInfo* info = info_of(code);
-  if (!(g_wanted.load(std::memory_order_relaxed) & bit(info->origin))) return false;
+  if (!is_wanted_call(code, *info)) return false;
   if (ThreadLog* log = python_log()) {
     NameId name = log->cached_name(info->site);
     if (name != kNoName && info->origin <= Origin::kLibrary && python_state(*log).hiding_depth == 0)
@@ -188,7 +196,7 @@ bool is_wanted_function(Origin origin) {
   std::vector<py::object> codes = running_codes();
   auto is_coroutine = [](py::handle code) { return as_code(code)->co_flags & CO_COROUTINE; };
   bool is_on_thread = std::ranges::any_of(codes, is_coroutine);  // and not yet in its task
-  for (size_t at = codes.size(); at-- > (tag == Tag::kBegin ? 1 : 0);) {
+  for (size_t at = codes.size(); at-- > (tag == Tag::kEnd ? 0 : 1);) {
     is_on_thread &= !is_coroutine(codes[at]);
     if (!is_wanted_function(origin_by_name(as_code(codes[at])))) continue;
     NameSite site = 0;
@@ -229,8 +237,8 @@ void report_every_event_again();
 // Returns false if the interpreter need no longer report this event.
 bool record_watched_call(Tag tag, PyCodeObject* code) try {
   CodeInfo* info = info_of(code);
-  if (!(g_wanted.load(std::memory_order_relaxed) & bit(info->origin))) return false;
-  if (tag == Tag::kBegin && call_budget::unmute_if_due()) report_every_event_again();
+  if (!is_wanted_call(code, *info)) return false;
+  if (tag != Tag::kEnd && call_budget::unmute_if_due()) report_every_event_again();
   ThreadLog* log = python_log();
   if (!wants_calls(log)) return true;
   if (call_budget::enter_thread(*log) && g_watching.wants_open_frames) {
@@ -245,7 +253,7 @@ bool record_watched_call(Tag tag, PyCodeObject* code) try {
   if (name == kNoName) {
     return name_watched_slow(code, info->site) == kNoName || record_watched_call(tag, code);
   }
-  return tag == Tag::kBegin ? call_budget::begin(*log, name) : call_budget::end(*log, name);
+  return tag == Tag::kEnd ? call_budget::end(*log, name) : call_budget::begin(*log, tag, name);
 } catch (const std::bad_alloc&) {
   return true;  // out of memory, so this call is not recorded
 }
@@ -288,8 +296,8 @@ py::dict make_callbacks() {
     callbacks[event] = py::reinterpret_steal<py::object>(&callback->ob_base);
   };
   add("PY_START", on_event<Tag::kBegin, true, kWatching>);
-  add("PY_RESUME", on_event<Tag::kBegin, true, kWatching>);
-  add("PY_THROW", on_event<Tag::kBegin, false, kWatching>);
+  add("PY_RESUME", on_event<Tag::kResume, true, kWatching>);
+  add("PY_THROW", on_event<Tag::kResume, false, kWatching>);
   add("PY_RETURN", on_event<Tag::kEnd, true, kWatching>);
   add("PY_YIELD", on_event<Tag::kEnd, true, kWatching>);
   add("PY_UNWIND", on_event<Tag::kEnd, false, kWatching>);
@@ -323,7 +331,8 @@ template <bool kWatching>
 int on_profile_event(PyObject*, PyFrameObject* frame, int what, PyObject*) {
   if (what != PyTrace_CALL && what != PyTrace_RETURN) return 0;
   PyCodeObject* code = PyFrame_GetCode(frame);
-  Tag tag = what == PyTrace_CALL ? Tag::kBegin : Tag::kEnd;
+  Tag tag = Tag::kEnd;
+  if (what == PyTrace_CALL) tag = compat::is_resuming(frame, code) ? Tag::kResume : Tag::kBegin;
   kWatching ? record_watched_call(tag, code) : record_call(tag, code);
   Py_DECREF(code);
   return 0;
@@ -367,6 +376,11 @@ void check_thread(PyThreadState* thread) {
   if (was_hooked && thread->c_profileobj != g_hook_object) g_hook_was_replaced = true;
 }
 
+void unhook_thread(PyThreadState* thread) {
+  check_thread(thread);
+  if (thread->c_profileobj == g_hook_object) set_hook(thread, false);
+}
+
 PyThreadState* first_thread() { return PyInterpreterState_ThreadHead(PyInterpreterState_Get()); }
 
 // Hooks every thread. Returns false if another tool already held the hook on any of them.
@@ -385,10 +399,7 @@ bool hook_threads(bool watching) {
 // Unhooks every thread. Returns false if any of them lost the hook to another tool meanwhile.
 bool unhook_threads() {
   g_hooked = false;
-  for (PyThreadState* at = first_thread(); at; at = PyThreadState_Next(at)) {
-    check_thread(at);
-    if (at->c_profileobj == g_hook_object) set_hook(at, false);
-  }
+  for (PyThreadState* at = first_thread(); at; at = PyThreadState_Next(at)) unhook_thread(at);
   return !g_hook_was_replaced;
 }
 
@@ -396,7 +407,8 @@ void bind_hooks(py::module_& module) {
   g_hook_object = py::cpp_function(reinstall_hook, py::name("tickline_call_hook")).release().ptr();
   module.def("hook_threads", hook_threads);
   module.def("unhook_threads", unhook_threads);
-  module.def("hook_new_thread", [] { return !g_hooked || hook_thread(PyThreadState_Get()); });
+  module.def("hook_this_thread", [] { return !g_hooked || hook_thread(PyThreadState_Get()); });
+  module.def("unhook_this_thread", [] { unhook_thread(PyThreadState_Get()); });
   module.def("check_ending_thread", [] { check_thread(PyThreadState_Get()); });
 }
 
@@ -419,15 +431,19 @@ PyObject* on_collection(PyObject*, PyObject* const* arguments, Py_ssize_t count)
 }  // namespace
 
 void bind_calls(py::module_& module) {
+  module.def("set_code_roots", set_code_roots);
+  module.def("is_library_file",
+             [](std::string_view file) { return origin_of_file(file) != Origin::kProgram; });
   module.def("prepare_calls", [](bool program, bool library, bool modules, bool imports,
-                                 std::string ours, std::vector<std::string> libraries) {
-    set_code_roots(std::move(ours), std::move(libraries));
+                                 std::vector<std::string> named) {
     if (auto recording = recorder::active()) g_wanted_by_run = recording->run();
     unsigned wanted = 0;
     if (program) wanted |= bit(Origin::kProgram);
     if (library) wanted |= bit(Origin::kLibrary) | bit(Origin::kTorchCompiler);
     if (modules || library) wanted |= bit(Origin::kTorchModule);
     if (imports || library) wanted |= bit(Origin::kImport);
+    if (!named.empty()) wanted |= kByName;
+    named_calls::choose(std::move(named));
     torch_modules::reset();
     g_wanted = wanted;
     g_wants_imports = imports;

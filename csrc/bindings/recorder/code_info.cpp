@@ -25,15 +25,6 @@ CodeInfo g_unrecorded{0, Origin::kTickline};
 
 bool contains(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
 
-Origin origin_of_file(std::string_view file) {
-  if (file.starts_with(g_roots->tickline)) return Origin::kTickline;
-  bool is_library = file.starts_with("<frozen ") || contains(file, "/site-packages/") ||
-                    contains(file, "/dist-packages/") ||
-                    std::ranges::any_of(g_roots->libraries,
-                                        [&](const auto& root) { return file.starts_with(root); });
-  return is_library ? Origin::kLibrary : Origin::kProgram;
-}
-
 // Returns the info stored on the code object, after storing `candidate` if there was none. If
 // threads race to store one, the first wins.
 CodeInfo* stored_info(PyCodeObject* code, std::unique_ptr<CodeInfo> candidate) {
@@ -130,6 +121,15 @@ CodeInfo* info_slow(PyCodeObject* code) try {
   return info ? info : &g_unrecorded;
 } catch (const std::bad_alloc&) {
   return &g_unrecorded;
+}
+
+Origin origin_of_file(std::string_view file) {
+  if (file.starts_with(g_roots->tickline)) return Origin::kTickline;
+  bool is_library = file.starts_with("<frozen ") || contains(file, "/site-packages/") ||
+                    contains(file, "/dist-packages/") ||
+                    std::ranges::any_of(g_roots->libraries,
+                                        [&](const auto& root) { return file.starts_with(root); });
+  return is_library ? Origin::kLibrary : Origin::kProgram;
 }
 
 Origin origin_by_name(PyCodeObject* code) {

@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "bindings/recorder/compat.h"
@@ -25,6 +26,7 @@ enum class Origin : uint8_t {
 struct CodeInfo {
   NameSite site = 0;
   Origin origin;
+  uint32_t choice = 0;  // for named_calls: [number of the patterns: 31][fits them: 1]
 };
 
 // Sets the folders that decide a file's origin, each ending in a slash. Call it before info_of().
@@ -57,6 +59,9 @@ inline constinit std::atomic<uint64_t> g_code_infos_freed{0};
   return info ? static_cast<CodeInfo*>(info) : info_slow(code);
 #endif
 }
+
+// Call set_code_roots() first.
+Origin origin_of_file(std::string_view file);
 
 // Classifies any code by its name and file alone, so it need not be what is running.
 Origin origin_by_name(PyCodeObject* code);

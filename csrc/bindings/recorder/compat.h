@@ -82,6 +82,14 @@ inline PyObject* local_variable(PyFrameObject* frame, const char* name) {
 #endif
 }
 
+#if !TICKLINE_HAS_MONITORING
+// For the profile hook's "call" event, which a generator or coroutine raises each time it runs.
+inline bool is_resuming(PyFrameObject* frame, PyCodeObject* code) {
+  if (!(code->co_flags & (CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR))) return false;
+  return PyFrame_GetLasti(frame) != code->_co_firsttraceable * int{sizeof(_Py_CODEUNIT)};
+}
+#endif
+
 // Whether this is an int of at most one digit, which small_integer() can read without a call.
 inline bool is_small_integer(PyObject* value) {
 #if PY_VERSION_HEX >= 0x030C0000

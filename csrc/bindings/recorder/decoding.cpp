@@ -76,6 +76,7 @@ void bind_decoding(py::module_& module) {
   py::class_<Capture, std::shared_ptr<Capture>>(module, "Capture")
       .def(py::init<const std::string&>(), py::call_guard<WithoutGil>())
       .def_property_readonly("run", header_field<&Header::run>)
+      .def_property_readonly("version", header_field<&Header::version>)
       .def_property_readonly("boot", header_field<&Header::boot>)
       .def_property_readonly("pid", header_field<&Header::pid>)
       .def_property_readonly("is_child", header_field<&Header::is_child>)

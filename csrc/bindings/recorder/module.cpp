@@ -3,6 +3,7 @@
 
 #include "bindings/recorder/python_imports.h"
 #include "core/c_api.h"
+#include "core/clock.h"
 #include "core/recorder.h"
 
 namespace tickline::bindings {
@@ -62,6 +63,8 @@ PYBIND11_MODULE(_recorder, module, pybind11::mod_gil_not_used()) {
   module.attr("c_api") = pybind11::capsule(&c_api::kTable, "tickline._recorder.c_api");
   module.attr("bridge_api") = reinterpret_cast<uintptr_t>(&c_api::kBridgeTable);
   module.def("_python_imports", python_imports);
+  module.def("monotonic_ns", [] { return clock::nanoseconds(CLOCK_MONOTONIC); });
+  module.def("thread_time_ns", [] { return clock::nanoseconds(CLOCK_THREAD_CPUTIME_ID); });
   bind_annotations(module);
   bind_calls(module);
   bind_scope_relay(module);

@@ -63,6 +63,7 @@ const char* enumerator_name(Extra value) {
     ENUMERATOR(kAddress);
     ENUMERATOR(kTotalAllocated);
     ENUMERATOR(kEventIndex);
+    ENUMERATOR(kResumed);
     ENUMERATOR(kCount);
   }
   return nullptr;

@@ -44,6 +44,7 @@ class SpanCosts:
         self.folded, self.folded_into = (NO_ROWS, NO_ROWS) if raw else self._find_folds()
 
         count = np.ones(len(spans), np.int8)
+        count[spans.extra(Extra.RESUMED).rows] = 0
         self.columns: dict[str, NDArray[Any]] = {
             "count": count,
             "total_ns": spans.duration,

@@ -56,6 +56,7 @@ def event_arguments(timeline: Timeline, events: Events) -> list[Detail]:
         Detail(Field.REAL, "value", extra(Extra.VALUE)),
         Detail(Field.FLAG, "tickline.clipped", extra(Extra.CLIPPED)),
         Detail(Field.FLAG, "tickline.async", extra(Extra.ASYNC)),
+        Detail(Field.FLAG, "tickline.resumed", extra(Extra.RESUMED)),
     ]
 
 

@@ -91,7 +91,8 @@ class Extra(IntEnum):
     ADDRESS = 12  # of an ALLOCATION
     TOTAL_ALLOCATED = 13  # of an ALLOCATION: its device's allocated bytes after it
     EVENT_INDEX = 14  # of an ALLOCATION: Kineto's order for events with equal times
-    RECORD_ID = 15  # the "Record function id" that an export adds; only Python has this column
+    RESUMED = 15  # 1: a generator or coroutine went on, so this span is not a further call
+    RECORD_ID = 16  # the "Record function id" that an export adds; only Python has this column
 
 
 # The value of Extra.CLIPPED for a span that goes on in the next slice of a capture.

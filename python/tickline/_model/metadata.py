@@ -53,6 +53,11 @@ def muted_calls_in(metadata: Mapping[str, Any]) -> frozenset[str]:
     return frozenset(names) if names and is_sound else frozenset()
 
 
+def marks_resumptions(metadata: Mapping[str, Any]) -> bool:
+    """If not, each time that a generator or coroutine ran looks like a call of its own."""
+    return metadata.get("marks_resumptions") is True
+
+
 def object_in(value: Any) -> dict[str, Any]:
     """`value` if it is a JSON object, or else an empty one."""
     return value if isinstance(value, dict) else {}

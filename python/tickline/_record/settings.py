@@ -36,6 +36,7 @@ class Settings(NamedTuple):
     overload_names: bool = False
     torch_devices: Sequence[str] = ()  # activities that only torch's own profiler can record
     cuda: Literal["no", "if used", "yes"] = "no"  # through CUPTI
+    named_calls: Sequence[str] = ()  # patterns for functions to trace, whatever `calls` says
     imports: bool = False  # whether each import gets a span, while calls are traced
     max_overhead: float | None = None  # the share of the run that tracing calls may cost
     open_frames: bool = False  # whether the calls that each thread is already in get spans
@@ -48,6 +49,11 @@ class Settings(NamedTuple):
             return UNLIMITED
         share = max(int(memory_limit() * _MEMORY_SHARE), _recorder.SMALLEST_BUDGET)
         return min(share, _DEFAULT_BYTES_IN_MEMORY)
+
+    @property
+    def asks_for_calls(self) -> bool:
+        """Whether the user's own options have Python calls traced."""
+        return self.calls != "none" or self.with_stack or self.with_modules
 
     def checked(self) -> Settings:
         _require_one_of("calls", self.calls, ("none", "own", "all"))

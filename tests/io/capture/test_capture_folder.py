@@ -261,6 +261,17 @@ def test_a_summary_from_slices_equals_that_of_the_whole(tmp_path, monkeypatch, s
         assert Table(raw).answer_to_print(open_path(tmp_path).traces[0]).to_dict() == whole
 
 
+def test_a_resumption_that_spans_several_slices_is_no_further_call(tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "_SLICE_BYTES", 1)
+
+    def batches():
+        for _ in range(4):
+            yield mark("row", 3000)
+
+    record(lambda: list(batches()), calls="own", capture_dir=tmp_path, max_bytes=1 << 20)
+    assert [row.count for row in tickline.summarize(tmp_path) if "batches" in row.key] == [1]
+
+
 @pytest.mark.parametrize("stepping", ["marks", "spans", "optimizer", "none"])
 def test_a_table_of_ranks_works_in_slices_and_equals_that_of_the_whole(
     tmp_path, monkeypatch, stepping
@@ -298,8 +309,8 @@ def capture_file(tmp_path):
     ("change", "complaint"),
     [
         (
-            lambda data: data[:8] + struct.pack("I", 3) + data[12:],
-            "capture format 3.*upgrade tickline",
+            lambda data: data[:8] + struct.pack("I", 4) + data[12:],
+            "capture format 4.*upgrade tickline",
         ),
         (lambda data: b"<html>" + data, "not a tickline capture file"),
         (lambda data: data[:60], "header is"),
@@ -339,11 +350,11 @@ def test_random_damage_never_crashes_and_never_spoils_an_export(capture_file, tm
     assert opened > 200
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_folder_of_each_format_version_still_opens(tmp_path, version):
     """Made by a program with a child, an asyncio task and every sort of event, then killed.
 
-    In version 2 it also had short threads, which share a log.
+    From version 2 it also had short threads, which share a log, and in version 3 generators.
     """
     for packed in (FIXTURES / f"capture-v{version}").iterdir():
         (tmp_path / packed.stem).write_bytes(gzip.decompress(packed.read_bytes()))
@@ -355,5 +366,6 @@ def test_a_folder_of_each_format_version_still_opens(tmp_path, version):
     ]
     assert found == expected["spans"]
     assert note_counts(trace) == expected["notes"]
+    assert expected.get("calls", {}).items() <= counts(trace).items()
     assert tickline.copies(trace).copies[0].bytes == 64
     assert tickline.queue_depth(trace).queues[0].matched == 1

@@ -123,10 +123,37 @@ def test_exceptions_and_generators_give_sound_spans():
         generator.close()
 
     trace = record(work, calls="own")
-    assert calls_in(trace) == {"work": 1, "fail": 4, "produce": 3, "leaf": 1}
+    assert calls_in(trace) == {"work": 1, "fail": 4, "produce": 1, "leaf": 1}
     assert trace.notes == []
     rows = tickline.summarize(trace)
     assert sum(row.self_ns for row in rows if "gc " not in row.key) <= rows[0].total_ns
+
+
+@pytest.mark.parametrize("options", [{}, {"max_overhead": 0.99}, {"thread_time": True}])
+def test_a_generator_or_coroutine_has_a_span_for_each_run_and_a_count_of_its_calls(
+    tmp_path, options
+):
+    def produce():
+        yield from range(3)
+
+    async def pause():
+        await asyncio.sleep(0)
+
+    def work():
+        list(earlier), list(produce()), list(produce())
+        asyncio.run(pause())
+
+    earlier = (number for number in range(3))
+    next(earlier)
+    trace = record(work, calls="own", **options)
+    tickline.export(trace, tmp_path / "trace.json")
+    for each in (trace, tmp_path / "trace.json"):
+        rows = {
+            row.key.partition(" (")[0].rpartition(".")[2]: row for row in tickline.summarize(each)
+        }
+        assert [rows[name].count for name in ("produce", "pause", "<genexpr>")] == [2, 1, 0]
+    assert sum("produce" in span["name"] for span in spans(trace)) == 8
+    assert "<genexpr>" in tickline.summarize(trace).table(sort_by="cpu_time")
 
 
 def test_deep_recursion_is_traced_and_still_ends_in_recursion_error(tmp_path):
@@ -214,6 +241,28 @@ def test_it_works_beside_coverage(tmp_path, core):
         "-m", "coverage", "run", "--include=program.py", write_script(tmp_path, source), **options
     )
     assert python("-m", "coverage", "report", "--format=total", **options).stdout == "100\n"
+
+
+if hasattr(sys, "monitoring"):
+
+    def test_what_one_holder_of_a_tool_id_turned_off_is_not_lost_to_the_next():
+        monitoring, seen = sys.monitoring, []
+
+        def as_other_tool(callback, action):
+            monitoring.use_tool_id(4, "other")
+            monitoring.register_callback(4, monitoring.events.PY_START, callback)
+            monitoring.set_events(4, monitoring.events.PY_START)
+            action()
+            monitoring.set_events(4, 0)
+            monitoring.register_callback(4, monitoring.events.PY_START, None)
+            monitoring.free_tool_id(4)
+
+        for _ in range(2):
+            as_other_tool(lambda code, offset: monitoring.DISABLE, branch)
+            trace = record(lambda: (branch(), json.dumps(1)), calls="own")
+            assert calls_in(trace)["leaf"] == 2
+            as_other_tool(lambda code, offset: seen.append(code.co_name), lambda: json.dumps(1))
+        assert seen.count("dumps") == 2
 
 
 def test_another_profiler_keeps_its_hook():

@@ -22,6 +22,7 @@ from tickline._model.tracks import Process, Track
 from tickline._recorder import Capture, Decoder
 
 _EVERYTHING = 2**64 - 1
+_MARKS_RESUMPTIONS_SINCE = 3  # a version of the capture format
 _FRAMES_SHOWN = 6
 _MUTED_SHOWN = 12
 _OPEN_TRACKS_SHOWN = 8
@@ -189,6 +190,8 @@ class Decoding:
             metadata["executor_workers"] = workers
         if muted := self._muted():
             metadata["muted_calls"] = muted
+        if all(capture.version >= _MARKS_RESUMPTIONS_SINCE for capture in self._captures):
+            metadata["marks_resumptions"] = True
         if "distributedInfo" not in metadata:
             metadata |= job_of_all(facts.metadata for facts in self._facts)
         return metadata

@@ -45,7 +45,7 @@ def _bits(args: Iterable[Arg]) -> int:
 
 def _slice_rules() -> Iterator[Rule]:
     def rule(category: str | None, name: str | None, kind: Kind, *more: Arg) -> Rule:
-        args = {*_SLICE_ARGS[kind], *more, Arg.CLIPPED, Arg.ASYNC}
+        args = {*_SLICE_ARGS[kind], *more, Arg.CLIPPED, Arg.ASYNC, Arg.RESUMED}
         table = Table.OVERLAYS if kind == Kind.OVERLAY else Table.SPANS
         return Rule(Shape.SLICE, category, name, kind, table, _bits(args))
 

@@ -2,7 +2,8 @@
 
 import functools
 import sys
-from time import perf_counter_ns
+
+from tickline._recorder import monotonic_ns
 
 # Costs are in empty calls, as benchmarks/budget.py measures them in real programs.
 _EMPTY_CALLS = 4
@@ -20,10 +21,10 @@ def _empty() -> None:
 @functools.cache
 def _empty_call_ns() -> float:
     def time_calls() -> int:
-        began = perf_counter_ns()
+        began = monotonic_ns()
         for _ in range(_CALLS):
             _empty()
-        return perf_counter_ns() - began
+        return monotonic_ns() - began
 
     return min(time_calls() for _ in range(_ROUNDS)) / _CALLS
 

@@ -1,5 +1,6 @@
 """Traces Python calls, through `sys.monitoring` from Python 3.12 and the profile hook on 3.11."""
 
+import functools
 import gc
 import os
 import sys
@@ -9,7 +10,7 @@ from contextlib import ExitStack
 
 from tickline import _recorder
 from tickline._model.paths import PACKAGE_FOLDER
-from tickline._record.facts import note_once, warn_and_note
+from tickline._record.facts import note_once, publish_note, warn_and_note
 from tickline._record.patching import patch
 from tickline._record.sources.base import Source, Trial
 from tickline._record.sources.call_cost import avoidable_call_ns
@@ -21,7 +22,7 @@ _TOOL_IDS = (4, 3, 2)
 
 _MIDWAY = " during the profile, so the calls after that are missing"
 
-_last_wanted: object = None
+_Untraced = Callable[[str], None]  # is told why some calls are not traced
 
 
 class Calls(Source):
@@ -38,8 +39,9 @@ class Calls(Source):
         everywhere = settings.calls == "all" or settings.with_stack
         own = everywhere or settings.calls == "own"
         wanted = own, everywhere, settings.with_modules, own and settings.imports
-        if not _recorder.prepare_calls(*wanted, _as_prefix(PACKAGE_FOLDER), _library_prefixes()):
-            warn_and_note("calls_untraced", cause="other tools hold every slot on code objects")
+        _set_code_roots()
+        if not _recorder.prepare_calls(*wanted, settings.named_calls):
+            self._untraced("other tools hold every slot on code objects")
             return
         watching = bool(settings.max_overhead or settings.open_frames)
         if watching:
@@ -48,7 +50,7 @@ class Calls(Source):
             )
         if settings.max_overhead and not hasattr(sys, "monitoring"):
             note_once("overhead_out_of_reach")
-        self._unhook = _hook(wanted, watching, self.undo)
+        self._unhook = _hook(watching, self.undo, self._untraced)
         if settings.calls != "none":
             gc.callbacks.append(_recorder.on_collection)
         if settings.with_stack:
@@ -70,10 +72,23 @@ class Calls(Source):
         finally:
             super().stop()
 
+    def _untraced(self, cause: str) -> None:
+        """Names are traced in case they turn out to be functions, so that alone gets no warning."""
+        tell = warn_and_note if self.settings.asks_for_calls else publish_note
+        tell("calls_untraced", cause=cause)
 
-def _library_prefixes() -> list[bytes]:
+
+def is_library_file(path: str) -> bool:
+    """Whether `calls="own"` leaves out the functions of this file."""
+    _set_code_roots()
+    return _recorder.is_library_file(os.fsencode(path))
+
+
+@functools.cache
+def _set_code_roots() -> None:
     folders = {sysconfig.get_path(key) for key in ("stdlib", "platstdlib", "purelib", "platlib")}
-    return [_as_prefix(folder) for folder in {*folders, os.path.dirname(os.__file__)}]
+    libraries = [_as_prefix(folder) for folder in {*folders, os.path.dirname(os.__file__)}]
+    _recorder.set_code_roots(_as_prefix(PACKAGE_FOLDER), libraries)
 
 
 def _as_prefix(folder: str) -> bytes:
@@ -82,22 +97,19 @@ def _as_prefix(folder: str) -> bytes:
 
 if sys.version_info >= (3, 12):
 
-    def _hook(wanted: object, watching: bool, undo: ExitStack) -> Callable[[], None]:
-        global _last_wanted
+    def _hook(watching: bool, undo: ExitStack, untraced: _Untraced) -> Callable[[], None]:
         monitoring = sys.monitoring
         tool = next((tool for tool in _TOOL_IDS if monitoring.get_tool(tool) is None), None)
         if tool is None:
             holders = ", ".join(str(monitoring.get_tool(tool)) for tool in _TOOL_IDS)
-            warn_and_note("calls_untraced", cause=f"{holders} hold the hooks")
+            untraced(f"{holders} hold the hooks")
             return lambda: None
         by_name = _recorder.watching_callbacks if watching else _recorder.monitoring_callbacks
         callbacks = {getattr(monitoring.events, name): each for name, each in by_name.items()}
         monitoring.use_tool_id(tool, "tickline")
-        # An earlier profile turned off the events of code that it did not want, and they stay off
-        # even after the tool id is freed.
-        if _last_wanted not in (None, wanted):
-            monitoring.restart_events()
-        _last_wanted = object() if watching else wanted  # no other profile wants what this mutes
+        # The events that a tool has turned off stay off for the next holder of its id. So they are
+        # turned on again both when we take the id and when we free it.
+        monitoring.restart_events()
         try:
             for event, callback in callbacks.items():
                 monitoring.register_callback(tool, event, callback)
@@ -114,19 +126,19 @@ if sys.version_info >= (3, 12):
                 for event, callback in callbacks.items():
                     is_whole &= monitoring.register_callback(tool, event, None) is callback
                 monitoring.free_tool_id(tool)
+            monitoring.restart_events()
             if not is_whole:
-                cause = f"another tool changed sys.monitoring's tool {tool}{_MIDWAY}"
-                warn_and_note("calls_untraced", cause=cause)
+                untraced(f"another tool changed sys.monitoring's tool {tool}{_MIDWAY}")
 
         return unhook
 
 else:
 
-    def _hook(wanted: object, watching: bool, undo: ExitStack) -> Callable[[], None]:
+    def _hook(watching: bool, undo: ExitStack, untraced: _Untraced) -> Callable[[], None]:
         held = "another profiler holds sys.setprofile on some threads"
 
         def hook_new_thread(arguments: object) -> None:
-            if not _recorder.hook_new_thread():
+            if not _recorder.hook_this_thread():
                 note_once("calls_untraced", cause=held)
 
         # threading.setprofile() is not used, because an audit hook that refuses it would kill each
@@ -141,11 +153,10 @@ else:
             before=lambda _: _recorder.check_ending_thread(),
         )
         if not _recorder.hook_threads(watching):
-            warn_and_note("calls_untraced", cause=held)
+            untraced(held)
 
         def unhook() -> None:
             if not _recorder.unhook_threads():
-                cause = f"another profiler took sys.setprofile{_MIDWAY}"
-                warn_and_note("calls_untraced", cause=cause)
+                untraced(f"another profiler took sys.setprofile{_MIDWAY}")
 
         return unhook

@@ -36,7 +36,7 @@ SOURCES = (
     Entry(
         "_record.sources.calls:Calls",
         "calls are not traced",
-        lambda settings: settings.calls != "none" or settings.with_stack or settings.with_modules,
+        lambda settings: settings.asks_for_calls or bool(settings.named_calls),
         title="Python calls",
         is_innermost=True,
     ),
