@@ -20,8 +20,10 @@ _waiting: dict[str, list[Callback]] = {}
 
 
 def imported(name: str) -> Any:
-    """The module, or None if it has not been imported or another thread is still importing it."""
+    """The module, or None if it is not imported, is mocked, or is still being imported."""
     module = sys.modules.get(name)
+    if not issubclass(type(module), type(sys)):
+        return None
     return None if _is_lazy(module) or _is_running(_spec_of(module)) else module
 
 

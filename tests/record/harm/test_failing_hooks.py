@@ -1,7 +1,6 @@
 """No failure of tickline's reaches the program, and none of the program's code runs for it."""
 
 import asyncio
-import concurrent.futures
 import functools
 import os
 import shutil
@@ -9,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from fractions import Fraction
 from unittest import mock
@@ -29,22 +29,58 @@ EVERYTHING = {"calls": "own", "executors": True, "children": "all", "thread_time
         (subprocess, "Popen"),
         (subprocess.Popen, "_execute_child"),
         (threading.Thread, "_delete"),
-        (concurrent.futures.ThreadPoolExecutor, "submit"),
+        (ThreadPoolExecutor, "submit"),
         (asyncio.events.Handle, "_run"),
         (os, "execv"),
     ],
 )
-def test_a_mocked_method_is_noted_and_its_mock_is_left_alone(owner, name):
-    with mock.patch.object(owner, name) as stand_in:
-        trace = record(lambda: mark("work"), **EVERYTHING)
-        assert (getattr(owner, name), stand_in.mock_calls) == (stand_in, [])
-    assert (counts(trace)["work"], note_counts(trace)) == (1, {"hook_failed": 1})
+@pytest.mark.parametrize("autospec", [None, True])
+def test_a_mock_is_left_alone_and_is_no_loss(owner, name, autospec):
+    with mock.patch.object(owner, name, autospec=autospec) as stand_in:
+        with tickline.profile(**EVERYTHING) as prof:
+            mark("work")
+            assert (getattr(owner, name), stand_in.mock_calls) == (stand_in, [])
+    assert (counts(prof.trace)["work"], note_counts(prof.trace)) == (1, {})
+
+
+@pytest.mark.parametrize("module", ["subprocess", "concurrent.futures.thread", "torch"])
+def test_a_mocked_module_is_no_loss(module):
+    with mock.patch.dict(sys.modules, {module: mock.MagicMock()}):
+        with tickline.profile(**EVERYTHING) as prof:
+            mark("work")
+    assert (counts(prof.trace)["work"], note_counts(prof.trace)) == (1, {})
+
+
+def test_a_fake_executor_gets_the_programs_own_function(monkeypatch):
+    given = []
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", lambda self, task: given.append(task))
+    trace = record(lambda: (mark("work"), ThreadPoolExecutor().submit(print)), executors=True)
+    queues = tickline.queue_depth(trace)
+    assert (given, list(queues.queues), list(queues.notes)) == ([print], [], [])
+
+
+@pytest.mark.parametrize("way", ["spy", "class", "undone"])
+def test_tasks_that_reach_the_real_executor_past_a_mock_are_recorded(way):
+    real = ThreadPoolExecutor.submit
+    patcher = {
+        "spy": mock.patch.object(ThreadPoolExecutor, "submit", autospec=True, side_effect=real),
+        "class": mock.patch("concurrent.futures.thread.ThreadPoolExecutor"),
+        "undone": mock.patch.object(ThreadPoolExecutor, "submit"),
+    }[way]
+    with ExitStack() as mocks:
+        mocks.enter_context(patcher)
+        with tickline.profile(executors=True) as prof, ThreadPoolExecutor(1) as pool:
+            if way == "undone":
+                mocks.close()
+            assert pool.submit(int, "11", base=2).result() == 3
+    (queue,) = tickline.queue_depth(prof.trace).queues
+    assert (queue.matched, counts(prof.trace)["int"], note_counts(prof.trace)) == (1, 1, {})
 
 
 def test_a_missing_method_is_noted(monkeypatch):
     monkeypatch.delattr(subprocess.Popen, "_execute_child")
     (note,) = record(lambda: mark("work")).notes
-    assert "subprocess.Popen._execute_child is missing or mocked" in note.message
+    assert "subprocess.Popen._execute_child is missing" in note.message
 
 
 def test_a_hook_that_fails_is_noted_once_and_the_call_goes_on():
@@ -102,7 +138,7 @@ def test_naming_runs_no_code_of_the_programs():
     proxy, wrapped = Proxy(), functools.partial(Proxy())
     touched.clear()
     with tickline.profile(executors=True, thread_time=True) as profile:
-        with concurrent.futures.ThreadPoolExecutor() as pool:
+        with ThreadPoolExecutor() as pool:
             assert [pool.submit(task).result() for task in (proxy, wrapped)] == [7, 7]
         tickline.instant("mark", argument=proxy)
         asyncio.run(main())

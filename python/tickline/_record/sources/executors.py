@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 import itertools
 import os
+import sys
 from _contextvars import Context
 from _weakref import ref
 from collections.abc import Callable, Iterator
-from time import monotonic_ns, thread_time_ns
 from typing import Any
 
 from tickline import _recorder
@@ -20,6 +20,7 @@ from tickline._record.introspection import is_a, name_of, stored
 from tickline._record.patching import Arguments, patch
 from tickline._record.settings import Settings
 from tickline._record.sources.base import Source
+from tickline._recorder import monotonic_ns, thread_time_ns
 
 _LOSS = "the tasks of some executors are missing"
 
@@ -46,7 +47,17 @@ class Executors(Source):
             ("concurrent.futures.thread", "ThreadPoolExecutor"),
             ("concurrent.futures.process", "ProcessPoolExecutor"),
         ):
-            wrap(module, f"{kind}.submit", before=self._with_ticket, returned=_remember_ticket)
+            wrap(
+                module,
+                f"{kind}.submit",
+                before=self._with_ticket,
+                returned=_remember_ticket,
+                # What stands in for `submit` may be a fake, or may pass its tasks on to the real
+                # one. Only the real one makes a work item.
+                if_replaced=functools.partial(
+                    wrap, module, "_WorkItem.__init__", after=self._give_item_a_ticket
+                ),
+            )
             wrap(module, f"{kind}.shutdown", returned=_mark_drained, optional=True)
         for method in ("Future.result", "Future.exception"):
             wrap("concurrent.futures._base", method, returned=_mark_result, optional=True)
@@ -70,6 +81,19 @@ class Executors(Source):
             if type(workers := stored(executor, "_max_workers")) is int:
                 publish(workers={queue: workers})
         return executor, _Task(ticket, _task_name(function), function), *rest
+
+    def _give_item_a_ticket(self, arguments: Arguments) -> None:
+        item = _recorder.attributes_of(arguments[0])
+        executor = sys._getframe(2).f_locals["self"]  # of `submit`, which called our wrapper
+        # From Python 3.14, a thread's item holds the function and its arguments in one tuple.
+        function = item["fn"] if "fn" in item else item["task"]
+        if type(function) is tuple and (given := self._with_ticket((executor, *function))):
+            item["task"] = given[1:]
+        elif "fn" in item and (given := self._with_ticket((executor, function))):
+            item["fn"] = given[1]
+        else:
+            return
+        _remember_ticket(given, item["future"])
 
 
 def _remember_ticket(arguments: Arguments, future: object) -> None:
