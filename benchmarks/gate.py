@@ -57,8 +57,9 @@ def compare(iterations, extra):
     """
     script = shlex.quote(gate_workload.__file__)
     began = time.perf_counter()
-    sources = [source_of(f"{script} {iterations} {share}") for share in (0, extra)]
-    rounds = Rounds(sources, rules := Rules())
+    rules = Rules()
+    sources = [source_of(f"{script} {iterations} {share}", rules) for share in (0, extra)]
+    rounds = Rounds(sources, rules)
     outcome = rounds.compare()
     seconds = time.perf_counter() - began
     before, after = (series(side.timed[:5], None, "wall_ns") for side in rounds.sides)

@@ -44,6 +44,17 @@ def test_the_largest_change_comes_first_whether_faster_slower_new_or_gone():
         ("load (/ci/a/pkg/io.py:3)", "load (/home/b (copy)/pkg/io.py:9)"),
         ("load (C:\\a\\pkg\\io.py:3)", "load (pkg/io.py:3)"),
         ("main (./tool:3)", "main (./tool:9)"),
+        ("f (/tmp/ipykernel_42/111.py:1)", "f (/tmp/ipykernel_57/222.py:4)"),
+        ("f (ipykernel_42/111.py:1)", "f (ipykernel_42/222.py:1)"),
+        ("f (<ipython-input-3-0a1b2c3d4e5f>:1)", "f (<ipython-input-9-f5e4d3c2b1a0>:1)"),
+        ("f (/tmp/ipython-input-111.py:1)", "f (/tmp/ipython-input-4-222.py:1)"),
+        ("f (<python-input-1>:1)", "f (<python-input-5>:1)"),
+        (
+            "f (/tmp/marimo_1/__marimo__cell_Hbol_.py:1)",
+            "f (/tmp/marimo_2/__marimo__cell_aqbW_.py:1)",
+        ),
+        ("f (/root/.ipykernel/13/command-17-204:1)", "f (/root/.ipykernel/13/command-17-999:1)"),
+        ("/tmp/ipykernel_42/111.py(1): f", "/tmp/ipykernel_42/222.py(1): f"),
         ("/ci/a/io.py(3): load", "/ci/b/io.py(8): load"),
         (
             "<built-in method mm of type object at 0x7f1>",

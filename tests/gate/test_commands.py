@@ -48,6 +48,39 @@ def test_a_plain_functions_calls_are_gated_against_a_saved_baseline(gate, tmp_pa
     assert gate("base.json", "program.py 3").codes == ["other_machine"]
 
 
+@pytest.mark.parametrize("name", ["fetch", "rows", "stream", "marked rows"])
+def test_a_count_is_of_calls_and_not_of_resumptions(gate, tmp_path, name):
+    source = """
+        import asyncio, sys, tickline
+        calls, pauses = map(int, sys.argv[1:])
+        async def fetch():
+            for _ in range(pauses): await asyncio.sleep(0)
+        def rows(): yield from range(pauses)
+        async def stream():
+            for row in range(pauses): yield row
+        @tickline.span("marked rows")
+        def other_rows(): yield from range(pauses)
+        async def main():
+            for _ in range(calls):
+                await fetch(), [*rows()], [*other_rows()], [row async for row in stream()]
+        asyncio.run(main())
+    """
+    write_script(tmp_path, source)
+    answer = gate("program.py 1 20", "program.py 5 1", *EXACT, name)
+    (check,) = answer.json["checks"]
+    assert (answer.status, check["baseline"], check["candidate"]) == (1, 1, 5)
+
+
+def test_a_program_that_freezes_the_clocks_is_timed_all_the_same(tmp_path, gate):
+    source = """
+        import time
+        time.sleep(0.05)
+        time.perf_counter_ns = time.monotonic_ns = time.time_ns = lambda: 0
+    """
+    write_script(tmp_path, source)
+    assert Command(["program.py"]).run("none", Rules(), 600 * 10**9)[1] >= 50_000_000
+
+
 def test_what_torch_allocates_is_measured_for_exact_checks(gate, tmp_path):
     pytest.importorskip("torch", reason="needs torch; make test-all installs it")
     source = """
@@ -56,8 +89,8 @@ def test_what_torch_allocates_is_measured_for_exact_checks(gate, tmp_path):
             torch.empty(int(sys.argv[1]), dtype=torch.uint8)
     """
     write_script(tmp_path, source)
-    rules = Rules(exact_bytes=["step"], max_time=600 * 10**9)
-    totals, _ = Command(["program.py", "4096"]).run("none", rules)
+    rules = Rules(exact_bytes=["step"])
+    totals, _ = Command(["program.py", "4096"]).run("none", rules, 600 * 10**9)
     assert totals.names["step"].allocated_bytes == 4096
 
 
@@ -79,7 +112,7 @@ def test_a_candidate_that_does_not_do_its_work_cannot_pass(gate, tmp_path, sourc
 
 
 def test_a_program_that_hangs_is_ended(gate, tmp_path, monkeypatch):
-    monkeypatch.setattr("tickline._gate.command._GRACE_SECONDS", 0)
+    monkeypatch.setattr("tickline._gate.rounds._GRACE_NS", 0)
     write_script(tmp_path, "import time; time.sleep(600)")
     assert gate("program.py", "program.py", "--max-time", "0.3").codes == ["command_hung"]
 
@@ -116,3 +149,38 @@ def test_a_baseline_that_imports_the_candidates_code_is_refused(gate, repository
 
 def test_an_unknown_revision_is_refused(gate, repository):
     assert "no commit 'nope'" in gate(None, "program.py", "--against", "nope").err
+
+
+@pytest.fixture
+def committed(gate, tmp_path):
+    source = COUNTING.replace("int(sys.argv[1])", "len(sys.argv) + os.path.exists('more')")
+    write_script(tmp_path, source.replace("import sys", "import os, sys"))
+    git("init", "--quiet")
+    git("add", ".")
+    git("commit", "--quiet", "--no-gpg-sign", "--message", "Start")
+    return lambda baseline=None, revision="HEAD": gate(
+        baseline, "program.py", "--against", revision, *EXACT, "helper"
+    )
+
+
+def test_a_checkout_cannot_be_compared_with_its_own_commit(committed):
+    assert committed().codes == committed("python ./program.py").codes == ["same_commit"]
+    Path("output.log").touch()
+    assert (committed().status, committed().codes) == (2, ["same_commit"])
+
+
+def test_what_differs_from_the_commit_is_still_compared(committed):
+    assert committed("program.py extra").status == 0
+    git("commit", "--quiet", "--no-gpg-sign", "--allow-empty", "--message", "Next")
+    assert committed(revision="HEAD~").status == 0
+    Path("more").touch()
+    assert committed().status == 1
+
+
+def test_a_baseline_that_imports_an_installed_copy_of_a_module_is_refused(gate, repository):
+    write_script(repository, "", "installed/site-packages/program.py")
+    write_script(repository, "*", "installed/.gitignore")
+    installed = str(repository / "installed/site-packages")
+    source = f"import sys; sys.path.insert(0, {installed!r}); import program"
+    script = write_script(repository, source, "installed/bench.py")
+    assert gate(None, script, "--against", "HEAD").codes == ["wrong_revision"]

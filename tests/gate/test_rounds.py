@@ -18,7 +18,7 @@ SPANS = {"load": 100, "parse": 40, "write": 60}
 
 class Machine:
     def __init__(self, noise=0.01, seed=0, drift=0.0):
-        self.now, self.log = 0, []
+        self.now, self.log, self.patience = 0, [], []
         self.chance, self.noise = random.Random(seed), noise
         self.drift, self.phase = drift, self.chance.uniform(0, 7)
 
@@ -34,12 +34,14 @@ class Program:
         self.machine, self.label, self.spans = machine, label, spans
         self.functions, self.traced_notes = functions or {}, traced_notes
 
-    def run(self, calls, rules):
+    def run(self, calls, rules, patience_ns):
         machine, traced = self.machine, calls != "none"
+        machine.patience.append(patience_ns)
         machine.log.append(self.label.lower() if traced else self.label)
         speed = 1e6 * (1 + machine.drift * math.sin(machine.phase + machine.now / 5e9))
         names = {}
         for name, cost in (self.spans | (self.functions if traced else {})).items():
+            cost = cost(machine) if callable(cost) else cost
             time = round(cost * speed * math.exp(machine.chance.gauss(0, machine.noise)))
             names[name] = NameTotals(name, "host", 1, time, time)
             names[name].is_function = name in self.functions
@@ -124,3 +126,93 @@ def test_a_traced_run_that_lost_events_cannot_give_an_exact_count():
     side = [SPANS, {"f (a.py)": 1}, [Note("dropped_spans", 5, "dropped")]]
     with pytest.raises(CannotCompareError, match="lost data"):
         Machine().compare(side, side, exact_count=["f"])
+
+
+def test_the_default_time_limit_leaves_room_for_a_verdict_on_a_slow_program():
+    def verdicts(after, **rules):
+        machines = (Machine(0.04, seed) for seed in range(20))
+        return {m.compare([{"all": 50_000}], [{"all": after}], **rules).verdict for m in machines}
+
+    assert verdicts(32_500) == {Verdict.PASS}
+    assert verdicts(75_000) == {Verdict.REGRESSION}
+    assert verdicts(32_500, max_time=60 * 10**9) == {Verdict.INCONCLUSIVE}
+
+
+def test_the_default_time_limit_still_ends_a_comparison_that_cannot_be_decided():
+    outcome = Machine(0.3).compare([{"all": 50_000}], [{"all": 55_000}], calls="none")
+    assert (outcome.verdict, outcome.rounds) == (Verdict.INCONCLUSIVE, 9)
+
+
+def test_a_slow_program_is_not_taken_to_hang():
+    machine = Machine()
+    machine.compare([{"all": 600_000}], [{"all": 600_000}])
+    assert min(machine.patience) > 5 * 600 * 10**9
+
+
+def test_a_slowdown_in_a_few_rounds_never_passes_once_it_has_been_seen():
+    def now_and_then(machine):
+        return 600 if machine.log.count("B") % 5 == 2 else 100
+
+    outcome = Machine().compare([SPANS], [SPANS | {"load": now_and_then}], calls="none")
+    assert outcome.verdict is not Verdict.PASS
+
+
+@pytest.mark.parametrize("spans", [{"main": 1000}, {"setup": 800, "run": 200}])
+def test_a_function_that_only_the_candidate_has_is_named_on_a_noisy_machine(spans):
+    before = {f"f{n} (a.py)": cost for n, cost in enumerate([400, 300, 200, 100])}
+    after = before | {"audit (a.py)": 300}
+    *_, last = spans
+    slower = spans | {last: spans[last] + 300}
+    named = Counter(
+        Machine(0.2, seed).compare([spans, before], [slower, after]).culprits[0].name
+        for seed in range(40)
+    )
+    assert named["audit (a.py)"] >= 38, named
+
+
+def test_a_renamed_function_is_not_the_culprit_on_a_noisy_machine():
+    before = {"old (a.py)": 600, "parse (a.py)": 200}
+    after = {"new (a.py)": 600, "parse (a.py)": 600}
+    named = Counter(
+        Machine(0.15, seed)
+        .compare([{"main": 800}, before], [{"main": 1200}, after])
+        .culprits[0]
+        .name
+        for seed in range(40)
+    )
+    assert named["parse (a.py)"] >= 38, named
+
+
+DATABASE = {"db.orders": 50, "db.users": 50, "render": 100}
+
+
+@pytest.mark.parametrize(
+    ("limits", "changes", "verdict"),
+    [
+        ({"db.*": 0.25}, {"db.price": 200}, Verdict.REGRESSION),
+        ({"db.*": 0.25}, {"db.price": 10}, Verdict.PASS),
+        ({"db.*": 0.25}, {"db.orders": 70, "db.users": 30}, Verdict.REGRESSION),
+        ({"db.*": 0.25, "db.orders": 3.0}, {"db.orders": 150}, Verdict.PASS),
+        ({"db.*": 0.25, "db.orders": 3.0}, {"db.price": 20}, Verdict.REGRESSION),
+        ({"db.*": 0.05, "*": 0.5}, {"db.orders": 60}, Verdict.REGRESSION),
+        ({"db.*": 0.5, "*": 0.05}, {"db.orders": 70}, Verdict.PASS),
+        ({"*.orders": 0.05, "db.*": 0.5}, {"db.orders": 60}, Verdict.REGRESSION),
+    ],
+)
+def test_a_pattern_limits_each_name_and_their_sum(limits, changes, verdict):
+    outcome = Machine().compare([DATABASE], [DATABASE | changes], threshold=None, limits=limits)
+    assert outcome.verdict is verdict
+
+
+def test_the_new_span_that_takes_a_sum_over_its_limit_is_the_culprit():
+    before = DATABASE | {"render": 50_000}
+    outcome = Machine().compare([before], [before | {"db.price": 200}], limits={"db.*": 0.25})
+    assert outcome.culprits[0].name == "db.price"
+
+
+@pytest.mark.parametrize("pattern", ["fetch*", "*_user", "*_user (a.py)"])
+def test_an_exact_pattern_covers_functions_beside_the_spans_that_it_fits(pattern):
+    spans = {"fetch.all_user": 100}
+    before, after = {"f (a.py)": 1}, {"f (a.py)": 1, "fetch_user (a.py)": 1}
+    outcome = Machine().compare([spans, before], [spans, after], exact_count=[pattern])
+    assert outcome.verdict is Verdict.REGRESSION

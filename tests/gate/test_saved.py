@@ -178,8 +178,10 @@ def test_a_regression_never_becomes_the_baseline(gate, old):
     assert not Path("base.json").exists()
 
 
-def test_version_1_of_the_baseline_stays_readable(gate):
-    answer = gate(VERSION_1, runs("new", load=9000, parse=4000), "--limit", "parse")
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_version_of_the_baseline_stays_readable(gate, version):
+    path = FIXTURES / f"baseline_version_{version}.json"
+    answer = gate(path, runs("new", load=9000, parse=4000), "--limit", "parse")
     assert answer.status == 1
     assert [check["baseline"] for check in answer.json["checks"]] == [10_004_000, 1_002_000]
 
@@ -187,7 +189,7 @@ def test_version_1_of_the_baseline_stays_readable(gate):
 @pytest.mark.parametrize(
     ("old_text", "new_text", "cause"),
     [
-        ('"version": 1', '"version": 2', "version 2"),
+        ('"version": 1', '"version": 3', "version 3"),
         ('"runs": 5', '"runs": 4', "a list of 4"),
         ('"count": 1', '"count": -1', "'count'"),
         ('"parse"', '"load"', "'load' twice"),
@@ -253,9 +255,88 @@ def test_a_partial_count_is_never_compared(gate, flag):
     muted, whole = muted_runs("muted", 2, True), muted_runs("whole", 8, False)
     assert gate(None, muted, "--save", "muted.json").status == 0
     for sides in ((muted, whole), (whole, muted), ("muted.json", whole)):
-        for pattern in ("hot", "hot (app.py)", "h*"):
+        for pattern in ("hot", "hot (app.py)", "h*", "*"):
             refused = gate(*sides, flag, pattern)
             assert (refused.status, refused.codes[-1]) == (2, "partial_span")
-        skipped = gate(*sides, flag, "*")
-        assert (skipped.status, "partial_spans_skipped" in skipped.codes) == (0, True)
+        skipped = gate(*sides, flag, "*", "--allow", "partial_span")
+        assert (skipped.status, "partial_span" in skipped.codes) == (0, True)
     assert gate(muted_runs("fewer", 2, False), whole, flag, "hot").status == 1
+
+
+@pytest.mark.parametrize("pattern", ["parse", "p*"])
+def test_a_limit_on_what_only_the_candidate_has_cannot_be_applied(gate, pattern):
+    old, new = runs("old", load=90_000), runs("new", load=90_000, parse=1000)
+    refused = gate(old, new, "--limit", pattern)
+    assert (refused.status, refused.codes) == (2, ["new_span"])
+    assert gate(old, new, "--limit", pattern, "--allow", "new_span").status == 0
+
+
+def test_a_rule_on_bytes_needs_some_bytes(gate, old):
+    for flags in (["load"], ["l*"], ["*", "--threshold", "off"]):
+        refused = gate(old, old, "--exact-bytes", *flags)
+        assert (refused.status, refused.codes) == (2, ["no_bytes"])
+    assert gate(old, old, "--exact-bytes", "*").status == 0
+
+
+@pytest.mark.parametrize(
+    ("code", "flag"),
+    [
+        ("unrecorded_children", "--exact-count"),
+        ("compiled_spans", "--limit"),
+        ("unsized_copies", "--exact-bytes"),
+    ],
+)
+def test_a_rule_on_names_does_not_pass_over_work_that_went_unseen(gate, old, code, flag):
+    notes = [{"code": code, "count": 1, "message": "unseen"}]
+    new = runs("new", members={"tickline": {"version": 1, "notes": notes}}, load=9000, parse=1000)
+    assert gate(old, new).status == 0
+    assert gate(old, new, flag, "*").codes == [code]
+    assert gate(old, new, flag, "*", "--allow", code).status == 0
+
+
+def nested_runs(folder, *spans):
+    Path(folder).mkdir()
+    for run in range(5):
+        events = [complete(name, start, length + run) for name, start, length in spans]
+        write_trace(Path(folder, f"{run}.json"), events)
+    return folder
+
+
+def test_time_that_several_spans_of_a_limit_share_counts_once(gate):
+    old = nested_runs("old", ("db.all", 0, 10_000), ("other", 100, 9000), ("db.one", 200, 8000))
+    flags = "--threshold", "off", "--limit", "db.*=25%"
+    assert gate(old, None, "--save", "base.json", *flags).status == 0
+    same = [("db.all", 0, 10_000), ("db.one", 200, 8000)]
+    marked_more = nested_runs("marked", *same, ("db.inner", 300, 7000))
+    slower = nested_runs("slower", *same, ("db.after", 20_000, 4000))
+    for baseline in (old, "base.json"):
+        assert gate(baseline, marked_more, *flags).status == 0
+        assert gate(baseline, slower, *flags).status == 1
+
+
+def test_a_span_that_no_longer_recurses_hides_no_slowdown(gate):
+    old = nested_runs("old", ("walk", 0, 10_000), ("walk", 100, 9000), ("walk", 200, 8000))
+    new = nested_runs("new", ("walk", 0, 20_000))
+    assert gate(old, new, "--threshold", "off", "--limit", "walk=25%").status == 1
+
+
+def test_a_sum_is_limited_against_a_baseline_that_was_saved_without_that_limit(gate):
+    new = runs("new", load=9000, parse=1000, price=1000)
+    assert gate(VERSION_1, new, "--threshold", "off", "--limit", "p*=25%").status == 1
+
+
+def test_resumptions_are_never_compared_with_calls(gate):
+    def rows():
+        yield from range(3)
+
+    with tickline.profile(calls="own") as prof:
+        list(rows())
+    prof.export_chrome_trace("new.json")
+    text = Path("new.json").read_text()
+    Path("old.json").write_text(text.replace("marks_resumptions", "x").replace(".resumed", ".x"))
+    flags = "--threshold", "off", "--exact-count", "*.rows"
+    assert gate("old.json", None, "--save", "base.json").status == 0
+    for sides in (("old.json", "new.json"), ("new.json", "old.json"), ("base.json", "new.json")):
+        assert gate(*sides, *flags).codes == ["resumptions_counted"]
+    assert gate("new.json", None, "--save", "base.json").status == 0
+    assert gate("base.json", "new.json", *flags).json["checks"][0]["baseline"] == 1

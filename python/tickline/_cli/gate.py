@@ -18,8 +18,8 @@ from tickline._gate.rendering import as_markdown, as_text
 from tickline._gate.rounds import Rounds
 from tickline._gate.rules import PARSERS, TABLE, Rules, project_rules
 from tickline._gate.runs import CannotCompareError, Side
-from tickline._gate.sides import source_of
-from tickline._gate.worktree import checked_out
+from tickline._gate.sides import are_alike, source_of
+from tickline._gate.worktree import Worktree, checked_out
 from tickline._io.output import check_writable
 from tickline._model.errors import ArgumentError, ReadError
 from tickline._model.notes import make_note
@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--exact-count", action="append", metavar="NAME", help="its calls may not rise at all")
     add("--exact-bytes", action="append", metavar="NAME", help="nor its bytes copied or allocated")
     add("--floor", metavar="TIME", help="a smaller increase is never a regression (0s)")
-    add("--max-time", metavar="TIME", help="start no round that would end later (60s)")
+    add("--max-time", metavar="TIME", help="start no round that would end later")
     add("--confidence", metavar="SHARE", help="over all looks and names together (95%%)")
     add("--drift", metavar="SHARE", help="how much saved times of the same code may differ")
     add("--calls", metavar="none|own|all", help="the calls traced to find a culprit (own)")
@@ -84,17 +84,27 @@ def _measure(arguments: argparse.Namespace, texts: list[str], rules: Rules) -> O
         worktree = None
         if arguments.against is not None:
             worktree = stack.enter_context(checked_out(arguments.against))
-        sources = [source_of(texts[0], worktree), *map(source_of, texts[1:])]
+        sources = [source_of(texts[0], rules, worktree), *(source_of(x, rules) for x in texts[1:])]
         bar = stack.enter_context(ProgressBar())
-        rounds = Rounds(
-            sources, rules, lambda done, spent: bar.update(f"Round {done}", spent, rules.max_time)
-        )
-        outcome = rounds.compare() if len(sources) == 2 else None
+        rounds = Rounds(sources, rules, lambda done, *times: bar.update(f"Round {done}", *times))
+        if len(sources) < 2:
+            outcome = None
+        elif worktree and worktree.is_unchanged and are_alike(texts):
+            outcome = _against_itself(rounds, worktree)
+        else:
+            outcome = rounds.compare()
         if arguments.save and outcome and outcome.verdict is not Verdict.PASS:
             tell(f"{arguments.save} is not written, as the candidate did not pass")
         elif arguments.save:
             _save(rounds.side_to_save(), arguments.save)
         return outcome
+
+
+def _against_itself(rounds: Rounds, worktree: Worktree) -> Outcome:
+    """Only untracked files can differ. If they cause no regression, that proves nothing."""
+    if worktree.has_untracked_files and (outcome := rounds.compare()).verdict is Verdict.REGRESSION:
+        return outcome
+    raise CannotCompareError(make_note("same_commit", revision=worktree.revision))
 
 
 def _save(side: Side, path: str) -> None:
@@ -119,7 +129,7 @@ def _rules_of(arguments: argparse.Namespace) -> Rules:
     flags["limits"] = dict(map(_split_limit, arguments.limit or ()))
     given = {key: value for key, value in flags.items() if value is not None}
     rules = project_rules(Path.cwd()).updated(given, _flag_of)
-    if not (rules.gates_time or rules.exact_count or rules.exact_bytes):
+    if not (rules.gates_time or rules.exact_patterns):
         raise ArgumentError("the threshold is off and no name is gated, so nothing could fail")
     return rules
 

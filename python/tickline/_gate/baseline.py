@@ -12,19 +12,28 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from tickline._gate.runs import MEASURES, Run, Side, functions_in, names_in, partial_in, series
+from tickline._gate.runs import (
+    MEASURES,
+    Run,
+    Side,
+    functions_in,
+    names_in,
+    partial_in,
+    resumed_in,
+    series,
+)
 from tickline._io.output import write_whole
 from tickline._model.errors import ReadError, WriteError
 from tickline._model.notes import Note
 from tickline._model.paths import StrPath
 
 FORMAT = "tickline-baseline"
-VERSION = 1
+VERSION = 2
 
 _WHOLE = ("extent_ns", "copied_bytes", "allocated_bytes")
 _MOST_RUNS = 10_000
 _SNIFFED_BYTES = 4096
-# Older files do not list their functions, which had names of this form.
+# Some files of version 1 do not list their functions, which had names of this form.
 _FUNCTION_NAME = re.compile(r"\S+ \((.*\.py[cwx]?|\./.+|<.*>)\)")
 _JSON_TYPES = {dict: "an object", list: "a list", str: "a string", int: "a whole number"}
 
@@ -75,8 +84,7 @@ def read_baseline(path: StrPath) -> Side:
 
 def _runs_as_json(runs: Sequence[Run]) -> dict[str, Any]:
     def measures(name: str | None, keys: Sequence[str]) -> dict[str, Any]:
-        columns = {key: series(runs, name, key) for key in keys}
-        return {key: each[0] if len(set(each)) == 1 else each for key, each in columns.items()}
+        return {key: _compact(series(runs, name, key)) for key in keys}
 
     section = {
         "runs": len(runs),
@@ -86,7 +94,15 @@ def _runs_as_json(runs: Sequence[Run]) -> dict[str, Any]:
     }
     if partial := partial_in(runs):
         section["partial"] = dict.fromkeys(sorted(partial), True)
+    if (resumed := resumed_in(runs)) is not None:
+        section["resumed"] = dict.fromkeys(sorted(resumed), True)
+    if runs and (scopes := sorted(runs[0].scope_ns)):
+        section["scopes"] = {key: _compact([run.scope_ns[key] for run in runs]) for key in scopes}
     return section
+
+
+def _compact(column: list[int]) -> int | list[int]:
+    return column[0] if len(set(column)) == 1 else column
 
 
 def _laid_out(value: Any, indent: str = "") -> str:
@@ -116,8 +132,8 @@ def _member(holder: Any, key: str, kind: type) -> Any:
 def _side_from(document: Any) -> Side:
     if _member(document, "format", str) != FORMAT:
         raise ValueError(f"its format is not {FORMAT}")
-    if (version := _member(document, "version", int)) != VERSION:
-        raise ValueError(f"it is version {version}, and this tickline reads version {VERSION}")
+    if not 1 <= (version := _member(document, "version", int)) <= VERSION:
+        raise ValueError(f"it is version {version}, and this tickline reads up to {VERSION}")
     machine = _member(document, "machine", dict)
     side = Side(
         source=_member(document, "source", str),
@@ -149,10 +165,14 @@ def _runs_from(section: dict[str, Any]) -> list[Run]:
     else:
         functions = set(filter(_FUNCTION_NAME.fullmatch, names))
     partial = set(_member(section, "partial", dict)) if "partial" in section else set()
+    resumed = set(_member(section, "resumed", dict)) if "resumed" in section else None
+    scopes = _member(section, "scopes", dict) if "scopes" in section else {}
+    scope_ns = _by_run(scopes, list(scopes), count) if scopes else [{}] * count
     runs = []
     for at in range(count):
-        present = {name: each[at] for name, each in names.items() if each[at]["count"]}
-        runs.append(Run(whole[at], present, present.keys() & functions, partial))
+        present = {name: each[at] for name, each in names.items() if any(each[at].values())}
+        called = present.keys() & functions
+        runs.append(Run(whole[at], present, called, partial, scope_ns[at], resumed))
     return runs
 
 

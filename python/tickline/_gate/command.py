@@ -25,8 +25,6 @@ from tickline._model.notes import make_note
 from tickline._model.trace import Trace
 
 _RUNNER = "tickline._cli.run.gate_side"
-# A run that outlasts all of max_time by this much is taken to hang.
-_GRACE_SECONDS = 30
 _ERROR_BYTES = 4096
 _LONGEST_QUOTE = 300
 
@@ -39,10 +37,10 @@ class Command:
     def __str__(self) -> str:
         return shlex.join(self.words) + (f" at {self.worktree.revision}" if self.worktree else "")
 
-    def run(self, calls: str, rules: Rules) -> tuple[Totals, int]:
+    def run(self, calls: str, rules: Rules, patience_ns: int) -> tuple[Totals, int]:
         """What it recorded, and how long it took without the interpreter's start and end."""
         with tempfile.TemporaryDirectory(prefix="tickline-", ignore_cleanup_errors=True) as folder:
-            pid = self._execute(Path(folder), calls, rules)
+            pid = self._execute(Path(folder), calls, rules, patience_ns)
             try:
                 report = json.loads(Path(folder, "report").read_text())
             except FileNotFoundError:
@@ -54,7 +52,7 @@ class Command:
             trace = Trace(open_profile_of_process(folder, pid).read(keep_args=False))
             return totals_of(trace), report["wall_ns"]
 
-    def _execute(self, folder: Path, calls: str, rules: Rules) -> int:
+    def _execute(self, folder: Path, calls: str, rules: Rules, patience_ns: int) -> int:
         options = {
             "folder": str(folder),
             "calls": calls,
@@ -76,7 +74,7 @@ class Command:
                 stderr=errors,
                 start_new_session=True,
             )
-        patience = min(rules.max_time / 1e9 + _GRACE_SECONDS, threading.TIMEOUT_MAX)
+        patience = min(patience_ns / 1e9, threading.TIMEOUT_MAX)
         if not _ends_within(process, patience):
             raise CannotCompareError(make_note("command_hung", command=self, seconds=patience))
         if status := process.returncode:

@@ -10,6 +10,9 @@ from tickline._model.notes import Note, make_note
 
 # A program that marks nothing and ends this soon has only defined its functions.
 _NOTHING_DONE_NS = 1_000_000
+# These notes leave the total time whole, but say that some spans, or some bytes, went unseen.
+SPANS_UNSEEN = ("unrecorded_children", "unrecorded_interpreters", "compiled_spans")
+_BYTES_UNSEEN = ("unsized_copies",)
 
 
 def losses(notes: Iterable[Note], allowed: Collection[str]) -> list[Note]:
@@ -20,6 +23,11 @@ def losses(notes: Iterable[Note], allowed: Collection[str]) -> list[Note]:
 def check_side(role: str, side: Side, rules: Rules) -> None:
     for note in losses(side.notes, rules.allow):
         raise _refusal(Note(note.code, 1, f"the {role} lost data: {note}"))
+    blinding = SPANS_UNSEEN if rules.limits or rules.exact_patterns else ()
+    for note in side.notes:
+        if note.code in blinding or (rules.exact_bytes and note.code in _BYTES_UNSEEN):
+            unseen = f"the rules cannot be checked on all of the {role}: {note}"
+            refuse_unless_allowed(Note(note.code, 1, unseen), rules)
     for run in side.timed:
         if not run.names and run.whole.get("wall_ns", 0) < _NOTHING_DONE_NS:
             why = ", and ended at once" if "wall_ns" in run.whole else ""
@@ -34,9 +42,9 @@ def check_pair(baseline: Side, candidate: Side, rules: Rules) -> Iterator[Note]:
         check_side(role, side, rules)
     if any(run.names for run in baseline.timed) and not all(r.names for r in candidate.timed):
         note = make_note("empty", subject="the candidate", why=", though the baseline has some")
-        yield _refuse_unless_allowed(note, rules)
+        yield refuse_unless_allowed(note, rules)
     if rules.exact_bytes and baseline.has_allocations != candidate.has_allocations:
-        yield _refuse_unless_allowed(make_note("allocations_on_one_side"), rules)
+        yield refuse_unless_allowed(make_note("allocations_on_one_side"), rules)
     if rules.gates_time:
         yield from _timing_notes(baseline, candidate, rules)
 
@@ -46,11 +54,11 @@ def _timing_notes(baseline: Side, candidate: Side, rules: Rules) -> Iterator[Not
         return
     if unlike := differences(baseline.machine, candidate.machine):
         note = make_note("other_machine", differences="; ".join(unlike))
-        yield _refuse_unless_allowed(note, rules)
+        yield refuse_unless_allowed(note, rules)
     elif not {"cpu", "host"} & set(baseline.machine) & set(candidate.machine):
         yield make_note("machine_unknown")
     if baseline.timed_with_calls != candidate.timed_with_calls:
-        yield _refuse_unless_allowed(make_note("calls_on_one_side"), rules)
+        yield refuse_unless_allowed(make_note("calls_on_one_side"), rules)
     elif baseline.timed_with_calls:
         yield make_note("calls_traced")
     if rules.drift is not None:
@@ -61,7 +69,7 @@ def _timing_notes(baseline: Side, candidate: Side, rules: Rules) -> Iterator[Not
         yield make_note("not_interleaved")
 
 
-def _refuse_unless_allowed(note: Note, rules: Rules) -> Note:
+def refuse_unless_allowed(note: Note, rules: Rules) -> Note:
     if note.code not in rules.allow:
         raise _refusal(note)
     return note

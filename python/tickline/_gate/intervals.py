@@ -6,6 +6,7 @@ sequence: the chance that it misses at any look, however many there are, is at m
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from functools import cache
@@ -69,6 +70,24 @@ def unpaired(
         radius = math.hypot(*(_fixed_radius(logs, alpha) for logs in samples))
     radius += math.log1p(drift or 0)
     return _estimate(centre, centre - radius, centre + radius)
+
+
+def fewest_rounds(alpha: float) -> int:
+    """The rounds that `paired` needs before both of its bounds can decide, whatever the noise."""
+    return next(n for n in itertools.count(LEAST_ROUNDS) if _most_outliers(n, alpha / 2) >= 0)
+
+
+def standard_error(*sides: Sequence[int], like: Sequence[Sequence[int]]) -> float:
+    """Of the logarithm of the ratio. A side with very few runs also varies as much as `like`'s."""
+
+    def spread(times: Sequence[int]) -> float:
+        return stdev(map(_log, times)) if len(times) > 1 else 0.0
+
+    errors = (
+        max(spread(own), spread(other) if len(own) < LEAST_ROUNDS else 0) / math.sqrt(len(own))
+        for own, other in zip(sides, like, strict=True)
+    )
+    return math.hypot(*errors)
 
 
 def _log(time: int) -> float:

@@ -58,7 +58,7 @@ def judge(baseline: Side, candidate: Side, rules: Rules, *, blame: bool = True) 
     return Outcome(
         verdict,
         merge_notes([*notes, *checker.notes]),
-        total or timed.estimate(None, timed.total, alpha),
+        total or timed.estimate(timed.total_times, alpha),
         checks,
         find_culprits(timed, checker.traced, alpha, slower) if blame and slower else (),
         len(candidate.timed),
@@ -67,12 +67,15 @@ def judge(baseline: Side, candidate: Side, rules: Rules, *, blame: bool = True) 
 
 
 def over_limit(checks: Sequence[Check]) -> set[str | None]:
-    """The names whose time is over its limit, surely or not."""
-    return {c.name for c in checks if c.estimate and c.estimate.ratio > c.limit}
+    """The names whose time is over its limit, surely or not, alone or in a pattern's sum."""
+    slower = (c for c in checks if c.estimate and c.estimate.ratio > c.limit)
+    return {name for check in slower for name in check.members or [check.name]}
 
 
 def _record(item: Check | Culprit, **more: Any) -> dict[str, Any]:
-    fields = {key: value for key, value in vars(item).items() if key != "estimate"}
+    fields = {
+        key: value for key, value in vars(item).items() if key != "estimate" and key[0] != "_"
+    }
     return fields | _estimate_fields(item.estimate) | more
 
 

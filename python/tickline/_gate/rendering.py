@@ -84,7 +84,8 @@ def _check_row(check: Check) -> Sequence[str]:
     else:
         cells = ["time", format_time(before), format_time(after), percent(1, check.estimate.ratio)]
         cells += [_range(check.estimate), percent(1, check.limit)]
-    return ["(total)" if check.name is None else check.name, *cells, _word(check.verdict)]
+    name = "(total)" if check.name is None else check.name
+    return [f"{name} (sum)" if check.members else name, *cells, _word(check.verdict)]
 
 
 def _culprit_row(culprit: Culprit) -> Sequence[str]:

@@ -5,15 +5,17 @@ from __future__ import annotations
 import difflib
 import re
 import tomllib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from tickline._gate.scopes import Scope, scopes_of
 from tickline._model.errors import ArgumentError
 from tickline._text.units import parse_time
 
 TABLE = "[tool.tickline.gate]"
+DEFAULT_MAX_TIME = 60 * 10**9
 
 
 @dataclass(frozen=True)
@@ -25,11 +27,20 @@ class Rules:
     exact_count: Sequence[str] = ()
     exact_bytes: Sequence[str] = ()
     floor: int = 0
-    max_time: int = 60 * 10**9
+    max_time: int | None = None  # None is DEFAULT_MAX_TIME, or longer if a verdict needs that
     confidence: float = 0.95
     drift: float | None = None
     calls: str = "own"
     allow: Sequence[str] = ()
+    stated: Set[str] = frozenset()  # the keys that were given, and so are not just defaults
+
+    @property
+    def scopes(self) -> list[Scope]:
+        return scopes_of(self.limits)
+
+    @property
+    def exact_patterns(self) -> list[str]:
+        return [*self.exact_count, *self.exact_bytes]
 
     @property
     def gates_time(self) -> bool:
@@ -51,7 +62,7 @@ class Rules:
             elif isinstance(parsed, list):
                 parsed = list(dict.fromkeys([*getattr(self, name), *parsed]))
             changes[name] = parsed
-        return replace(self, **changes)
+        return replace(self, stated={*self.stated, *given}, **changes)
 
 
 def project_rules(folder: Path) -> Rules:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tickline._analysis.diff.totals import Totals
+from tickline._gate.scopes import Scope
 from tickline._model.errors import TicklineError
 from tickline._model.notes import Note
 
@@ -30,16 +31,23 @@ class Run:
     names: Mapping[str, Numbers]
     functions: Set[str]  # the names that are Python functions
     partial: Set[str] = frozenset()  # the functions that were muted, which need not be in `names`
+    scope_ns: Mapping[str, int] = field(default_factory=dict)  # the time within each scope
+    resumed: Set[str] | None = None  # as in Totals
 
     @classmethod
-    def of(cls, totals: Totals, wall_ns: int | None = None) -> Run:
+    def of(cls, totals: Totals, wall_ns: int | None, scopes: Iterable[Scope] = ()) -> Run:
         whole = {"extent_ns": totals.extent_ns} | ({"wall_ns": wall_ns} if wall_ns else {})
         whole |= {"copied_bytes": totals.copied_bytes, "allocated_bytes": totals.allocated_bytes}
         names = {
             name: {measure: getattr(row, measure) for measure in MEASURES}
             for name, row in totals.names.items()
         }
-        return cls(whole, names, totals.functions, totals.partial)
+        functions = totals.functions
+        scope_ns = {
+            str(scope): totals.within(scope.members(names, functions), "total_ns")
+            for scope in scopes
+        }
+        return cls(whole, names, functions, totals.partial, scope_ns, totals.resumed)
 
 
 @dataclass
@@ -59,8 +67,8 @@ class Side:
     timed_with_calls: bool = False  # as saved traces may have been
     is_live: bool = False  # a command, which can run again
 
-    def add(self, totals: Totals, wall_ns: int | None = None) -> None:
-        self.timed.append(Run.of(totals, wall_ns))
+    def add(self, totals: Totals, wall_ns: int | None, scopes: Iterable[Scope]) -> None:
+        self.timed.append(Run.of(totals, wall_ns, scopes))
         self.has_allocations |= totals.has_allocations
         self.timed_with_calls |= totals.has_calls
         self.note(totals.notes)
@@ -83,6 +91,12 @@ def partial_in(runs: Iterable[Run]) -> set[str]:
     return {name for run in runs for name in run.partial}
 
 
+def resumed_in(runs: Sequence[Run]) -> set[str] | None:
+    if any(run.resumed is None for run in runs):
+        return None
+    return {name for run in runs for name in run.resumed or ()}
+
+
 def series(runs: Iterable[Run], name: str | None, measure: str) -> list[int]:
     """One number from each run: of a name, where absence is 0, or of the whole."""
     if name is None:
@@ -94,11 +108,12 @@ def renamed(runs: Sequence[Run], new_names: Mapping[str, str]) -> Sequence[Run]:
     if not new_names:
         return runs
     return [
-        Run(
-            run.whole,
-            {new_names.get(name, name): row for name, row in run.names.items()},
-            {new_names.get(name, name) for name in run.functions},
-            {new_names.get(name, name) for name in run.partial},
+        replace(
+            run,
+            names={new_names.get(name, name): row for name, row in run.names.items()},
+            functions={new_names.get(name, name) for name in run.functions},
+            partial={new_names.get(name, name) for name in run.partial},
+            resumed=run.resumed and {new_names.get(name, name) for name in run.resumed},
         )
         for run in runs
     ]

@@ -12,6 +12,7 @@ from tickline._analysis.diff.totals import totals_of
 from tickline._gate.baseline import is_baseline, read_baseline
 from tickline._gate.command import Command
 from tickline._gate.machine import differences, machine_of
+from tickline._gate.rules import Rules
 from tickline._gate.runs import CannotCompareError, Side
 from tickline._gate.worktree import Worktree
 from tickline._io.formats import NSIGHT_REPORT_SUFFIXES, PERFETTO, rank_suffixes
@@ -26,7 +27,7 @@ from tickline._record.capture_files import SUFFIX
 _SAVED = (*rank_suffixes(), SUFFIX, *PERFETTO.suffixes, *NSIGHT_REPORT_SUFFIXES)
 
 
-def source_of(text: str, worktree: Worktree | None = None) -> Command | Side:
+def source_of(text: str, rules: Rules, worktree: Worktree | None = None) -> Command | Side:
     words = _words(text)
     if worktree:
         words = worktree.localised(words)
@@ -35,11 +36,18 @@ def source_of(text: str, worktree: Worktree | None = None) -> Command | Side:
     if is_baseline(first) and len(words) == 1:
         return read_baseline(first)
     if words[0] != "-m" and _is_saved(first):
-        return _traces(text, [p for word in words for p in _expanded(os.path.join(here, word))])
+        paths = [path for word in words for path in _expanded(os.path.join(here, word))]
+        return _traces(text, paths, rules)
     if words[0] != "-m" and not os.path.exists(first):
         where = f" at {worktree.revision}" if worktree else ""
         raise CannotCompareError(make_note("missing_side", path=words[0], where=where))
     return Command(words, worktree)
+
+
+def are_alike(texts: Sequence[str]) -> bool:
+    """Whether the sides name the same files and arguments, however the paths are written."""
+    spelt = ([os.path.abspath(word) for word in _words(text)] for text in texts)
+    return len(set(map(tuple, spelt))) == 1
 
 
 def _words(text: str) -> list[str]:
@@ -67,7 +75,7 @@ def _expanded(pattern: str) -> list[str]:
     return paths
 
 
-def _traces(text: str, paths: Sequence[str]) -> Side:
+def _traces(text: str, paths: Sequence[str], rules: Rules) -> Side:
     side = Side(text, {})
     # Drop repeated paths, since one file named twice would look like two runs that agree exactly.
     for path in {os.path.realpath(path): path for path in paths}.values():
@@ -76,7 +84,7 @@ def _traces(text: str, paths: Sequence[str]) -> Side:
             if unlike := differences(side.machine, machine):
                 side.note([make_note("other_machine", differences="; ".join(unlike))])
             side.machine = {**machine, **side.machine}
-            side.add(totals_of(Trace(timeline)))
+            side.add(totals_of(Trace(timeline)), None, rules.scopes)
     return side
 
 

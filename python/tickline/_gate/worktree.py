@@ -23,6 +23,8 @@ class Worktree:
     revision: str
     checkout: Path  # the user's
     root: Path
+    is_unchanged: bool  # the checkout is at this very commit, and no tracked file differs
+    has_untracked_files: bool
 
     @property
     def folder(self) -> Path:
@@ -51,9 +53,11 @@ class Worktree:
             if path.is_relative_to(self.root):
                 continue
             if _INSTALLED & set(path.parts):
+                stem = name.replace(".", "/")
                 is_stray = any(
-                    (self.root / folder / name / "__init__.py").exists() and "." not in name
+                    (self.root / folder / source).exists()
                     for folder in _SOURCE_FOLDERS
+                    for source in (f"{stem}.py", f"{stem}/__init__.py")
                 )
             else:
                 is_stray = self.counterpart(file) != file
@@ -69,16 +73,28 @@ def checked_out(revision: str) -> Iterator[Worktree]:
         f"git has no commit {revision!r}; in a shallow clone, fetch it first",
         *("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}"),
     )
+    is_unchanged, has_untracked_files = _state_of_checkout(commit)
     with tempfile.TemporaryDirectory(prefix="tickline-") as parent:
         root = Path(parent).resolve() / (checkout.name or "checkout")
         _git(f"cannot check out {revision!r}", "worktree", "add", "--detach", str(root), commit)
         try:
-            worktree = Worktree(revision, checkout.resolve(), root)
+            worktree = Worktree(
+                revision, checkout.resolve(), root, is_unchanged, has_untracked_files
+            )
             worktree.folder.mkdir(parents=True, exist_ok=True)
             with _even_bytecode(root.with_name(f"{root.name}-bytecode")):
                 yield worktree
         finally:
             _git("cannot remove the worktree", "worktree", "remove", "--force", str(root))
+
+
+def _state_of_checkout(commit: str) -> tuple[bool, bool]:
+    """Whether its tracked files are exactly those of `commit`, and whether it has any others."""
+    options = "--porcelain=v2", "--branch", "--untracked-files=normal"
+    status = _git("cannot read the checkout's status", "--no-optional-locks", "status", *options)
+    lines = status.splitlines()
+    is_clean = all(line.startswith(("#", "?")) for line in lines)
+    return is_clean and f"# branch.oid {commit}" in lines, any(x.startswith("?") for x in lines)
 
 
 @contextmanager

@@ -429,20 +429,28 @@ _GATE = {
         "the baseline imported {module} from {file}, not from {revision}; "
         "put the folder that holds its source on PYTHONPATH"
     ),
+    "same_commit": _loss(
+        "the checkout is at {revision} and no tracked file has changed, so both sides are the same "
+        "code; give --against the commit before your change"
+    ),
     "nothing_gated": _loss("nothing that either side recorded is gated"),
     "no_limit": _loss("with the threshold off, {pattern!r} needs a limit of its own"),
-    "missing_span": _loss("{what_is_missing}"),
+    "missing_span": _loss("neither side has {pattern!r}{hint}"),
     "vanished_span": _loss("{name!r} is gated, and has vanished from the candidate"),
     "partial_span": _loss(
         "{name!r} is gated, but an overhead budget muted it, so only some of its calls were "
         "recorded; record without max_overhead, or mark it with tickline.span"
     ),
-    "partial_spans_skipped": _remark(
-        "{pattern!r} is not checked on the functions that an overhead budget muted", "functions"
+    "resumptions_counted": _loss(
+        "{name!r} is a generator or coroutine, and one side counts each of its resumptions as a "
+        "call; record that side again with this release"
     ),
     "other_machine": _loss("the times are from different machines ({differences})"),
-    "new_span": _remark("{name!r} is new, so it has no time to compare with"),
-    "no_bytes": _remark("no bytes are recorded in {pattern!r}"),
+    "new_span": _loss("the baseline has no {name!r}, so its limit cannot be applied"),
+    "no_bytes": _loss(
+        "neither side has any bytes in {pattern!r}; only marked or device copies, and torch's "
+        "allocations, are measured"
+    ),
     "machine_unknown": _remark("one side does not say which machine it was timed on"),
     "calls_traced": _remark("both sides traced Python calls, so more calls look slower"),
     "single_run": _remark(

@@ -11,6 +11,13 @@ _FORMS = (
     re.compile(r"(?P<file>.*)\(\d+\): (?P<function>.+)"),  # torch.profiler's
 )
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+(?=>$)")
+# The made-up file of a cell, which changes with each edit. These are the forms of Jupyter's two
+# kernels, IPython and Colab, Python's own prompt, marimo and Databricks.
+_CELL_FILE = re.compile(
+    r"(ipykernel|xpython)_\d+[/\\]\d+\.py$|python-input-[-\da-f]+(>|\.py)$|<stdin(-\d+)?>$"
+    r"|__marimo__cell_\w+\.py$|(<|ipykernel/\d+/)command-[-\d]+>?$"
+)
+_CELL = "<cell>"
 
 
 class Function(NamedTuple):
@@ -27,13 +34,14 @@ def split_function_name(name: str) -> Function | None:
 
 
 def stable_function_name(name: str) -> str:
-    """Without the line number or the address, which change while the function does not."""
+    """Without the line number, the address or the cell, which change while the function stays."""
     # This gives what the first form would, in a third of the time, for the usual name.
     head, _, line = name.rpartition(":")
-    if line[:-1].isdecimal() and line[-1] == ")" and " (" in head[1:] and "\n" not in head:
+    is_usual = line[:-1].isdecimal() and line[-1] == ")" and " (" in head[1:] and "\n" not in head
+    if is_usual and not _CELL_FILE.search(head):
         return f"{head})"
     if function := split_function_name(name):
-        return f"{function.name} ({function.file})"
+        return f"{function.name} ({_CELL if _CELL_FILE.search(function.file) else function.file})"
     return _ADDRESS.sub("", name)
 
 
@@ -78,10 +86,9 @@ def _shared_ending(one: str, other: str) -> int:
 
 
 def matching(pattern: str, names: Collection[str], functions: Iterable[str] = ()) -> list[str]:
-    """The name itself, or else the functions of that name, or else all that fit the wildcards."""
+    """The name itself, or else all that fit. One of `functions` also fits without its file."""
     if pattern in names:
         return [pattern]
-    if named := [n for n in functions if (f := split_function_name(n)) and f.name == pattern]:
-        return sorted(named)
-    wildcard = re.compile(".*".join(map(re.escape, pattern.split("*"))), re.DOTALL)
-    return sorted(filter(wildcard.fullmatch, names))
+    fits = re.compile(".*".join(map(re.escape, pattern.split("*"))), re.DOTALL).fullmatch
+    by_bare_name = (n for n in functions if (f := split_function_name(n)) and fits(f.name))
+    return sorted({*filter(fits, names), *by_bare_name})

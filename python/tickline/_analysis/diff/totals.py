@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, fields
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from itertools import compress, starmap
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,9 +20,9 @@ from tickline._analysis.queues.statistics import queue_depth
 from tickline._analysis.result import Record
 from tickline._analysis.summary.columns import RowColumns
 from tickline._analysis.summary.totals import group_by_name
-from tickline._model.columns import Int64s, Mask
+from tickline._model.columns import Int32s, Int64s, Mask
 from tickline._model.kinds import COPY_KINDS, Extra, Kind
-from tickline._model.metadata import muted_calls_in
+from tickline._model.metadata import marks_resumptions, muted_calls_in
 from tickline._model.notes import Note, merge_notes
 from tickline._model.trace import Timeline, Trace, timeline_of
 
@@ -97,10 +97,26 @@ class Totals:
     notes: Sequence[Note]
     partial: Set[str] = frozenset()  # the keys of muted functions, which need not be in `names`
     has_muted_calls: bool = False
+    # The keys of the generators and coroutines that resumed, or None if the trace does not say.
+    resumed: Set[str] | None = None
 
     @property
     def functions(self) -> set[str]:
         return {key for key, row in self.names.items() if row.is_function}
+
+    def within(self, keys: Collection[str], measure: str) -> int:
+        """The total time, bytes copied or bytes allocated of these names together."""
+        return sum(getattr(self.names[key], measure) for key in keys)
+
+
+class _Spans(NamedTuple):
+    """The spans behind a trace's totals. Several groups of spans may share a key."""
+
+    parent: Int32s
+    group: Int32s  # of each span, or -1 if it is not counted
+    keys: list[str]
+    groups_of_keys: Int32s
+    inclusive: dict[str, Int64s]  # the measures in which a span includes its descendants
 
 
 @dataclass(frozen=True)
@@ -108,10 +124,20 @@ class TraceTotals(Totals):
     """Totals that come straight from a trace, and so have their names as columns."""
 
     names: NameColumns
+    _spans: _Spans = field(kw_only=True)
 
     @property
     def functions(self) -> set[str]:
         return set(compress(self.names.ids, self.names.is_function.tolist()))
+
+    def within(self, keys: Collection[str], measure: str) -> int:
+        """A span that lies inside another of these names is counted once, with the outer one."""
+        spans, wanted = self._spans, set(keys)
+        chosen = np.fromiter(map(wanted.__contains__, spans.keys), bool, len(spans.keys))
+        is_member = np.isin(spans.group, spans.groups_of_keys[chosen])
+        innermost = _kernels.nearest_member(spans.parent, is_member)
+        is_nested = (spans.parent >= 0) & (innermost[spans.parent] >= 0)
+        return int(spans.inclusive[measure][is_member & ~is_nested].sum())
 
 
 def totals_of(trace: Trace) -> TraceTotals:
@@ -124,8 +150,9 @@ def totals_of(trace: Trace) -> TraceTotals:
     )
     allocated = costs.tree.with_descendants(costs.tree.add_at(owners, sizes))
     first, last = timeline.extent(overlays=False)
+    names, spans = _by_name(costs, _copied(costs), allocated)
     return TraceTotals(
-        names=_by_name(costs, _copied(costs), allocated),
+        names=names,
         queues=queues.queues,
         extent_ns=last - first,
         copied_bytes=sum(row.bytes for row in copied.copies),
@@ -135,6 +162,8 @@ def totals_of(trace: Trace) -> TraceTotals:
         notes=merge_notes([*queues.notes, *(n for n in copied.notes if n not in timeline.notes)]),
         partial=_partial_keys(timeline),
         has_muted_calls=bool(muted_calls_in(timeline.metadata)),
+        resumed=_resumed_keys(timeline, spans),
+        _spans=spans,
     )
 
 
@@ -167,13 +196,21 @@ def _partial_keys(timeline: Timeline) -> frozenset[str]:
     return names.union(map(stable_function_name, names))
 
 
-def _by_name(costs: SpanCosts, copied: Int64s, allocated: Int64s) -> NameColumns:
+def _resumed_keys(timeline: Timeline, spans: _Spans) -> set[str] | None:
+    if not marks_resumptions(timeline.metadata):
+        return None
+    groups = spans.group[timeline.spans.extra(Extra.RESUMED).rows]
+    return set(compress(spans.keys, np.isin(spans.groups_of_keys, groups).tolist()))
+
+
+def _by_name(costs: SpanCosts, copied: Int64s, allocated: Int64s) -> tuple[NameColumns, _Spans]:
     group, groups = group_by_name(costs)
     rows, first_spans = RowColumns.of(costs, group, groups)
     counted = np.where(costs.counted, group, np.int32(-1))
+    sizes = {"copied_bytes": copied, "allocated_bytes": allocated}
     sums = {key: rows.cost(key) for key in _SUMS} | {
         key: _kernels.sum_by(counted, column, groups)[group[first_spans]]
-        for key, column in (("copied_bytes", copied), ("allocated_bytes", allocated))
+        for key, column in sizes.items()
     }
     names, is_function, on_device = rows.keys(), rows.of_kinds(Kind.CALL), rows.on_device
     keys = names.copy()
@@ -187,10 +224,12 @@ def _by_name(costs: SpanCosts, copied: Int64s, allocated: Int64s) -> NameColumns
     into = first_alike(keys)
     is_first = into == np.arange(len(into))
     kept = is_first.tolist()
-    return NameColumns(
+    columns = NameColumns(
         ids=list(compress(keys, kept)),
         shown=list(compress(names, kept)),
         on_device=on_device[is_first],
         sums={key: _kernels.sum_by(into, x, len(into))[is_first] for key, x in sums.items()},
         is_function=np.bincount(into[is_function], minlength=len(into))[is_first] > 0,
     )
+    inclusive = sizes | {"total_ns": costs.columns["total_ns"]}
+    return columns, _Spans(costs.parent, counted, keys, group[first_spans], inclusive)

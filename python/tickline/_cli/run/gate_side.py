@@ -13,10 +13,10 @@ if __name__ == "__main__" and not sys.flags.safe_path:
 import atexit
 import json
 import os
-import time
 from types import ModuleType
 from typing import Any
 
+from tickline import _recorder
 from tickline._cli.run.program import Program
 from tickline._model.errors import TicklineError
 
@@ -31,7 +31,7 @@ def main(given: dict[str, Any], words: list[str]) -> None:
     pid, preloaded = os.getpid(), set(sys.modules)
 
     def report(began: int) -> None:
-        wall_ns = time.perf_counter_ns() - began
+        wall_ns = _recorder.monotonic_ns() - began
         if os.getpid() == pid:
             modules = {} if paths is None else _files_of_modules(preloaded)
             with open(os.path.join(given["folder"], "report"), "w") as file:
@@ -39,7 +39,7 @@ def main(given: dict[str, Any], words: list[str]) -> None:
 
     def timed(module: ModuleType) -> object:
         # It runs after the program's threads and exit handlers, and before the profile stops.
-        atexit.register(report, time.perf_counter_ns())
+        atexit.register(report, _recorder.monotonic_ns())
         return program.start(module)
 
     options = {"calls": given["calls"], "profile_memory": given["memory"]}
