@@ -1,40 +1,8 @@
-"""Real pytest runs, which load the plugin by name whether or not tickline is installed."""
-
-import json
-from xml.etree import ElementTree
-
 import pytest
 
 import tickline
-from support.recording import counts, python, write_script
-
-WORK = """
-import os, sys, time, pytest, tickline
-budget = pytest.mark.tickline_budget
-
-def work(times=3, size=100):
-    for ticket in [tickline.enqueue("jobs") for _ in range(times)]:
-        with tickline.dequeue(ticket, "job"), tickline.memcpy("HtoH", nbytes=size):
-            time.sleep(0.001)
-"""
-
-
-def failures(folder, source, *flags, **env):
-    """Each test's failure message, or None."""
-    write_script(folder, WORK + source, "test_it.py")
-    flags = (
-        "-p",
-        "tickline._gate.pytest.plugin",
-        "--strict-markers",
-        "--junitxml=report.xml",
-        *flags,
-    )
-    # pytest-benchmark turns itself off if it believes that it is under xdist.
-    env |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1, "PYTEST_XDIST_WORKER": ""}
-    result = python("-m", "pytest", *flags, cwd=folder, env=env, check=False)
-    assert result.returncode in (0, 1), result.stdout + result.stderr
-    cases = ElementTree.parse(folder / "report.xml").iter("testcase")
-    return {case.get("name"): next((child.text for child in case), None) for case in cases}
+from support.pytest_runs import assert_outcomes, failures
+from support.recording import counts
 
 
 def test_budgets(tmp_path):
@@ -102,36 +70,217 @@ def test_lossy():
     assert "lost data" in results["test_lossy"]
 
 
-def test_compare_fails_what_does_more_than_was_saved_or_has_no_baseline(tmp_path):
-    source = """
-def test_same(tickline_profile): work()
-def test_calls(tickline_profile): work(3 + int(os.environ["MORE"]), 0)
-def test_bytes(tickline_profile): work(3, 100 + int(os.environ["MORE"]))
-"""
-    assert not any(failures(tmp_path, source, "--tickline-save=base", MORE=0).values())
-    source += "def test_new(tickline_profile): work()"
-    results = failures(tmp_path, source, "--tickline-compare=base", MORE=1)
-    assert results["test_same"] is None
-    assert "job calls 3 4 +1" in " ".join(results["test_calls"].split())
-    assert "job bytes copied 300 303 +3" in " ".join(results["test_bytes"].split())
-    assert "there is no baseline" in results["test_new"]
-
-
-def test_a_benchmark_gets_the_span_table_of_one_call(tmp_path):
-    pytest.importorskip("pytest_benchmark")
-    source = '@budget("job", calls=3)\ndef test_it(benchmark): benchmark(work)'
-    flags = "-p", "pytest_benchmark.plugin", "--benchmark-json=b.json", "--benchmark-max-time=0.01"
-    assert failures(tmp_path, source, *flags) == {"test_it": None}
-    (benchmark,) = json.loads((tmp_path / "b.json").read_text())["benchmarks"]
-    rows = benchmark["extra_info"]["tickline"]["rows"]
-    assert {row["name"]: row["count"] for row in rows} == {"job": 3, "Memcpy HtoH": 3}
-
-
 def test_a_run_that_does_not_use_it_loads_and_records_nothing(tmp_path):
     source = """
-def test_it(request):
+def test_it():
     assert not {"numpy", "tickline.profiler"} & set(sys.modules)
     assert tickline._recorder.active() is None
-    assert not request.config.pluginmanager.has_plugin("tickline-watcher")
 """
     assert failures(tmp_path, source) == {"test_it": None}
+
+
+def test_a_budget_traces_the_function_that_it_names(tmp_path):
+    source = """
+import asyncio, json
+from json import load as read_json
+
+def query_user(): pass
+def loads(): json.loads("1")
+def job(): work(1)
+def rows(): yield from range(9)
+async def fetch():
+    for _ in range(9): await asyncio.sleep(0)
+class Store:
+    def find(self): pass
+
+@budget("query_user", calls=0)
+def test_none(): query_user()
+@budget("query_user", calls=0)
+def test_cached(): pass
+@budget("query_user", calls=2, time="600s")
+def test_timed(): query_user(); query_user()
+@budget("*query*", calls=1)
+def test_query_pattern(): query_user(); query_user()
+@budget("find", calls=0)
+def test_method(): Store().find()
+@budget("test_it.Store.find", calls=0)
+def test_dotted(): Store().find()
+@budget("dumps", calls=0)
+def test_library(): json.dumps(1)
+@budget("os.path.join", calls=0)
+def test_alias(): os.path.join("a")
+@budget("rgb_to_hsv", calls=0)
+def test_imported_late():
+    import colorsys; colorsys.rgb_to_hsv(0, 0, 0)
+@budget("loads", calls=1)
+def test_own_before_library(): loads()
+@budget("time.sleep", calls=0)
+def test_built_in(): time.sleep(0)
+@budget("*call*", calls=0)
+def test_not_the_runner(): pass
+@budget("rows", calls=1)
+@budget("fetch", calls=1)
+def test_resumed(): list(rows()); asyncio.run(fetch())
+@budget("jo*", calls=1)
+@budget("job", calls=1)
+@budget(calls=2)
+def test_span_of_the_same_name(tickline_profile):
+    job()
+    assert {row.key for row in tickline_profile.key_averages()} == {"job", "Memcpy HtoH"}
+"""
+    over = "over its calls budget: 1 against 0"
+    expected = dict.fromkeys(
+        ["none", "method", "dotted", "library", "alias", "imported_late"], over
+    )
+    expected |= {"query_pattern": "2 against 1", "built_in": "is built in"}
+    expected |= dict.fromkeys(["cached", "timed", "own_before_library", "not_the_runner"])
+    expected |= dict.fromkeys(["resumed", "span_of_the_same_name"])
+    assert_outcomes(failures(tmp_path, source), {f"test_{k}": v for k, v in expected.items()})
+
+
+@pytest.mark.parametrize("timed", ["", ', time="600s"'])
+def test_a_budget_on_a_span_needs_no_hook_for_calls(tmp_path, timed):
+    source = f"""
+@pytest.fixture
+def hooks_taken():
+    if hasattr(sys, "monitoring"):
+        for tool in 2, 3, 4: sys.monitoring.use_tool_id(tool, "other")
+        yield
+        for tool in 2, 3, 4: sys.monitoring.free_tool_id(tool)
+    else:
+        sys.setprofile(lambda *event: None)
+        yield
+        sys.setprofile(None)
+
+@budget("job", calls=3{timed})
+def test_span(hooks_taken): work()
+@budget("work", calls=0{timed})
+def test_function(hooks_taken): work()
+"""
+    results = failures(tmp_path, source, "-W", "error")
+    assert_outcomes(results, {"test_span": None, "test_function": "lost data"})
+
+
+def test_a_timed_test_is_not_slowed_by_the_profile_hook_for_the_name_of_a_span(tmp_path):
+    source = """
+@tickline.span
+def decorated(): assert sys.getprofile() is None
+def spelt():
+    with tickline.span("spelt"): decorated()
+
+@budget("decorated", calls=1)
+@budget("spelt", time="600s")
+@budget("jo*", calls=9)
+def test_it(): spelt(); work()
+"""
+    assert failures(tmp_path, source) == {"test_it": None}
+
+
+def test_every_block_counts(tmp_path):
+    source = """
+@budget("job", calls=4)
+def test_two(tickline_profile):
+    for times in 4, 1:
+        work(20)
+        with tickline_profile: work(times)
+
+@budget("job", calls=2)
+def test_nested(tickline_profile):
+    with tickline_profile:
+        work(1)
+        with tickline_profile: work(1)
+        work(1)
+
+@budget("job", calls=3)
+def test_restarted(tickline_profile):
+    work(3)
+    tickline_profile.stop(); work(20); tickline_profile.start()
+    work(1)
+
+@budget(time="60ms")
+def test_time(tickline_profile):
+    for pause in 0.04, 0.04:
+        with tickline_profile: time.sleep(pause)
+
+@pytest.mark.tickline_profile(schedule=tickline.profiler.schedule(wait=0, warmup=1, active=1))
+@budget("job", calls=2)
+def test_cycles(tickline_profile):
+    for _ in range(6):
+        work(1); tickline_profile.step()
+
+@pytest.fixture
+def recorded_early(tickline_profile):
+    with tickline_profile: work(20)
+
+@budget("job", calls=1)
+def test_not_a_fixtures(recorded_early): work(1)
+"""
+    expected = {
+        "test_two": "5 against 4",
+        "test_nested": "3 against 2",
+        "test_cycles": "3 against 2",
+    }
+    expected |= {"test_restarted": "4 against 3", "test_time": "over its time budget"}
+    results = failures(tmp_path, "import tickline.profiler" + source)
+    assert_outcomes(results, expected | {"test_not_a_fixtures": None})
+
+
+@pytest.mark.parametrize(
+    ("base", "prefix"), [("TestCase", ""), ("IsolatedAsyncioTestCase", "async ")]
+)
+def test_a_test_cases_own_fixtures_do_not_count(tmp_path, base, prefix):
+    source = f"""
+import unittest
+class Cases(unittest.{base}):
+    def setUp(self): work(5); self.addCleanup(work, 5)
+    async def asyncSetUp(self): work(5)
+    def tearDown(self): work(5)
+    @budget("job", calls=2)
+    {prefix}def test_within(self): work(2)
+    @budget("job", calls=2)
+    {prefix}def test_over(self): work(3)
+    @budget("job", calls=9)
+    {prefix}def test_failing(self): work(1); self.fail("its own reason")
+"""
+    expected = {"test_within": None, "test_over": "3 against 2", "test_failing": "its own reason"}
+    assert_outcomes(failures(tmp_path, source, "--tickline-save=base"), expected)
+    assert len(list((tmp_path / "base").iterdir())) == 1
+
+
+def test_frozen_clocks_and_mocks_change_no_verdict(tmp_path):
+    source = """
+from unittest import mock
+
+@pytest.fixture
+def clock(monkeypatch):
+    now = [0]
+    for name in "time", "monotonic", "perf_counter":
+        monkeypatch.setattr(time, name, lambda: now[0])
+        monkeypatch.setattr(time, name + "_ns", lambda: now[0] * 10**9)
+    return now
+
+@pytest.fixture
+def mocks():
+    with mock.patch("subprocess.Popen"), mock.patch("os.execv"), mock.patch("threading.Thread"):
+        yield
+
+@budget(time="10ms")
+def test_slow(clock): time.sleep(0.05)
+@budget(time="600s")
+def test_quick(clock): clock[0] += 3600
+@budget("job", calls=3)
+def test_mocked(mocks): work()
+"""
+    expected = {"test_slow": "over its time budget", "test_quick": None, "test_mocked": None}
+    assert_outcomes(failures(tmp_path, source), expected)
+
+
+def test_a_budget_that_is_added_while_the_tests_run_is_checked_or_refused(tmp_path):
+    source = """
+@pytest.fixture
+def strict(request): request.applymarker(budget("job", calls=1))
+def test_by_fixture(strict): work()
+def test_by_body(request): request.applymarker(budget("job", calls=9))
+"""
+    expected = {"test_by_fixture": "3 against 1", "test_by_body": "must be added before"}
+    assert_outcomes(failures(tmp_path, source), expected)

@@ -8,6 +8,7 @@ from typing import Any
 
 from tickline._analysis.diff.names import matching
 from tickline._analysis.diff.totals import Totals
+from tickline._gate.pytest.functions import is_native_function
 from tickline._model.errors import ArgumentError
 from tickline._text.units import format_time, parse_time
 
@@ -18,6 +19,7 @@ _MEASURES = {
     "time": "total_ns",
 }
 _KEYS = (*_MEASURES, "queue_depth")
+_MOST_LISTED = 3
 
 
 @dataclass(frozen=True)
@@ -36,43 +38,64 @@ class Budget:
             raise ArgumentError(f"tickline_budget takes some of {', '.join(_KEYS)}{given}")
         return cls(names[0] if names else None, {k: _limit(k, v) for k, v in limits.items()})
 
-    def breaches(self, totals: Totals, wall_ns: int) -> Iterator[str]:
-        subject = "the test" if self.name is None else repr(self.name)
+    @property
+    def may_name_function(self) -> bool:
+        return self.name is not None and any(key in _MEASURES for key in self.limits)
+
+    @property
+    def allows_absence(self) -> bool:
+        return self.limits.get("calls") == 0
+
+    def breaches(self, totals: Totals, keys: Sequence[str], wall_ns: int) -> Iterator[str]:
+        """`keys` are the spans and functions that the name stands for."""
         for key, limit in self.limits.items():
-            used = self._used(key, totals, wall_ns)
+            used = self._used(key, totals, keys, wall_ns)
             spell = format_time if key == "time" else "{:,}".format
             if key == "allocated" and not totals.has_allocations:
                 yield "allocations were not recorded, so their budget cannot be checked"
-            elif muted := self._muted(key, totals):
+            elif muted := self._muted(key, totals, keys):
                 yield f"max_overhead muted {muted[0]!r}, so its {key} budget cannot be checked"
-            elif used is None and self.limits.get("calls") != 0:
+            elif used is None and self.name and is_native_function(self.name):
+                yield f"{self.name!r} is built in and cannot be traced; mark its calls with a span"
+            elif used is None and not self.allows_absence:
                 yield self._absence(key)
             elif used is not None and used > limit:
+                subject = self._subject(() if key == "queue_depth" else keys)
                 yield f"{subject} is over its {key} budget: {spell(used)} against {spell(limit)}"
 
-    def _used(self, key: str, totals: Totals, wall_ns: int) -> int | None:
-        pattern = "*" if self.name is None else self.name
+    def _used(self, key: str, totals: Totals, keys: Sequence[str], wall_ns: int) -> int | None:
         if key == "queue_depth":
             depths = {queue.name: queue.max_depth for queue in totals.queues}
-            return max((depths[name] for name in matching(pattern, depths)), default=None)
+            return max((depths[name] for name in matching(self.name or "*", depths)), default=None)
         if self.name is None and key != "calls":
             return wall_ns if key == "time" else int(getattr(totals, _MEASURES[key]))
-        rows = [totals.names[name] for name in matching(pattern, totals.names, totals.functions)]
-        return sum(getattr(row, _MEASURES[key]) for row in rows) if rows else None
+        if not keys:
+            return None
+        if key == "calls":
+            return sum(totals.names[name].count for name in keys)
+        return totals.within(keys, _MEASURES[key])
 
-    def _muted(self, key: str, totals: Totals) -> list[str]:
+    def _muted(self, key: str, totals: Totals, keys: Sequence[str]) -> list[str]:
         if key == "queue_depth" or (self.name is None and key != "calls"):
             return []
-        return matching(self.name or "*", totals.partial, totals.partial)
+        fitting = matching(self.name or "*", totals.partial, totals.partial)
+        return [*fitting, *filter(totals.partial.__contains__, keys)]
+
+    def _subject(self, keys: Sequence[str]) -> str:
+        if self.name is None:
+            return "the test"
+        if not keys or self.name in keys:
+            return repr(self.name)
+        more = f" and {len(keys) - _MOST_LISTED} more" if len(keys) > _MOST_LISTED else ""
+        return f"{self.name!r}, which is {', '.join(keys[:_MOST_LISTED])}{more},"
 
     def _absence(self, key: str) -> str:
         named = "" if self.name is None else f" named {self.name!r}"
         if key == "queue_depth":
             return f"the test used no queue{named}"
-        return (
-            f"the test recorded no span{named}; "
-            'a plain function needs @pytest.mark.tickline_profile(calls="own")'
-        )
+        if self.name is None:
+            return "the test recorded no span"
+        return f"the test recorded no span{named}, and no call of such a function"
 
 
 def _limit(key: str, value: object) -> int:
