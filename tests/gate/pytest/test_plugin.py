@@ -81,8 +81,7 @@ def test_it():
 
 def test_a_budget_traces_the_function_that_it_names(tmp_path):
     source = """
-import asyncio, json
-from json import load as read_json
+import asyncio, json, subprocess
 
 def query_user(): pass
 def loads(): json.loads("1")
@@ -116,6 +115,10 @@ def test_imported_late():
 def test_own_before_library(): loads()
 @budget("time.sleep", calls=0)
 def test_built_in(): time.sleep(0)
+@budget("inner", calls=0)
+def test_subprocess(): subprocess.run([sys.executable, "-c", "def inner(): pass\\ninner()"])
+@budget("inner", calls=0)
+def test_unrecorded(): subprocess.run([sys.executable, "-I", "-c", "pass"])
 @budget("*call*", calls=0)
 def test_not_the_runner(): pass
 @budget("rows", calls=1)
@@ -133,6 +136,7 @@ def test_span_of_the_same_name(tickline_profile):
         ["none", "method", "dotted", "library", "alias", "imported_late"], over
     )
     expected |= {"query_pattern": "2 against 1", "built_in": "is built in"}
+    expected |= {"subprocess": over, "unrecorded": "may have run where it was not recorded"}
     expected |= dict.fromkeys(["cached", "timed", "own_before_library", "not_the_runner"])
     expected |= dict.fromkeys(["resumed", "span_of_the_same_name"])
     assert_outcomes(failures(tmp_path, source), {f"test_{k}": v for k, v in expected.items()})

@@ -10,6 +10,7 @@ from tickline._analysis.diff.names import matching
 from tickline._analysis.diff.totals import Totals
 from tickline._gate.pytest.functions import is_native_function
 from tickline._model.errors import ArgumentError
+from tickline._model.notes import Note
 from tickline._text.units import format_time, parse_time
 
 _MEASURES = {
@@ -59,6 +60,8 @@ class Budget:
                 yield f"{self.name!r} is built in and cannot be traced; mark its calls with a span"
             elif used is None and not self.allows_absence:
                 yield self._absence(key)
+            elif used is None and (unseen := _unrecorded_children(totals)):
+                yield f"{self._subject(())} may have run where it was not recorded: {unseen[0]}"
             elif used is not None and used > limit:
                 subject = self._subject(() if key == "queue_depth" else keys)
                 yield f"{subject} is over its {key} budget: {spell(used)} against {spell(limit)}"
@@ -96,6 +99,10 @@ class Budget:
         if self.name is None:
             return "the test recorded no span"
         return f"the test recorded no span{named}, and no call of such a function"
+
+
+def _unrecorded_children(totals: Totals) -> list[Note]:
+    return [note for note in totals.notes if note.code == "unrecorded_children"]
 
 
 def _limit(key: str, value: object) -> int:

@@ -104,8 +104,9 @@ class Watcher:
         needs_calls = profile.asks_for_calls or not marked.issuperset(traced)
         allowed = [*self._rules.allow, *([] if needs_calls else ["calls_untraced"])]
         problems = [f"the trace lost data: {note}" for note in losses(whole.notes, allowed)]
+        judged = replace(whole, notes=[note for note in whole.notes if note.code not in allowed])
         for budget in budgets:
-            problems += budget.breaches(whole, keys_of(budget.name), profile.wall_ns)
+            problems += budget.breaches(judged, keys_of(budget.name), profile.wall_ns)
         if self._baselines and not problems:
             compared = [key for name in self._compared_names for key in keys_of(name)]
             totals = whole if profile.asks_for_calls else _totals_with(profile, compared, allowed)

@@ -109,7 +109,7 @@ PROFILE = pytest.StashKey[ProfileOfTest]()
 
 def profile_of(item: pytest.Item) -> ProfileOfTest:
     if PROFILE not in item.stash:
-        options: dict[str, Any] = {"executors": True}
+        options: dict[str, Any] = {"executors": True, "children": "all"}
         if any("allocated" in mark.kwargs for mark in item.iter_markers("tickline_budget")):
             options["profile_memory"] = True
         for mark in reversed(list(item.iter_markers("tickline_profile"))):
