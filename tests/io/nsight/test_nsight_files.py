@@ -3,7 +3,9 @@
 import gzip
 import os
 import random
+import shutil
 import sqlite3
+import tempfile
 from contextlib import closing
 
 import pytest
@@ -69,6 +71,61 @@ def test_an_export_is_known_by_its_content_and_left_as_it_was(export, name, monk
 def test_the_layout_of_a_database_does_not_change_its_answers(export, script):
     expected = answers_of(tickline.load(export))
     assert answers_of(tickline.load(altered(export, script))) == expected
+
+
+def contents_of(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_nothing_is_written_beside_an_export_in_wal_mode(export):
+    before = contents_of(altered(export, "PRAGMA journal_mode = WAL").parent)
+    changed = export.parent.stat().st_mtime_ns
+    assert queue_figures(export, "tasks") == [(3,)]
+    assert (contents_of(export.parent), export.parent.stat().st_mtime_ns) == (before, changed)
+
+
+@pytest.fixture
+def with_log(export):
+    """Its third kernel is only in the write-ahead log, as if its writer had been killed."""
+    (folder := export.parent / "killed").mkdir()
+    table = f"{CUPTI}KERNEL"
+    with closing(sqlite3.connect(export)) as writer:
+        writer.executescript(f"""
+            CREATE TEMP TABLE last AS SELECT * FROM {table} WHERE correlationId = 3;
+            DELETE FROM {table} WHERE correlationId = 3;
+            PRAGMA journal_mode = WAL;
+            INSERT INTO {table} SELECT * FROM last;
+        """)
+        for suffix in ("", "-wal"):
+            shutil.copy(f"{export}{suffix}", folder)
+    return folder / export.name
+
+
+def test_rows_that_are_still_in_the_log_are_read_and_left_there(with_log, tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    (link := tmp_path / "link.sqlite").symlink_to(with_log)
+    before = contents_of(with_log.parent)
+    assert queue_figures(with_log, "tasks") == queue_figures(link, "tasks") == [(3,)]
+    assert (contents_of(with_log.parent), contents_of(scratch)) == (before, {})
+    os.remove(f"{with_log}-wal")
+    assert queue_figures(with_log, "tasks") == [(2,)]
+
+
+def test_a_log_that_cannot_be_read_is_not_ignored(with_log, error_for, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(with_log.parent / "absent"))
+    assert "set TMPDIR" in error_for(with_log)
+
+
+def test_an_export_that_is_written_meanwhile_gets_no_answer(export, error_for, monkeypatch):
+    altered(export, "PRAGMA journal_mode = WAL")
+
+    def write(database):
+        altered(export, "CREATE TABLE later (id)")
+        return []
+
+    monkeypatch.setattr("tickline._io.nsight.reader._unread_notes", write)
+    assert "changed while it was read" in error_for(export)
 
 
 def test_an_export_with_no_events_says_so(tmp_path):

@@ -8,13 +8,13 @@ from __future__ import annotations
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
-from pathlib import Path
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from tickline import _kernels
+from tickline._io.nsight.connection import connected
 from tickline._model.columns import NO_ROWS, Int64s
 from tickline._model.errors import ReadError
 
@@ -31,9 +31,8 @@ Columns = dict[str, Int64s]
 
 @contextmanager
 def opened_read_only(path: str) -> Iterator[Database]:
-    address = f"{Path(path).absolute().as_uri()}?mode=ro"
     try:
-        with closing(sqlite3.connect(address, uri=True)) as connection:
+        with connected(path) as connection:
             database = Database(connection)
             # SQLite reads what is missing from the last page as zeros, which would be wrong rows.
             (page_bytes,) = connection.execute("PRAGMA page_size").fetchone()
@@ -52,8 +51,6 @@ class Database:
     def __init__(self, connection: sqlite3.Connection) -> None:
         connection.text_factory = bytes  # one name that is not UTF-8 must not fail a query
         self._execute = connection.execute
-        self._execute("PRAGMA trusted_schema = OFF")
-        self._execute("BEGIN")  # so that every query sees the same rows
         listed = self._execute("SELECT name FROM sqlite_master WHERE type = 'table'")
         self.tables = [decoded(name) for (name,) in listed]
 
