@@ -29,6 +29,10 @@ class SortKeyError(ArgumentError, AttributeError):
     """A table has no such column."""
 
 
+class NoSuchMemberError(TicklineError, AttributeError):
+    """torch's profiler has this attribute, and tickline has nothing like it."""
+
+
 class ScheduleError(ArgumentError, AssertionError):
     """A schedule's counts make no sense."""
 
@@ -46,7 +50,7 @@ class NotATraceError(ReadError):
 
 
 class ClusterError(TicklineError):
-    """A Dask scheduler could not be reached."""
+    """A Dask scheduler could not be reached, or its cluster cannot do the work."""
 
 
 class MissingExtraError(TicklineError, ImportError):
