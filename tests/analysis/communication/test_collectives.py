@@ -17,6 +17,7 @@ from support.traces import complete, kernel_event, launch_event, note_counts, wr
 
 KERNEL = "ncclDevKernel_SendRecv(ncclDevComm*)"
 MILLION = 10**6
+ONE_SPLIT = {"In split size": f"[{MILLION}]", "Out split size": f"[{MILLION}]"}
 
 
 def nccl(start, end, name="allreduce", elements=MILLION, ranks=(0, 1), **others):
@@ -68,6 +69,13 @@ def loop(make, late, steps=range(4), offset=0):
         ("_reduce_scatter_base", {"Out msg nelems": MILLION // 4}, "reduce_scatter", 4, 0.75),
         ("all_to_allv", {"In split size": "[5, 5, 5, 5]"}, "all_to_all", 4, 0.75),
         ("all_to_allv", {"In split size": "[5, 5, 9, 1]"}, "all_to_all", 4, None),
+        # The next six are as torch's default backend writes them from 2.15.
+        ("all_gather", {"In msg nelems": 4 * MILLION}, "all_gather", 16, 0.75),
+        ("allGatherSingleImpl", {"Out msg nelems": 4 * MILLION}, "all_gather", 16, 0.75),
+        ("reduceScatterSingleImpl", {"Out msg nelems": MILLION // 4}, "reduce_scatter", 4, 0.75),
+        ("allToAllSingleImpl", ONE_SPLIT, "all_to_all", 4, 0.75),
+        ("all_to_all_v_single", ONE_SPLIT, "all_to_all", 4, None),
+        ("all_to_all", dict.fromkeys(ONE_SPLIT, "[5, 5, 5, 5]"), "all_to_all", 4, 0.75),
         ("broadcast", {"dtype": "BFloat16"}, "broadcast", 2, 1),
         ("novelty", {}, "novelty", 4, None),
     ],
@@ -79,6 +87,28 @@ def test_the_size_and_the_bus_factor_of_each_kind(load, name, others, kind, size
     assert (row["size_bytes"], row["bytes"]) == (size * MILLION, 2 * size * MILLION)
     assert (row["algorithm_gb_per_s"], row["bus_gb_per_s"]) == (size, factor and size * factor)
     assert row["wait_ns"] is None
+
+
+@pytest.mark.parametrize(("splits", "rate"), [("[5, 5]", 2), ("[9, 1]", None)])
+def test_the_operator_has_the_splits_that_the_record_lacks(load, splits, rate):
+    values = {"Concrete Inputs": ["", "", "", splits, splits]}
+    operator = complete("c10d::alltoall_base_", 0, 9, "cpu_op", **values)
+    kernel = nccl(10, 1010, "all_to_all_v_single", **ONE_SPLIT)
+    assert column(load([operator, launch_event(2, 11), kernel]), "bus_gb_per_s") == [rate]
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("ncclDevKernel_Reduce_Sum_f32_RING_LL(ncclDevKernelArgsStorage<4096ul>)", "reduce"),
+        ("ncclKernel_Reduce_RING_LL_Sum_float(ncclWorkElem)", "reduce"),
+        ("ncclDevKernel_ReduceScatter_Sum_bf16_RING_LL(ncclDevComm*)", "reduce_scatter"),
+        ("ncclDevKernel_AllReduce_Sum_f32_TREE_LL(ncclDevComm*)", "all_reduce"),
+        (KERNEL, "unknown"),
+    ],
+)
+def test_a_bare_kernel_is_known_by_its_name(load, name, kind):
+    assert column(load([kernel_event(10, 5, 1, name)]), "name") == [kind]
 
 
 def old_style_gather():

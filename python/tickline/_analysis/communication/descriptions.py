@@ -16,6 +16,8 @@ NO_ID = -1
 _GATHER, _SCATTER = "c10d::_allgather_base_", "c10d::_reduce_scatter_base_"
 SIZED_BY_GROUP = (_GATHER, _SCATTER)
 ALL_TO_ALL = "c10d::alltoall_base_"
+# What torch's NCCL backend from 2.15, and torchcomms, call an all-to-all that was given no splits.
+_ALWAYS_EVEN = ("allToAllSingleImpl", "all_to_all_single")
 
 
 class Description(NamedTuple):
@@ -34,21 +36,29 @@ def is_stated(arguments: Arguments) -> bool:
 
 def from_stated(arguments: Arguments) -> Description:
     """From the arguments of record_param_comms, which Kineto repeats on the kernel."""
-    kind = kind_of(arguments["Collective name"])
-    key = "Out msg nelems" if kind in ("all_gather", "recv") else "In msg nelems"
-    size = None
-    if elements := _positive(arguments.get(key)):
+    name, members = arguments["Collective name"], _positive(arguments.get("Group size"))
+    kind, size = kind_of(name), None
+    if elements := _buffer_elements(kind, arguments):
         with suppress(UnknownError):
             size = elements * data_type(arguments.get("dtype")).size
     group = [arguments.get(f"Process Group {part}") for part in ("Name", "Ranks")]
+    splits = (arguments.get(f"{side} split size") for side in ("In", "Out"))
     return Description(
         kind,
         on_device=True,
         size=size,
-        members=_positive(arguments.get("Group size")),
+        members=members,
         group=str(group) if group[0] is not None or group[1] not in (None, "[]") else None,
-        is_even=all(_is_even(arguments.get(f"{side} split size")) for side in ("In", "Out")),
+        is_even=name in _ALWAYS_EVEN or all(_is_even(split, members) for split in splits),
     )
+
+
+def _buffer_elements(kind: str, arguments: Arguments) -> int | None:
+    given, made = (_positive(arguments.get(f"{side} msg nelems")) for side in ("In", "Out"))
+    if kind == "all_gather":
+        # From torch 2.15, the default NCCL backend swaps the two when it gathers into a list.
+        return made and max(given or 0, made)
+    return made if kind == "recv" else given
 
 
 def id_of(arguments: Arguments) -> int:
@@ -86,10 +96,15 @@ def splits_evenly(name: str, arguments: Arguments) -> bool:
     return False
 
 
-def _is_even(split: object) -> bool:
-    """A long list is cut short with "...", which then differs from the sizes."""
-    sizes = {size.strip() for size in str(split).strip("[]").split(",")}
-    return split is not None and len(sizes) == 1
+def _is_even(split: object, members: int | None) -> bool:
+    """An empty list stands for equal parts. A long one is cut short with "...", and so is uneven.
+
+    From torch 2.15, the default NCCL backend lists the size of each tensor instead of each part.
+    One size for several ranks therefore says nothing of how it was divided.
+    """
+    sizes = [size.strip() for size in str(split).strip("[]").split(",")]
+    lists_parts = sizes == [""] or len(sizes) > 1 or members == 1
+    return split is not None and lists_parts and len(set(sizes)) == 1
 
 
 def _positive(value: object) -> int | None:

@@ -6,19 +6,13 @@ UNKNOWN = "unknown"
 
 # No rank can finish one of these before every rank has begun it.
 NEEDS_EVERY_RANK = ("all_reduce", "all_gather", "reduce_scatter", "all_to_all", "barrier")
+CALLED_BY_EVERY_RANK = (*NEEDS_EVERY_RANK, "broadcast", "reduce", "gather", "scatter")
 
 # Each is looked for in a name without its underscores, so the longer ones come first.
-_KINDS = (
-    *NEEDS_EVERY_RANK,
-    "broadcast",
-    "reduce",
-    "gather",
-    "scatter",
-    "send_recv",
-    "send",
-    "recv",
+_KINDS = (*CALLED_BY_EVERY_RANK, "send_recv", "send", "recv")
+_KERNEL_KINDS = re.compile(
+    r"all_?(reduce|gather)|reduce_?scatter|broadcast|(?<=Kernel_)Reduce(?=_)", re.IGNORECASE
 )
-_KERNEL_KINDS = re.compile(r"all_?(reduce|gather)|reduce_?scatter|broadcast", re.IGNORECASE)
 
 
 def kind_of(name: str) -> str:

@@ -157,7 +157,10 @@ def _describe(
     """Each is a span's name and arguments, from the kernel outwards to c10d's operator."""
     for _, arguments in (kernel, record):
         if described.is_stated(arguments):
-            return described.from_stated(arguments), described.id_of(arguments)
+            stated = described.from_stated(arguments)
+            # The operator has the splits even where the record has only their sum.
+            is_even = stated.is_even or described.splits_evenly(*operator)
+            return stated._replace(is_even=is_even), described.id_of(arguments)
     if launch[0]:
         description = described.from_inputs(*launch, on_device=True)
     elif operator[0]:
