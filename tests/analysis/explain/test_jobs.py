@@ -127,6 +127,37 @@ def test_no_rank_is_blamed_if_all_are_in_the_same_collective(tmp_path):
     assert [place.ranks for place in explanation.places] == [[0, 1]]
 
 
+def explain_killed(folder, *launches):
+    """Each rank has the (kind, group's ranks) of its launches, and perhaps further arguments."""
+    notes = {"version": 1, "notes": [{"code": "incomplete", "count": 1, "message": "killed"}]}
+    for rank, own in enumerate(launches):
+        events = [complete("train", 0, 1000)]
+        for at, (kind, ranks, *more) in enumerate(own):
+            stated = {"Collective name": kind, "Process Group Ranks": str(ranks)}
+            stated |= {"Group size": len(ranks), **dict(more)}
+            events.append(complete("record_param_comms", 10 * at + 1, 8, "cpu_op", **stated))
+            events.append(complete(f"nccl:{kind}", 10 * at + 2, 4, "user_annotation"))
+        info = {"rank": rank, "world_size": len(launches)}
+        write_trace(folder / f"{rank}.json", events, distributedInfo=info, tickline=notes)
+    return [finding.rank for finding in tickline.explain(folder).findings if finding.code == "hang"]
+
+
+def test_nccl_launches_are_compared_only_within_their_group(tmp_path):
+    everyone, first, last = (("all_reduce", x) for x in ([0, 1, 2], [0, 1], [1, 2]))
+    assert explain_killed(tmp_path, [everyone], [everyone], []) == [2]
+    assert explain_killed(tmp_path, [first], [first, last], [last]) == []
+    # Rank 1 is absent from the first group because it waits for rank 2.
+    assert explain_killed(tmp_path, [first] * 2, [first, last, last], [last]) == [2]
+
+
+def test_sends_and_a_late_start_of_the_recording_blame_no_rank(tmp_path):
+    both, send = ("all_reduce", [0, 1]), ("send", [0, 1])
+    assert explain_killed(tmp_path, [both, send, send], [both]) == []
+    numbered = [(*both, ("Seq", number)) for number in (7, 8)]
+    assert explain_killed(tmp_path, numbered, numbered[1:]) == []
+    assert explain_killed(tmp_path, numbered[:1], numbered[1:]) == [0]
+
+
 def test_a_large_capture_is_explained_in_slices_with_the_same_findings(tmp_path, monkeypatch):
     # The steps are spans, since an estimate of the first one's start depends on the spans kept.
     with tickline.profile(capture_dir=tmp_path):

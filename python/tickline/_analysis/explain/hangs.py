@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tickline._analysis.collectives import collective_launches, host_collectives
+from tickline._analysis.collectives import host_collectives
+from tickline._analysis.communication.progress import Progress, progress_of
 from tickline._analysis.explain.diagnosis import Diagnosis, brief
 from tickline._analysis.explain.run import Run
 from tickline._analysis.names import NO_SPAN
@@ -37,7 +38,7 @@ class Position(NamedTuple):
     since_ns: int  # its last event on that thread
     end_ns: int
     last_collective: Collective | None  # of those that run on the host
-    launched: int | None  # its collectives on a device, or None if some were not recorded
+    launched: Progress | None  # its collectives on a device, or None if some were not recorded
     patience_ns: int
     is_live: bool
     was_killed: bool
@@ -93,13 +94,13 @@ def position_of(run: Run) -> Position:
         if run.steady_steps > 1 and run.steps
         else 0
     )
-    launched = len(run.rows(collective_launches(timeline)))
+    lacks_spans = codes & {"overwritten_spans", "dropped_spans", "explained_in_slices"}
     return Position(
         stack=tuple(run.names[label] for label in spans.label[is_open & on_thread].tolist()),
         since_ns=origin + int(last_event.max()) if len(last_event) else end,
         end_ns=end,
         last_collective=last,
-        launched=None if codes & {"overwritten_spans", "dropped_spans"} else launched,
+        launched=None if lacks_spans else progress_of(timeline, run.tree),
         patience_ns=max(_LEAST_WAIT_NS, _STEP_FACTOR * longest_step),
         is_live="still_recording" in codes,
         was_killed="incomplete" in codes,
@@ -170,18 +171,45 @@ def _on_host(positions: Mapping[int, Position]) -> list[Diagnosis]:
 
 
 def _on_device(positions: Mapping[int, Position]) -> list[Diagnosis]:
-    """A kernel that never ends leaves no record, so the ranks' counts of launches are compared."""
-    counts = {rank: position.launched for rank, position in positions.items()}
+    """A kernel that never ends leaves no record, so each group's launches are compared."""
+    launched = {rank: p.launched for rank, p in positions.items() if p.launched is not None}
     is_stuck = all(
         p.was_killed or (p.is_live and p.still_ns > p.patience_ns) for p in positions.values()
     )
-    if not is_stuck or None in counts.values() or len(set(counts.values())) < 2:
+    if not is_stuck or len(launched) < len(positions):
         return []
-    fewest = min(count or 0 for count in counts.values())
-    absent = [rank for rank, count in counts.items() if count == fewest]
-    waiting = [rank for rank in counts if rank not in absent]
-    waited = min(positions[rank].still_ns for rank in waiting)
-    return [_diagnosis(positions, absent, waiting, f"collective number {fewest + 1}", waited)]
+    lags = [lag for group in _groups(launched) if (lag := _lag_in(group, launched))]
+    if not lags:
+        return []
+    # A rank may be absent from one group only because it waits in another.
+    held_up = {rank for lag in lags for rank in lag.waiting}
+    lag = min(lags, key=lambda lag: held_up.issuperset(lag.absent))
+    absent = [rank for rank in lag.absent if rank not in held_up] or lag.absent
+    waited = min(positions[rank].still_ns for rank in lag.waiting)
+    return [_diagnosis(positions, absent, lag.waiting, f"collective number {lag.number}", waited)]
+
+
+class _Lag(NamedTuple):
+    number: int  # of the first collective that some of a group's ranks did not launch
+    absent: list[int]
+    waiting: list[int]
+
+
+def _groups(launched: Mapping[int, Progress]) -> list[str]:
+    return sorted({group for progress in launched.values() for group in progress.reached})
+
+
+def _lag_in(group: str, launched: Mapping[int, Progress]) -> _Lag | None:
+    spans_job = any(group in progress.spans_job for progress in launched.values())
+    reached = {
+        rank: progress.reached.get(group, 0)
+        for rank, progress in launched.items()
+        if spans_job or group in progress.reached
+    }
+    fewest = min(reached.values())
+    waiting = [rank for rank in reached if reached[rank] > fewest]
+    absent = [rank for rank in reached if reached[rank] == fewest]
+    return _Lag(fewest + 1, absent, waiting) if waiting else None
 
 
 def _diagnosis(
@@ -189,19 +217,20 @@ def _diagnosis(
 ) -> Diagnosis:
     culprit = positions[absent[0]]
     message = f"{ranks_named(absent).capitalize()} did not enter {name}, in which "
+    advice = (
+        "Every rank must call the same collectives in the same order. Look for a branch, an early "
+        "exit or a wait that only that rank takes."
+    )
     if waited > _LEAST_WAIT_NS or not culprit.was_killed:
         message += f"{ranks_named(waiting)} waited for {format_time(waited)}."
     else:
         message += f"{ranks_named(waiting)} waited when the job was killed."
+        advice = f"The recording does not say for how long, so it may only have been late. {advice}"
     places = [place for place in places_of(positions) if absent[0] in place.ranks]
     if places and (culprit.stack or places[0].collective):
         message += f" Rank {absent[0]} {'is' if culprit.is_live else 'was'} in {places[0]}."
     else:
         message += f" Rank {absent[0]} has no open span, so it may have ended early."
-    advice = (
-        "Every rank must call the same collectives in the same order. Look for a branch, an early "
-        "exit or a wait that only that rank takes."
-    )
     names = [*culprit.stack[::-1], name]
     return Diagnosis(
         "hang", format_time(waited), message, advice, waited, (), names, False, rank=absent[0]
