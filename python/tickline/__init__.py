@@ -8,6 +8,7 @@ from tickline._model.kinds import CPU_DEVICE
 from tickline._record.annotations import dequeue, enqueue, memcpy
 from tickline._record.processes import process_tree as _process_tree
 from tickline._record.sources.torch import compiled as _compiled
+from tickline._record.sources.torch import scripted as _scripted
 from tickline._recorder import counter, instant, record_function, span
 
 # Not imported from `typing`, which would take longer to load than all the rest.
@@ -129,3 +130,4 @@ def __dir__() -> list[str]:
 
 _process_tree.set_up()
 _compiled.set_up()
+_scripted.set_up()

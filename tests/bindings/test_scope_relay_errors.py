@@ -16,8 +16,8 @@ def enter_scope_with(request, monkeypatch):
     relay = importlib.import_module(RELAY)
 
     def run(replacement):
-        monkeypatch.setattr(relay, "begin", lambda name: None)
-        monkeypatch.setattr(relay, "end", lambda name: None)
+        monkeypatch.setattr(relay, "begin", lambda *scope: None)
+        monkeypatch.setattr(relay, "end", lambda *scope: None)
         monkeypatch.setattr(relay, request.param, replacement)
         _recorder.relay_scopes(True)
         with _recorder.record_function("scope"):
@@ -34,13 +34,13 @@ def test_a_signal_handlers_exception_reaches_the_program(enter_scope_with):
     previous = signal.signal(signal.SIGUSR1, time_out)
     try:
         with pytest.raises(TimeoutError, match="from the handler"):
-            enter_scope_with(lambda name: signal.raise_signal(signal.SIGUSR1))
+            enter_scope_with(lambda *scope: signal.raise_signal(signal.SIGUSR1))
     finally:
         signal.signal(signal.SIGUSR1, previous)
 
 
 def test_ctrl_c_reaches_the_program(enter_scope_with):
-    def interrupt(name):
+    def interrupt(*scope):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
@@ -50,7 +50,7 @@ def test_ctrl_c_reaches_the_program(enter_scope_with):
 def test_a_failure_of_the_relay_is_hidden_and_turns_it_off(enter_scope_with):
     calls = []
 
-    def fail(name):
+    def fail(name, *args):
         calls.append(name)
         raise RuntimeError("from the relay")
 

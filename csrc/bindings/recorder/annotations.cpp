@@ -10,9 +10,13 @@
 
 #include "bindings/recorder/arguments.h"
 #include "bindings/recorder/python_thread.h"
+#include "bindings/recorder/scope.h"
 #include "bindings/recorder/span_cache.h"
 
 namespace tickline::bindings {
+
+void bind_scope(pybind11::module_& module);
+
 namespace {
 
 namespace py = pybind11;
@@ -106,13 +110,23 @@ bool bind_parameters(const char* function, PyObject* const* arguments, Py_ssize_
   return false;
 }
 
-PyObject* record_function(PyObject*, PyObject* const* arguments, Py_ssize_t count, PyObject* keys) {
+[[gnu::noinline]] PyObject* record_function_slow(PyObject* const* arguments, Py_ssize_t count,
+                                                 PyObject* keys) {
   PyObject* bound[2] = {};
   if (!bind_parameters("record_function", arguments, count, keys, {"name", "args"}, bound)) {
     return nullptr;
   }
   if (!bound[1] || bound[1] == Py_None) return as_object(cached_span(Kind::kScope, bound[0]));
   return span_with_arguments(Kind::kScope, bound[0], g_scope_keys, &bound[1]);
+}
+
+// Calling the class runs this in place of __new__ and __init__. Subclasses do not inherit it.
+PyObject* record_function(PyObject*, PyObject* const* arguments, size_t flags, PyObject* keys) {
+  Py_ssize_t count = PyVectorcall_NARGS(flags);
+  if (count == 1 && !keys && PyUnicode_Check(arguments[0])) [[likely]] {
+    return as_object(cached_span(Kind::kScope, arguments[0]));
+  }
+  return record_function_slow(arguments, count, keys);
 }
 
 PyObject* instant(PyObject*, PyObject* const* arguments, Py_ssize_t count, PyObject* keys) {
@@ -180,20 +194,17 @@ void bind_annotations(py::module_& module) {
                           "span(name, /, **arguments)\n--\n\n"
                           "Time a `with` block or, as a decorator, each call of a function.\n\n"
                           "A bare `@span` takes the function's qualified name."),
-      fast_function<record_function>(
-          "record_function",
-          "record_function(name, args=None)\n--\n\n"
-          "Like `span`, with the signature of torch.profiler.record_function.\n\n"
-          "As in torch, tables fold an only child of the same name into its parent."),
       fast_function<instant>("instant", "instant(name, /, **arguments)\n--\n\nMark this moment."),
       fast_function<counter>("counter",
                              "counter(name, value)\n--\n\nPlot a number over the timeline."),
       {}};
   g_scope_keys = py::make_tuple("args").release().ptr();
+  describe_scope_type(record_function);
   if (!ready_span_types() || PyModule_AddFunctions(module.ptr(), functions) != 0) {
     throw py::error_already_set();
   }
   module.attr("Span") = py::handle(reinterpret_cast<PyObject*>(&SpanType));
+  bind_scope(module);
   module.def("make_span", make_span);
 
   module.def("mark_enqueue", [](py::str queue, int64_t ticket) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "bindings/recorder/python_imports.h"
+#include "bindings/recorder/scope.h"
 #include "core/c_api.h"
 
 namespace tickline::bindings {
@@ -44,7 +45,7 @@ bool relay_scope_slow(Tag begin_or_end, Span* span) {
   PyThreadState* thread = PyThreadState_Get();
   PyThreadState_EnterTracing(thread);
   PyObject* result = begin_or_end == Tag::kBegin
-                         ? call_imported<Import::kRelayScopeBegin>(span->name)
+                         ? call_imported<Import::kRelayScopeBegin>(span->name, scope_args(span))
                          : call_imported<Import::kRelayScopeEnd>(span->name);
   bool must_raise = !result && keep_if_from_program();
   PyThreadState_LeaveTracing(thread);

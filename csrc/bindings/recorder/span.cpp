@@ -10,6 +10,7 @@
 #include "bindings/recorder/compat.h"
 #include "bindings/recorder/python_imports.h"
 #include "bindings/recorder/python_thread.h"
+#include "bindings/recorder/scope.h"
 #include "bindings/recorder/scope_relay.h"
 #include "bindings/recorder/span_cache.h"
 #include "core/json_text.h"
@@ -17,6 +18,7 @@
 namespace tickline::bindings {
 
 PyTypeObject SpanType = {PyVarObject_HEAD_INIT(nullptr, 0)};
+PyTypeObject ScopeType = {PyVarObject_HEAD_INIT(nullptr, 0)};
 
 namespace {
 
@@ -53,6 +55,9 @@ std::string_view arguments_of(Span* span, std::string& scratch) {
 [[gnu::noinline]] void begin_with_payload(Span* span) {
   std::string scratch;
   std::string_view arguments = arguments_of(span, scratch);
+  if (span->kind == Kind::kScope && scope_args_are_inputs() && !arguments.empty()) {
+    arguments = scratch = std::string(arguments).append(kScopeInput);
+  }
   ThreadLog* log = python_log();
   if (!log) return;
   NameId name = log->cached_name(span->site);
@@ -142,21 +147,29 @@ void free_method(PyObject* method) {
 }
 
 PyObject* get_method(PyObject* self, PyObject* object, PyObject*) {
-  if (!object || !Py_IS_TYPE(object, &SpanType)) return Py_NewRef(self);
+  if (!object) return Py_NewRef(self);
+  if (!is_span(object)) [[unlikely]] {
+    return PyMethod_New(self, object);
+  }
   auto* descriptor = reinterpret_cast<MethodDescriptor*>(self);
   Span* span = as_span(object);
   PyObject* ready = may_use_cached_methods(*span) ? span->*descriptor->cached_method : nullptr;
   return ready ? Py_NewRef(ready) : new_method(span, descriptor->method_call);
 }
 
-// Handles `type(span).__enter__(span)`, which is how contextlib.ExitStack calls it.
+// Handles `type(span).__enter__(span)`, which is how contextlib.ExitStack calls it, and every use
+// of a subclass of `record_function`.
 PyObject* call_unbound(PyObject* self, PyObject* arguments, PyObject*) {
   PyObject* object = PyTuple_GET_SIZE(arguments) ? PyTuple_GET_ITEM(arguments, 0) : Py_None;
-  if (!Py_IS_TYPE(object, &SpanType)) return PyErr_Format(PyExc_TypeError, "expected a span");
-  SpanMethod method{{}, nullptr, as_span(object)};
-  vectorcallfunc call =
-      for_kind(method.span, reinterpret_cast<MethodDescriptor*>(self)->method_call);
-  return call(&method.ob_base, nullptr, 0, nullptr);
+  vectorcallfunc call = reinterpret_cast<MethodDescriptor*>(self)->method_call;
+  if (is_span(object)) {
+    SpanMethod method{{}, nullptr, as_span(object)};
+    return for_kind(method.span, call)(&method.ob_base, nullptr, 0, nullptr);
+  }
+  if (!PyObject_TypeCheck(object, &ScopeType)) {
+    return PyErr_Format(PyExc_TypeError, "expected a span");
+  }
+  return call == enter ? enter_derived_scope(object) : exit_derived_scope(object);
 }
 
 bool add_descriptor(const char* name, vectorcallfunc call, PyObject* Span::* cached_method) {
@@ -164,10 +177,12 @@ bool add_descriptor(const char* name, vectorcallfunc call, PyObject* Span::* cac
   if (!descriptor) return false;
   descriptor->method_call = call;
   descriptor->cached_method = cached_method;
-  return PyDict_SetItemString(SpanType.tp_dict, name, &descriptor->ob_base) == 0;
+  return PyDict_SetItemString(SpanType.tp_dict, name, &descriptor->ob_base) == 0 &&
+         PyDict_SetItemString(ScopeType.tp_dict, name, &descriptor->ob_base) == 0;
 }
 
 void free_span(PyObject* object) {
+  if (!is_span(object)) return Py_TYPE(object)->tp_free(object);
   Span* span = as_span(object);
   for (Py_ssize_t at = 0; span->keys && at < PyTuple_GET_SIZE(span->keys); ++at) {
     Py_DECREF(span->values()[at]);
@@ -186,20 +201,8 @@ PyObject* call_span(PyObject* span, PyObject* arguments, PyObject* keywords) {
 }
 
 PyObject* repr_span(PyObject* span) {
+  if (!is_span(span)) return PyBaseObject_Type.tp_repr(span);
   return PyUnicode_FromFormat("<tickline span %R>", as_span(span)->name);
-}
-
-// Spans must be picklable: a decorated function's closure holds its span, and cloudpickle sends
-// closures to workers.
-PyObject* reduce_span(PyObject* object, PyObject*) {
-  Span* span = as_span(object);
-  std::string scratch;
-  std::string_view json = arguments_of(span, scratch);
-  PyObject* make = import_object<Import::kMakeSpan>();
-  return Py_BuildValue(
-      "N(iOLON)", make, static_cast<int>(span->kind), span->name,
-      static_cast<long long>(span->number), span->queue ? span->queue : span->name,
-      PyBytes_FromStringAndSize(json.data(), static_cast<Py_ssize_t>(json.size())));
 }
 
 [[gnu::noinline]] Span* make_spare_slow(Span* plain, PyObject* keys) {
@@ -239,7 +242,20 @@ Span* new_span(Kind kind, PyObject* name, Py_ssize_t room_for_values) {
     return as_span(PyErr_NoMemory());
   }
   auto* span = new (memory) Span{.name = exact_name, .kind = kind, .is_plain = true};
-  return as_span(PyObject_Init(&span->ob_base, &SpanType));
+  return as_span(PyObject_Init(&span->ob_base, kind == Kind::kScope ? &ScopeType : &SpanType));
+}
+
+// Spans must be picklable: a decorated function's closure holds its span, and cloudpickle sends
+// closures to workers.
+PyObject* reduce_span(PyObject* object, PyObject*) {
+  Span* span = as_span(object);
+  std::string scratch;
+  std::string_view json = arguments_of(span, scratch);
+  PyObject* make = import_object<Import::kMakeSpan>();
+  return Py_BuildValue(
+      "N(iOLON)", make, static_cast<int>(span->kind), span->name,
+      static_cast<long long>(span->number), span->queue ? span->queue : span->name,
+      PyBytes_FromStringAndSize(json.data(), static_cast<Py_ssize_t>(json.size())));
 }
 
 void make_methods(Span* span) {
@@ -292,17 +308,19 @@ bool ready_span_types() {
   SpanType.tp_name = "tickline._recorder.Span";
   SpanType.tp_doc = "A context manager and decorator that times what it encloses.";
   SpanType.tp_basicsize = sizeof(Span);
-  SpanType.tp_dealloc = free_span;
-  SpanType.tp_call = call_span;
-  SpanType.tp_repr = repr_span;
   SpanType.tp_methods = methods;
   SpanType.tp_getset = attributes;
-  SpanType.tp_dict = PyDict_New();
+  for (PyTypeObject* type : {&SpanType, &ScopeType}) {
+    type->tp_dealloc = free_span;
+    type->tp_call = call_span;
+    type->tp_repr = repr_span;
+    if (!(type->tp_dict = PyDict_New())) return false;
+  }
 
-  return SpanType.tp_dict && PyType_Ready(&SpanMethodType) == 0 &&
-         PyType_Ready(&MethodDescriptorType) == 0 &&
+  return PyType_Ready(&SpanMethodType) == 0 && PyType_Ready(&MethodDescriptorType) == 0 &&
          add_descriptor("__enter__", enter, &Span::enter) &&
-         add_descriptor("__exit__", exit, &Span::exit) && PyType_Ready(&SpanType) == 0;
+         add_descriptor("__exit__", exit, &Span::exit) && PyType_Ready(&SpanType) == 0 &&
+         PyType_Ready(&ScopeType) == 0;
 }
 
 }  // namespace tickline::bindings

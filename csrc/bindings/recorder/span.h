@@ -41,9 +41,19 @@ struct Span {
 
 inline Span* as_span(PyObject* object) { return reinterpret_cast<Span*>(object); }
 
-extern PyTypeObject SpanType;
+// ScopeType is `record_function`. Its own instances are the spans of Kind::kScope. An instance of a
+// subclass is an ordinary Python object and no Span; see scope.h.
+extern PyTypeObject SpanType, ScopeType;
 
+inline bool is_span(PyObject* object) {
+  return Py_IS_TYPE(object, &SpanType) || Py_IS_TYPE(object, &ScopeType);
+}
+
+// Completes both types. ScopeType must already have the slots that scope.cpp gives it.
 bool ready_span_types();
+
+// The arguments of `make_span` that make this span again, as `__reduce__` returns them.
+PyObject* reduce_span(PyObject* span, PyObject* = nullptr);
 
 // `name` must be a str. On failure, returns null with the error set.
 Span* new_span(Kind kind, PyObject* name, Py_ssize_t room_for_values = 0);

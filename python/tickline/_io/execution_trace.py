@@ -82,6 +82,8 @@ class _Graph:
             facts = dict(self._details[record_id])
             self._tids[facts.pop("tid")] = tid
             return facts | {key: arguments[key] for key in _KERNEL_KEYS if key in arguments}
+        if kind == Kind.SCOPE and "args" in arguments:
+            arguments = {"args": arguments["args"]}  # the rest only describe it as an input
         if kind == Kind.OPERATOR or "Input Dims" in arguments:
             return {"rf_id": record_id, "scope": 0 if kind == Kind.OPERATOR else USER_SCOPE}
         values = list(arguments.values())

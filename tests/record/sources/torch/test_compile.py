@@ -57,6 +57,26 @@ def test_a_graph_break_inside_a_span_still_compiles_both_sides():
     assert backend.frame_count == 2
 
 
+def uses_the_class(x, given):
+    with given:
+        return x + 1 if isinstance(given, tickline.record_function) else x
+
+
+def test_record_function_is_still_a_class_in_compiled_code():
+    function = torch.compile(uses_the_class, fullgraph=True, backend="eager")
+    assert function(torch.ones(1), tickline.record_function("given")).item() == 2
+
+
+def test_code_compiles_while_torchs_names_are_ours():
+    def scoped(x):
+        with torch.profiler.record_function("scope"):
+            return layer(x)
+
+    layer, x = torch.nn.Linear(2, 2), torch.ones(2)
+    with tickline.patch_torch():
+        assert torch.equal(torch.compile(scoped, fullgraph=True, backend="eager")(x), layer(x))
+
+
 def test_many_decorated_functions_can_each_be_compiled():
     for power in range(12):
         namespace = {}

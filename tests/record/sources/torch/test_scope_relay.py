@@ -80,3 +80,11 @@ def test_it_works_when_torchs_profiler_started_before_tickline_was_imported(tmp_
         print([row.key for row in theirs.key_averages()])
     """
     assert run_script(tmp_path, source).stdout == "['scope']\n"
+
+
+def test_args_reach_torchs_profiler_as_an_input():
+    with torch.profiler.profile(record_shapes=True) as theirs:
+        for scope in (record_function, torch.profiler.record_function):
+            with scope("with", "text"), scope("without"):
+                pass
+    assert [event.input_shapes for event in theirs.events()] == [[[]], []] * 2

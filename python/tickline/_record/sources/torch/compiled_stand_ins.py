@@ -6,11 +6,16 @@ from typing import Any
 import torch
 from torch._dynamo.guards import GuardBuilder
 from torch._dynamo.variables.ctx_manager import NullContextVariable
+from torch._dynamo.variables.user_defined import UserDefinedClassVariable
 
 from tickline import _recorder
 from tickline._record import annotations
 from tickline._record.sources.torch import compiled
-from tickline._record.sources.torch.versions import substitute_when_compiling, wrap_when_compiling
+from tickline._record.sources.torch.versions import (
+    represent_when_compiling,
+    substitute_when_compiling,
+    wrap_when_compiling,
+)
 
 
 def _note_hidden() -> bool:
@@ -27,11 +32,27 @@ def _no_mark(*args: Any, **kwargs: Any) -> None:
     _note_hidden()
 
 
+class _Scope(NullContextVariable):  # type: ignore[misc]
+    """A scope that does nothing, and is still an instance of `record_function`."""
+
+    def python_type(self) -> type:
+        return _recorder.record_function
+
+
+class _ScopeClass(UserDefinedClassVariable):  # type: ignore[misc]
+    """`record_function` stays a class, for `isinstance` and for annotations."""
+
+    def call_function(self, *call: Any, **keywords: Any) -> Any:
+        _note_hidden()
+        return _Scope()
+
+
 def _wrap_span_object(builder: Any, span: object) -> Any:
     """For a span made outside the compiled code, as a decorator's is."""
     _note_hidden()
     builder.install_guards(GuardBuilder.TYPE_MATCH)
-    return NullContextVariable(source=builder.source)
+    kind = _Scope if isinstance(span, _recorder.record_function) else NullContextVariable
+    return kind(source=builder.source)
 
 
 def register() -> None:
@@ -39,10 +60,12 @@ def register() -> None:
     torch.compiler.assume_constant_result(_note_hidden)
     for original, stand_in in (
         (_recorder.span, _no_span),
-        (_recorder.record_function, _no_span),
         (annotations.memcpy, _no_span),
         (_recorder.instant, _no_mark),
         (_recorder.counter, _no_mark),
     ):
         substitute_when_compiling(torch, original, stand_in)
-    wrap_when_compiling(torch, _recorder.Span, _wrap_span_object)
+    scope = _recorder.record_function
+    represent_when_compiling(torch, scope, lambda source: _ScopeClass(scope, source=source))
+    for kind in (_recorder.Span, scope):
+        wrap_when_compiling(torch, kind, _wrap_span_object)

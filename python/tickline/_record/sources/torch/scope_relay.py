@@ -19,12 +19,13 @@ _handles: dict[object, Any] = {}
 _open: ContextVar[tuple[tuple[str, object], ...]] = ContextVar("tickline scopes", default=())
 
 
-def begin(name: str) -> None:
+def begin(name: str, args: object) -> None:
     if not other_profiler.is_running:
         return _recorder.relay_scopes(False)
     key = object()
-    text = name.encode(errors="backslashreplace").decode()
-    _handles[key] = imported("torch.autograd")._record_function_with_args_enter(text)
+    given = (name, args) if isinstance(args, str) else (name,)
+    texts = (text.encode(errors="backslashreplace").decode() for text in given)
+    _handles[key] = imported("torch.autograd")._record_function_with_args_enter(*texts)
     _open.set((*(scope for scope in _open.get() if scope[1] in _handles), (name, key)))
     return None
 

@@ -83,6 +83,9 @@ class Operators(Source):
             cause = "a child process was running torch.profiler, which has them"
             publish_note("operators_missing", cause=cause)
             return
+        if self.settings.record_shapes or self.settings.with_flops:
+            _recorder.count_scope_args_as_inputs(True)
+            self.undo.callback(_recorder.count_scope_args_as_inputs, False)
         route = choose_route(torch, self.settings)
         if route.bridge:
             _attach(torch, route.bridge, self.settings, self.undo)

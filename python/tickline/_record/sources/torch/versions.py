@@ -122,12 +122,19 @@ def substitute_when_compiling(torch: Any, original: object, stand_in: Callable[.
         torch.compiler.substitute_in_graph(original, skip_signature_check=True)(copy)
         return
     variables = torch._dynamo.variables
+    represent_when_compiling(torch, original, lambda source: variables.UserFunctionVariable(copy))
+
+
+def represent_when_compiling(torch: Any, original: object, make: Callable[[Any], Any]) -> None:
+    """Make torch.compile use the variable `make(source)` for this one object, which never dies."""
+    guards = torch._dynamo.guards.GuardBuilder
+    is_class = isinstance(original, type) and hasattr(guards, "CLASS_MATCH")
 
     def wrap(builder: Any, value: object) -> Any:
-        builder.install_guards(torch._dynamo.guards.GuardBuilder.ID_MATCH)
-        return variables.UserFunctionVariable(copy)
+        builder.install_guards(guards.CLASS_MATCH if is_class else guards.ID_MATCH)
+        return make(builder.source)
 
-    variables.builder.VariableBuilder._id_dispatch()[id(original)] = wrap
+    torch._dynamo.variables.builder.VariableBuilder._id_dispatch()[id(original)] = wrap
 
 
 def wrap_when_compiling(torch: Any, kind: type, wrap: Callable[[Any, Any], Any]) -> None:
@@ -138,3 +145,12 @@ def wrap_when_compiling(torch: Any, kind: type, wrap: Callable[[Any, Any], Any])
             builder._type_dispatch_impl(trace_numpy)[kind] = wrap
     else:
         builder._type_dispatch()[kind] = wrap
+
+
+def averages_python_functions(torch: Any) -> bool:
+    """Whether `key_averages()` has rows for Python functions by default, as it has before 2.14."""
+    import inspect
+
+    averages = torch.autograd.profiler_util.EventList.key_averages
+    option = inspect.signature(averages).parameters.get("include_python_functions")
+    return option is None or bool(option.default)
