@@ -39,6 +39,7 @@ bool is_scope(const at::RecordFunction& function) {
 }
 
 void write_flops(JsonBuffer& out, const at::RecordFunction& function) {
+  if (std::ranges::any_of(function.inputs(), lacks_sizes)) return;
   auto sizes = torch::profiler::impl::saveExtraArgs(function);
   if (sizes.empty()) return;
   out.next().raw("\"flops\":").integer(torch::profiler::impl::computeFlops(function.name(), sizes));

@@ -19,6 +19,11 @@ inline constexpr size_t kLongestList = 30;
          !tensor.unsafeGetTensorImpl()->has_symbolic_sizes_strides();
 }
 
+// To read a symbolic size as a number fixes it, and so breaks a dynamic export or compilation.
+inline bool lacks_sizes(const c10::IValue& value) {
+  return value.isTensor() && value.toTensor().defined() && !has_sizes(value.toTensor());
+}
+
 [[gnu::always_inline]] inline c10::IntArrayRef sizes_of(const at::TensorBase& tensor) {
   return has_sizes(tensor) ? tensor.sizes() : c10::IntArrayRef();
 }
@@ -26,6 +31,13 @@ inline constexpr size_t kLongestList = 30;
 [[gnu::always_inline]] inline c10::IntArrayRef strides_of(const at::TensorBase& tensor) {
   return has_sizes(tensor) && tensor.layout() == at::kStrided ? tensor.strides()
                                                               : c10::IntArrayRef();
+}
+
+// Tensors on the meta device, and the fake ones that torch.compile and torch.export trace with.
+// is_meta() would ask a fake tensor for the device that it pretends to be on.
+[[gnu::always_inline]] inline bool holds_no_data(const at::TensorBase& tensor) {
+  const c10::Storage& storage = tensor.unsafeGetTensorImpl()->unsafe_storage();
+  return storage && storage.device_type() == at::kMeta;
 }
 
 inline bool is_scalar(const c10::IValue& value) {
@@ -50,7 +62,7 @@ void write_dimensions(JsonBuffer& out, const c10::IValue& value) {
 }
 
 inline std::string_view input_type(const c10::IValue& value) {
-  if (value.isTensor()) return value.toTensor().defined() ? type_name(value.toTensor()) : "";
+  if (value.isTensor()) return has_sizes(value.toTensor()) ? type_name(value.toTensor()) : "";
   if (value.isScalar()) return "Scalar";
   return value.isTensorList() ? "TensorList" : is_scalar_list(value) ? "ScalarList" : "";
 }
@@ -92,6 +104,8 @@ inline void write_inputs(JsonBuffer& out, c10::ArrayRef<const c10::IValue> input
     write_concrete(out.raw("\""), value);
     out.raw("\"");
   });
+  auto is_meta = [](Value value) { return value.isTensor() && holds_no_data(value.toTensor()); };
+  if (std::ranges::any_of(inputs, is_meta)) out.raw(",\"Meta inputs\":true");
 }
 
 // Writes null for any value that JSON cannot represent, such as a tensor.

@@ -56,6 +56,7 @@ class Signature {
   enum ValueType : uint64_t {
     kOther,
     kTensor,
+    kUnsizedTensor,
     kInteger,
     kReal,
     kBoolean,
@@ -79,9 +80,11 @@ class Signature {
 
   [[gnu::always_inline]] void add_tensor(const at::TensorBase& tensor) {
     if (!tensor.defined()) return add(kOther);
+    uint64_t is_meta = holds_no_data(tensor);
+    if (!has_sizes(tensor)) return add(kUnsizedTensor | is_meta << 63);
     c10::IntArrayRef sizes = sizes_of(tensor), strides = strides_of(tensor);
     auto type = static_cast<uint64_t>(tensor.scalar_type());
-    add(kTensor | type << 8 | sizes.size() << 16 | strides.size() << 40);
+    add(kTensor | type << 8 | sizes.size() << 16 | strides.size() << 40 | is_meta << 63);
     for (int64_t size : sizes) add(size);
     for (int64_t stride : strides) add(stride);
   }

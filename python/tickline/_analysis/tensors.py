@@ -85,6 +85,9 @@ class Inputs:
     def is_tensor(self, at: int) -> bool:
         return self._entry("Input type", at) not in _NOT_TENSORS
 
+    def is_blank(self, at: int) -> bool:
+        return bool(self._entry("Input type", at) == "")
+
     def tensor(self, at: int, *ranks: int) -> Tensor:
         """`ranks`, if any are given, are the numbers of dimensions that it may have."""
         shape = whole_numbers(self._entry("Input Dims", at))

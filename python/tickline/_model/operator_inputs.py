@@ -14,6 +14,7 @@ from tickline._model.kinds import BACKWARD_SCOPE, USER_SCOPE, Extra, Kind
 from tickline._model.trace import Timeline
 
 RECORD_ID = "Record function id"
+META_INPUTS = "Meta inputs"  # ours: an input holds no data, so the call did no work
 COLLECTIVE_KEYS = frozenset(
     {
         *("Collective name", "dtype", "In msg nelems", "Out msg nelems"),
@@ -27,7 +28,7 @@ COLLECTIVE_KEYS = frozenset(
 _OPERATOR_KEYS = frozenset(
     {
         *("Input Dims", "Input Strides", "Input type", "Concrete Inputs", "Overload Name"),
-        *("Fwd thread id", "Fwd tid", "flops", "Ev Idx", RECORD_ID),
+        *("Fwd thread id", "Fwd tid", "flops", "Ev Idx", RECORD_ID, META_INPUTS),
     }
 )
 

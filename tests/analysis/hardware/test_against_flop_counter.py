@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import warnings
 
 import pytest
 from hypothesis import given, settings
@@ -148,3 +149,31 @@ def test_operators_that_torch_compile_only_traces_are_not_work():
     left, right = torch.ones(2, 3), torch.ones(3, 5)
     compiled = torch.compile(lambda: torch.mm(left, right), backend="eager")
     assert matrix_flops(record(compiled, record_shapes=True)) == 60
+
+
+@pytest.mark.parametrize(("output", "size"), [(torch.bfloat16, 2), (torch.float32, 4)])
+def test_the_second_version_of_a_scaled_product(output, size):
+    left, right = (torch.ones(rows, 32).to(torch.float8_e4m3fn) for rows in (16, 48))
+    scale = [torch.ones(())], [0], [0]
+
+    def multiply():
+        # Not every CPU has a kernel for it. The call is recorded either way.
+        with contextlib.suppress(RuntimeError):
+            torch.ops.aten._scaled_mm_v2(left, right.T, *scale, *scale, None, output)
+
+    (row,) = (x for x in rows_of(record(multiply, record_shapes=True)) if "v2" in x["name"])
+    assert (row["flops"], row["bytes"]) == (2 * 16 * 32 * 48, (16 + 48) * 32 + 16 * 48 * size)
+
+
+def test_tensors_that_hold_no_data_do_no_work():
+    real, meta = torch.ones(8, 8), torch.ones(8, 8, device="meta")
+    fake = torch._subclasses.FakeTensorMode().from_tensor(real)
+    (row,) = rows_of(record(lambda: [x @ x for x in (meta, real, fake)], record_shapes=True))
+    assert (row["counted_calls"], row["flops"]) == (1, 2 * 8**3)
+
+
+def test_a_nested_tensor_is_not_counted_as_a_scalar():
+    with warnings.catch_warnings(action="ignore"):
+        nested = torch.nested.nested_tensor([torch.ones(10), torch.ones(20)])
+    rows = rows_of(record(lambda: nested * 2, record_shapes=True))
+    assert [row["flops"] for row in rows if row["name"] == "aten::mul"] == [30]

@@ -320,3 +320,8 @@ def test_bert_on_an_h100_agrees_with_tracelens(real_traces):
 def test_convolutions_without_their_strides_are_unknown(real_traces):
     rows = rows_of(real_traces / "cuda-2021-resnet50.json.gz")
     assert {row["flops"] for row in rows if "conv" in row["name"]} == {None}
+
+
+def test_a_nested_operand_is_not_taken_for_a_scalar_though_it_is_recorded_like_none():
+    assert work_of("mul", inputs("", [])) == (None, None)
+    assert work_of("clamp", inputs([8], "", "1")) == (8, 64)

@@ -21,6 +21,7 @@ from tickline._analysis.tree import Tree
 from tickline._model.columns import Int32s, Int64s, Mask
 from tickline._model.kinds import DEVICE_KINDS, LAUNCH_KINDS, Extra, Kind
 from tickline._model.launches import device_links, unstamped_rows
+from tickline._model.operator_inputs import META_INPUTS, classify
 from tickline._model.trace import Timeline
 
 FORMULAS = {
@@ -55,6 +56,7 @@ class Calls(NamedTuple):
 def find_calls(timeline: Timeline, tree: Tree) -> Calls:
     spans = timeline.spans
     rows = _counted_rows(timeline, tree)
+    rows = rows[classify(timeline, META_INPUTS, bool)[0][rows] == 0]
     tasks, launcher, _ = tree.launched
     call_of = _enclosing(tree, rows)
     owner = np.where(launcher >= 0, call_of[launcher], -1).astype(np.int32)

@@ -12,9 +12,12 @@ from tickline._analysis.tensors import BOOL, FP32, DataType, Inputs, Tensor, req
 class _Elementwise(NamedTuple):
     operands: int  # the leading inputs that it reads; an `out=` tensor comes after them
     result: Literal["promoted", "floating", "bool", "first"] = "promoted"
+    optional: int = 0  # how many of the operands, from the last, may be None
 
     def work(self, inputs: Inputs) -> Work:
         require(len(inputs) >= self.operands)
+        # A nested or symbolic tensor is recorded like None, and is not a scalar.
+        require(not any(map(inputs.is_blank, range(self.operands - self.optional))))
         places = range(self.operands)
         tensors = [inputs.tensor(at) for at in places if inputs.is_tensor(at)]
         require(tensors)
@@ -85,7 +88,8 @@ _NAMES = {
     ),
     _Elementwise(2, "floating"): "div atan2",
     _Elementwise(2, "bool"): "eq ne lt le gt ge logical_and logical_or logical_xor",
-    _Elementwise(3): "addcmul addcdiv lerp clamp where",
+    _Elementwise(3): "addcmul addcdiv lerp where",
+    _Elementwise(3, optional=2): "clamp",
     _Elementwise(3, "first"): "masked_fill",
 }
 ELEMENTWISE: dict[str, Formula] = {

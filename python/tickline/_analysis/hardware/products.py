@@ -56,12 +56,21 @@ def _integer_product(inputs: Inputs) -> Work:
     return _work(*_operands(inputs, 0, (2, 2)), INT32.size)
 
 
-def _scaled_product(inputs: Inputs) -> Work:
-    """The scales come before `out_dtype` in some versions of torch, and after it in others."""
+def _scaled_product(inputs: Inputs, type_at: int) -> Work:
     left, right, outputs = _operands(inputs, 0, (2, 2))
-    at = 6 if inputs.is_tensor(3) else 3
-    inputs.value(at)  # without the values, the output's type is unknown
-    return _work(left, right, outputs, _output_size(inputs, at, left.type.size))
+    inputs.value(type_at)  # without the values, the output's type is unknown
+    return _work(left, right, outputs, _output_size(inputs, type_at, left.type.size))
+
+
+def _scaled_mm(inputs: Inputs) -> Work:
+    """The scales come before `out_dtype` in some versions of torch, and after it in others."""
+    return _scaled_product(inputs, 6 if inputs.is_tensor(3) else 3)
+
+
+def _scaled_mm_v2(inputs: Inputs) -> Work:
+    """Its `contraction_dim` could name other dimensions than those of a plain product."""
+    require(inputs.value(10) in (None, [], [1, 0], [1, -2], [-1, 0], [-1, -2]))
+    return _scaled_product(inputs, 9)
 
 
 _WITH_BIAS: dict[str, Formula] = {
@@ -76,7 +85,8 @@ PRODUCTS: dict[str, Formula] = {
     "mv": partial(_product, ranks=(2, 1)),
     "dot": partial(_product, ranks=(1, 1)),
     "_int_mm": _integer_product,
-    "_scaled_mm": _scaled_product,
+    "_scaled_mm": _scaled_mm,
+    "_scaled_mm_v2": _scaled_mm_v2,
     "_addmm_activation": _WITH_BIAS["addmm"],
     **_WITH_BIAS,
     **{f"{name}_": formula for name, formula in _WITH_BIAS.items()},

@@ -15,6 +15,7 @@ from tickline._record.facts import note_once, publish_note, warn_and_note
 from tickline._record.guard import describe
 from tickline._record.settings import Settings
 from tickline._record.sources.torch import other_profiler
+from tickline._record.sources.torch.fallback_flops import flops_of
 from tickline._record.sources.torch.versions import (
     event_category,
     event_detail,
@@ -91,9 +92,8 @@ class TorchProfiler:
             use_kineto=True,
             use_cpu=settings.operators,
             use_device=self.device,
-            record_shapes=settings.record_shapes,
+            record_shapes=settings.record_shapes or settings.with_flops,
             profile_memory=settings.profile_memory,
-            with_flops=settings.with_flops,
             **(overload_name_options(torch) if settings.overload_names else {}),
         )
         TorchProfiler.running, other_profiler.runs_for_us = self, True
@@ -187,7 +187,7 @@ class TorchProfiler:
 
     def _arguments(self, event: Any, tids: dict[int, int]) -> str:
         arguments = {
-            "flops": event.flops(),
+            "flops": self._settings.with_flops and flops_of(event.name(), event),
             "Overload Name": self._settings.overload_names and event_detail(event, "overload_name"),
             "Fwd thread id": event.fwd_thread_id(),
         }
