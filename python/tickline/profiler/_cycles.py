@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import threading
+import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
@@ -24,6 +26,9 @@ if TYPE_CHECKING:
     from tickline._model.trace import Trace
 
 _FORKED = "this process is a fork of the one that is profiling, which has its spans"
+_NOT_COPIED = frozenset(
+    {"_pid", "_lock", "_id", "_running", "_session", "_warming_up", "_step_scope", "_steps"}
+)
 
 
 class Cycles:
@@ -43,18 +48,39 @@ class Cycles:
         self.step_num = 0
         self.current_action = self._action_now()
 
+        self._metadata: dict[str, Any] = {"machine": this_machine()}
+        self._accumulated: list[Capture] = []
+        self._last_cycle: Results | None = None
+        self._results: Results | None = None
+        # When the latest cycle began and ended, by `time.perf_counter_ns`, or 0.
+        self._began_ns = self._ended_ns = 0
+        self._set_up_stopped()
+
+    def _set_up_stopped(self) -> None:
+        """Sets the attributes in _NOT_COPIED."""
         self._pid = os.getpid()
         self._lock = threading.RLock()
         self._id = os.urandom(8).hex()
-        self._metadata: dict[str, Any] = {"machine": this_machine()}
         self._running = False
         self._session: Session | None = None
         self._warming_up: Sources | None = None  # the sources of the next cycle
         self._step_scope: _recorder.OpenScope | None = None
         self._steps: list[int] = []  # of the cycle being recorded
-        self._accumulated: list[Capture] = []
-        self._last_cycle: Results | None = None
-        self._results: Results | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has the options and the finished cycles of this profile, and is not running."""
+        with self._lock:
+            state = {key: value for key, value in vars(self).items() if key not in _NOT_COPIED}
+        # These are changed in place, so even a shallow copy needs its own.
+        for key in ("_metadata", "_accumulated", "_results", "_last_cycle"):
+            state[key] = copy.copy(state[key])
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._set_up_stopped()
+        if self._results is None:
+            self._metadata["machine"] = this_machine()  # it may have been sent to another
 
     def __enter__(self) -> Self:
         self.start()
@@ -180,6 +206,7 @@ class Cycles:
             except BaseException:
                 sources.stop()
                 raise
+            self._began_ns, self._ended_ns = time.perf_counter_ns(), 0
             if self.execution_trace_observer:
                 self._start_observer(self._session)
         elif not self.schedule:
@@ -212,6 +239,7 @@ class Cycles:
         steps, self._steps = self._steps, []
         if session is None:
             return False
+        self._ended_ns = time.perf_counter_ns()
         observer = self.execution_trace_observer
         # torch's own profiler hands its operators over only as the session stops.
         stops_last = other_profiler.runs_for_us

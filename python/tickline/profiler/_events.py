@@ -159,9 +159,16 @@ class Event(Row):
 class EventList(Summary):
     """Events in order of start."""
 
-    def __init__(self, events: Iterable[Row], context: TableContext, trace: Trace) -> None:
+    def __init__(
+        self,
+        events: Iterable[Row],
+        context: TableContext,
+        trace: Trace,
+        shows_python_functions: bool,
+    ) -> None:
         super().__init__(events, context)
         self._trace = trace
+        self._shows_python_functions = shows_python_functions
 
     def export_chrome_trace(self, path: StrPath) -> None:
         export_chrome_trace(self._trace, path)
@@ -173,7 +180,7 @@ class EventList(Summary):
         return list(STACK_METRICS)
 
 
-def list_events(trace: Trace) -> EventList:
+def list_events(trace: Trace, shows_python_functions: bool) -> EventList:
     timeline = with_operator_ids(timeline_of(trace))
     spans = timeline.spans
     costs = SpanCosts(timeline, raw=False)
@@ -228,7 +235,7 @@ def list_events(trace: Trace) -> EventList:
             events[row].linked_correlation_id = external_ids[row]
     _link(events, costs)
     merged = sorted([*events.values(), *_allocations(costs)], key=attrgetter("time_range.start"))
-    return EventList(merged, TableContext.of(costs), trace)
+    return EventList(merged, TableContext.of(costs), trace, shows_python_functions)
 
 
 def _task_details(place: Track, size: int, duration: int) -> dict[str, Any]:

@@ -28,6 +28,17 @@ class ExecutionTraceObserver:
         self.output_file_path = ""
         self._observation: Observation | None = None
         self._head: dict[str, Any] = {}
+        self._is_copied = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._is_copied = True
+        return vars(self) | {"_observation": self.is_registered}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A copy is registered for the same file, and has recorded nothing yet."""
+        vars(self).update(state, _observation=None)
+        if state["_observation"]:
+            self._observe()
 
     @property
     def is_registered(self) -> bool:
@@ -73,20 +84,24 @@ class ExecutionTraceObserver:
     def register_callback(self, output_file_path: StrPath) -> Self:
         """Name the file. A `.gz` suffix compresses it."""
         from tickline._io.output import check_writable
-        from tickline._record.execution_graph import Observation
 
         if not self.is_registered:
             check_writable(output_file_path)
             self.output_file_path = os.fspath(output_file_path)
             self._path = os.path.abspath(output_file_path)
-            self._head = {
-                "pid": os.getpid(),
-                "time": time.strftime("%Y-%m-%d %H:%M:%S"),
-                "start_ts": time.monotonic_ns() // 1_000_000,
-            }
-            self._observation = Observation()
-            atexit.register(self.unregister_callback)
+            self._observe()
         return self
+
+    def _observe(self) -> None:
+        from tickline._record.execution_graph import Observation
+
+        self._head = {
+            "pid": os.getpid(),
+            "time": time.strftime("%Y-%m-%d %H:%M:%S"),
+            "start_ts": time.monotonic_ns() // 1_000_000,
+        }
+        self._observation = Observation()
+        atexit.register(self.unregister_callback)
 
     def start(self) -> None:
         if self._observation is None:
@@ -100,23 +115,28 @@ class ExecutionTraceObserver:
 
     def unregister_callback(self) -> None:
         """Stop, and write the file."""
-        from tickline._io.execution_trace import write_execution_trace
-        from tickline._io.output import write_whole
-
         observation = self._observation
         if observation is None or observation.pid != os.getpid():
             return
         self.stop()
+        # Copies share the file, so one that was never used must not empty it.
+        if observation.windows or not self._is_copied:
+            self._write(observation)
+        self._observation = None
+        atexit.unregister(self.unregister_callback)
+
+    cleanup = unregister_callback
+
+    def _write(self, observation: Observation) -> None:
+        from tickline._io.execution_trace import write_execution_trace
+        from tickline._io.output import write_whole
+
         head = {**self._head, "finish_ts": time.monotonic_ns() // 1_000_000}
         timelines = list(map(_timeline_of, observation.windows))
         with write_whole(self._path) as file:
             write_execution_trace(
                 file, head, timelines, observation.details, observation.last_tensor_id
             )
-        self._observation = None
-        atexit.unregister(self.unregister_callback)
-
-    cleanup = unregister_callback
 
 
 def _timeline_of(window: Window) -> Timeline:

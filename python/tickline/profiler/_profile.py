@@ -22,6 +22,7 @@ from tickline.profiler._activities import (
 from tickline.profiler._cycles import Cycles
 from tickline.profiler._execution_trace import ExecutionTraceObserver
 from tickline.profiler._torch_options import (
+    shows_python_functions,
     wants_overload_names,
     warn_of_export_options,
     warn_without_torch,
@@ -30,6 +31,7 @@ from tickline.profiler._torch_options import (
 if TYPE_CHECKING:
     from tickline._analysis.summary.totals import Summary
     from tickline._model.trace import Trace
+    from tickline.profiler._autograd_profile import AutogradProfile
     from tickline.profiler._events import EventList
 
 
@@ -85,7 +87,9 @@ class profile(Cycles):
         self.with_flops = bool(with_flops)
         self.with_modules = bool(with_modules)
         self.custom_trace_id_callback = custom_trace_id_callback
+        self._experimental_config = experimental_config
         self._events: tuple[Trace, EventList] | None = None
+        self._profiler: AutogradProfile | None = None
         needing_torch = {
             name: getattr(self, name)
             for name in ("record_shapes", "profile_memory", "with_flops", "with_modules")
@@ -114,18 +118,34 @@ class profile(Cycles):
         if calls != "none":
             self._metadata["traced_calls"] = "all" if with_stack else calls
 
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_events": None, "_profiler": None}
+
+    @property
+    def profiler(self) -> AutogradProfile | None:
+        """The latest cycle with the members of torch's `prof.profiler`. None before the first."""
+        from tickline.profiler._autograd_profile import AutogradProfile
+
+        with self._lock:
+            if self._profiler is None and (self._began_ns or self._warming_up):
+                self._profiler = AutogradProfile(self)
+            return self._profiler
+
     def key_averages(
         self,
         group_by_input_shape: bool = False,
         group_by_stack_n: int = 0,
         group_by_overload_name: bool = False,
-        include_python_functions: bool = True,
+        include_python_functions: bool | None = None,
     ) -> Summary:
         """Count and time per name; `.table()` prints it.
 
-        Traced Python calls have rows by default, as they had in torch before 2.14.
+        By default the functions that `with_stack` records have rows if they have in the program's
+        torch, which is before 2.14. Those that `calls` asks for always have.
         """
         rows = self._averages(group_by_input_shape, group_by_stack_n, group_by_overload_name)
+        if include_python_functions is None:
+            include_python_functions = shows_python_functions(self._settings)
         return rows if include_python_functions else rows._without_python_functions()
 
     def _averages(
@@ -153,7 +173,7 @@ class profile(Cycles):
 
         trace = self.trace
         if self._events is None or self._events[0] is not trace:
-            self._events = trace, list_events(trace)
+            self._events = trace, list_events(trace, shows_python_functions(self._settings))
         return self._events[1]
 
     def export_chrome_trace(
@@ -228,5 +248,15 @@ class profile(Cycles):
         self.custom_trace_id_callback = callback
 
     def _before_cycle(self) -> None:
+        if self._profiler and self._began_ns and not self.acc_events:
+            self._profiler._keep_cycle()
+            self._profiler = None
+        self._metadata["trace_id"] = self._new_trace_id()
+
+    def _new_trace_id(self) -> str:
         callback = self.custom_trace_id_callback
-        self._metadata["trace_id"] = str(callback()) if callback else os.urandom(16).hex().upper()
+        return str(callback()) if callback else self._random_trace_id()
+
+    @staticmethod
+    def _random_trace_id() -> str:
+        return os.urandom(16).hex().upper()

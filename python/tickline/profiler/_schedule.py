@@ -6,6 +6,7 @@ import os
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from tickline._model.enums import ProfilerAction
@@ -38,19 +39,28 @@ def schedule(
     if warmup == 0:
         message = "with warmup=0, one-time costs of the first steps may skew the profile"
         warnings.warn(message, UserWarning, stacklevel=2)
+    # Unlike a closure, a partial can be pickled.
+    return partial(_action_at, wait, warmup, active, repeat, skip_first, skip_first_wait)
+
+
+def _action_at(
+    wait: int,
+    warmup: int,
+    active: int,
+    repeat: int,
+    skip_first: int,
+    skip_first_wait: int,
+    step: int,
+) -> ProfilerAction:
+    if step < 0:
+        raise ScheduleError(f"a step must be 0 or more, not {step}")
     period = wait + warmup + active
-
-    def action_at(step: int) -> ProfilerAction:
-        if step < 0:
-            raise ScheduleError(f"a step must be 0 or more, not {step}")
-        cycle, position = divmod(step - skip_first + (wait if skip_first_wait else 0), period)
-        if step < skip_first or 0 < repeat <= cycle or position < wait:
-            return ProfilerAction.NONE
-        if position < wait + warmup:
-            return ProfilerAction.WARMUP
-        return ProfilerAction.RECORD if position < period - 1 else ProfilerAction.RECORD_AND_SAVE
-
-    return action_at
+    cycle, position = divmod(step - skip_first + (wait if skip_first_wait else 0), period)
+    if step < skip_first or 0 < repeat <= cycle or position < wait:
+        return ProfilerAction.NONE
+    if position < wait + warmup:
+        return ProfilerAction.WARMUP
+    return ProfilerAction.RECORD if position < period - 1 else ProfilerAction.RECORD_AND_SAVE
 
 
 def action_of(given: object) -> ProfilerAction:
@@ -71,17 +81,15 @@ def tensorboard_trace_handler(
 
     `use_python_export` picks between torch's two writers; tickline has one.
     """
+    return partial(_save, dir_name, worker_name, use_gzip)
 
-    def save(profile: Any) -> None:
-        try:
-            os.makedirs(dir_name, exist_ok=True)
-        except OSError as error:
-            message = (
-                f"cannot make {os.fspath(dir_name)!r}: {error.strerror}; choose another folder"
-            )
-            raise WriteError(message) from error
-        worker = worker_name or f"{os.uname().nodename}_{os.getpid()}"
-        name = f"{worker}.{time.time_ns()}.pt.trace.json{'.gz' if use_gzip else ''}"
-        profile.export_chrome_trace(os.path.join(dir_name, name))
 
-    return save
+def _save(dir_name: StrPath, worker_name: str | None, use_gzip: bool, profile: Any) -> None:
+    try:
+        os.makedirs(dir_name, exist_ok=True)
+    except OSError as error:
+        message = f"cannot make {os.fspath(dir_name)!r}: {error.strerror}; choose another folder"
+        raise WriteError(message) from error
+    worker = worker_name or f"{os.uname().nodename}_{os.getpid()}"
+    name = f"{worker}.{time.time_ns()}.pt.trace.json{'.gz' if use_gzip else ''}"
+    profile.export_chrome_trace(os.path.join(dir_name, name))

@@ -1,4 +1,4 @@
-"""Warnings for the options of torch.profiler that tickline cannot honour."""
+"""What becomes of torch.profiler's options: their defaults, and those that only warn."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ from typing import Any
 from tickline._model.enums import make_equality_mutual
 from tickline._model.paths import StrPath
 from tickline._record.facts import warn
-from tickline._record.import_hooks import when_imported
-from tickline._record.sources.torch.versions import experimental_options
+from tickline._record.import_hooks import imported, when_imported
+from tickline._record.settings import Settings
+from tickline._record.sources.torch.versions import averages_python_functions, experimental_options
 
 when_imported("torch", make_equality_mutual)
 
@@ -30,6 +31,14 @@ def wants_overload_names(config: Any) -> bool:
     if ignored := asked - _HONOURED:
         warn(f"tickline cannot honour experimental_config's {', '.join(sorted(ignored))}")
     return "capture_overload_names" in asked
+
+
+def shows_python_functions(settings: Settings) -> bool:
+    """The default of `key_averages`. torch decides only for those that `with_stack` records."""
+    torch = imported("torch")
+    if settings.calls != "none" or not settings.with_stack or not hasattr(torch, "autograd"):
+        return True
+    return averages_python_functions(torch)
 
 
 def warn_without_torch(**options: object) -> None:

@@ -41,6 +41,7 @@ class Summary(Result, list[Row]):
 
     _main_table = "rows"
     _sorted_by: str | None = None  # the key that the user asked for
+    _shows_python_functions = True  # in `key_averages`, unless it is told
 
     def __init__(self, rows: Iterable[Row], context: TableContext) -> None:
         super().__init__(rows)
@@ -69,9 +70,11 @@ class Summary(Result, list[Row]):
         group_by_input_shapes: bool = False,
         group_by_stack_n: int = 0,
         group_by_overload_name: bool = False,
-        include_python_functions: bool = True,
+        include_python_functions: bool | None = None,
     ) -> Summary:
         """Add up the rows or events in this list by name, and by whatever else is asked."""
+        if include_python_functions is None:
+            include_python_functions = self._shows_python_functions
         groups: dict[object, Row] = {}
         for row in self if include_python_functions else self._without_python_functions():
             shapes = row.input_shapes if group_by_input_shapes else ""

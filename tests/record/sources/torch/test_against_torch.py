@@ -282,3 +282,87 @@ def test_torchs_own_schedule_enums_and_handler_are_accepted(tmp_path):
         return {row.key: row.count for row in profile.key_averages()}
 
     assert run(profiler) == run(torch.profiler)
+
+
+@pytest.mark.parametrize("option", ["record_shapes", "with_flops", "profile_memory"])
+def test_a_scopes_args_are_an_input_if_shapes_are_recorded(option, tmp_path):
+    def described(module):
+        with module.profile(**{option: True}) as profile:
+            for args in (None, "text", ""):
+                with module.record_function("scope", args):
+                    pass
+        keys = "Input Dims", "Input Strides", "Input type", "Concrete Inputs"
+        scopes = [event for event in exported(profile, tmp_path) if event["name"] == "scope"]
+        return (
+            [(event.input_shapes, event.concrete_inputs) for event in profile.events()],
+            [[event["args"].get(key) for key in keys] for event in scopes],
+        )
+
+    assert described(profiler) == described(torch.profiler)
+
+
+def test_a_nested_tensor_has_no_type():
+    with warnings.catch_warnings(action="ignore"):
+        nested = torch.nested.nested_tensor([torch.ones(1), torch.ones(2)])
+    with profiler.profile(record_shapes=True) as profile:
+        nested.relu(), torch.tensor(1.0).relu()
+    outermost = [x for x in profile.events() if x.name == "aten::relu" and not x.cpu_parent]
+    assert [event.input_dtypes for event in outermost] == [[""], ["float"]]
+
+
+def test_flops_are_the_same_for_every_operator_that_has_them():
+    matrix, stack, image = torch.ones(3, 4), torch.ones(2, 3, 4), torch.ones(2, 4, 9, 8)
+
+    def flops(module):
+        with module.profile(with_flops=True) as profile:
+            matrix @ matrix.T, torch.addmm(torch.ones(3), matrix, matrix.T)
+            stack @ stack.mT, torch.baddbmm(torch.ones(3), stack, stack.mT)
+            matrix * 2, matrix + stack, torch.tensor(1.0) * matrix, torch.ones(3, 0) @ matrix[:0]
+            torch.conv2d(image, torch.ones(6, 2, 3, 2), None, (2, 1), (1, 0), (1, 2), 2)
+        return {row.key: row.flops for row in profile.key_averages() if row.flops}
+
+    ours = flops(profiler)
+    assert (ours, len(ours)) == (flops(torch.profiler), 7)
+
+
+class Scaled(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.convolve, self.project = torch.nn.Conv2d(1, 1, 1), torch.nn.Linear(3, 3)
+
+    def forward(self, x):
+        x = self.project(self.convolve(x).flatten(1))
+        return x * 2 + x
+
+
+def test_counting_flops_leaves_a_dynamic_size_dynamic():
+    """torch's own profiler fails this. It is here so that the fallback is tested too."""
+    model, graphs = Scaled(), []
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return graph
+
+    compiled = torch.compile(model, dynamic=True, backend=backend)
+    dynamic = ({0: torch.export.Dim("batch")},)
+    with profiler.profile(with_flops=True) as profile:
+        program = torch.export.export(model, (torch.ones(4, 1, 1, 3),), dynamic_shapes=dynamic)
+        for batch in (5, 6):
+            compiled(torch.ones(batch, 1, 1, 3))
+    assert (program.module()(torch.ones(7, 1, 1, 3)).shape, len(graphs)) == ((7, 3), 1)
+    assert sum(x.flops for x in profile.key_averages() if x.key == "aten::addmm") == 2 * 11 * 9
+
+
+def test_the_inner_profiler_has_torchs_members_and_figures(both):
+    ours, theirs = (profile.profiler for profile in both)
+    public = {name for name in dir(theirs) if not name.startswith("_")}
+    assert {name for name in public if not hasattr(ours, name)} == {"kineto_results"}
+    for name in public:
+        if name == "kineto_activities" or type(getattr(theirs, name)) in (bool, type(None)):
+            assert getattr(ours, name) == getattr(theirs, name), name
+    assert ours.profiler_kind == theirs.profiler_kind
+    assert type(ours.config()) is type(theirs.config())
+    assert ours.function_events is both[0].events()
+    assert exact_figures(ours.key_averages(True)) == exact_figures(theirs.key_averages(True))
+    totals = ours.total_average(), theirs.total_average()
+    assert len({(total.key, total.count, total.flops) for total in totals}) == 1

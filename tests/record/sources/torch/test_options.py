@@ -1,4 +1,5 @@
 import gzip
+import inspect
 import json
 import re
 import threading
@@ -133,16 +134,31 @@ def test_stacks_need_no_private_option_and_backward_has_its_forward_stack(stacke
     assert not any(s["clipped"] for s in spans(stacked.trace) if s["track"] == "MainThread")
 
 
-def test_python_functions_have_rows_unless_they_are_left_out(stacked):
-    rows, without = (
-        {row.key.split()[0] for row in stacked.key_averages(**options)}
-        for options in ({}, {"include_python_functions": False})
+def first_words(rows):
+    return {row.key.split()[0] for row in rows}
+
+
+@pytest.mark.parametrize("wanted", [False, True])
+def test_python_functions_have_rows_if_they_are_asked_for(stacked, wanted):
+    for source in (stacked, stacked.events()):
+        rows = first_words(source.key_averages(include_python_functions=wanted))
+        assert ("first_site" in rows, "aten::sin" in rows) == (wanted, True)
+
+
+def test_by_default_python_functions_have_rows_as_in_this_torch(stacked):
+    option = inspect.signature(torch.profiler.profile.key_averages).parameters.get(
+        "include_python_functions"
     )
-    assert ("first_site" in rows, "first_site" in without, "aten::sin" in without) == (
-        True,
-        False,
-        True,
-    )
+    expected = option is None or option.default
+    with tickline.patch_torch():
+        for source in (stacked, stacked.events(), stacked.profiler):
+            assert ("first_site" in first_words(source.key_averages())) == expected
+
+
+def test_functions_that_calls_asks_for_have_rows_on_any_torch():
+    with profile(calls="own", with_stack=True) as prof:
+        first_site(torch.ones(1))
+    assert "first_site" in first_words(prof.key_averages())
 
 
 def test_exported_stacks_are_folded_and_add_up(stacked, tmp_path):
@@ -151,7 +167,7 @@ def test_exported_stacks_are_folded_and_add_up(stacked, tmp_path):
     assert any(
         re.search(r";stacked_[^;]*;second_site_[^;]*;aten::sin$", stack) for stack, _ in lines
     )
-    total = stacked.key_averages().self_cpu_time_total
+    total = stacked.events().self_cpu_time_total
     assert sum(int(value) for _, value in lines) == pytest.approx(total, abs=len(stacked.trace) / 2)
     with pytest.raises(ValueError, match="metric must be one of"):
         stacked.export_stacks(tmp_path / "stacks.txt", "cpu_time")
