@@ -100,3 +100,12 @@ def test_the_chakra_converter_accepts_it(tmp_path):
     files = ["--input", "graph.json", "--output", "graph.et"]
     subprocess.run([converter, "PyTorch", *files], cwd=tmp_path, check=True)
     assert (tmp_path / "graph.et").read_bytes().count(b"aten::addmm") >= 2
+
+
+def test_a_scope_keeps_its_args_as_its_input_while_shapes_are_recorded(tmp_path):
+    observer = ExecutionTraceObserver().register_callback(tmp_path / "graph.json")
+    with tickline.profile(record_shapes=True, execution_trace_observer=observer):
+        with tickline.record_function("scope", "text"):
+            pass
+    (node,) = (x for x in read_nodes(tmp_path / "graph.json").values() if x["name"] == "scope")
+    assert node["inputs"]["values"] == ["text"]
