@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import os
 import threading
-import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
@@ -52,7 +51,7 @@ class Cycles:
         self._accumulated: list[Capture] = []
         self._last_cycle: Results | None = None
         self._results: Results | None = None
-        # When the latest cycle began and ended, by `time.perf_counter_ns`, or 0.
+        # When the latest cycle began and ended, on the monotonic clock, or 0.
         self._began_ns = self._ended_ns = 0
         self._set_up_stopped()
 
@@ -206,7 +205,7 @@ class Cycles:
             except BaseException:
                 sources.stop()
                 raise
-            self._began_ns, self._ended_ns = time.perf_counter_ns(), 0
+            self._began_ns, self._ended_ns = _recorder.monotonic_ns(), 0
             if self.execution_trace_observer:
                 self._start_observer(self._session)
         elif not self.schedule:
@@ -239,7 +238,7 @@ class Cycles:
         steps, self._steps = self._steps, []
         if session is None:
             return False
-        self._ended_ns = time.perf_counter_ns()
+        self._ended_ns = _recorder.monotonic_ns()
         observer = self.execution_trace_observer
         # torch's own profiler hands its operators over only as the session stops.
         stops_last = other_profiler.runs_for_us
