@@ -114,6 +114,24 @@ def test_an_async_generator_is_timed_only_while_it_runs():
     assert_active_apart_from_consumer(record(lambda: asyncio.run(main())))
 
 
+@pytest.mark.parametrize("marker", [span("rows", size=3), tickline.record_function("rows", "3")])
+def test_a_generator_counts_once_for_each_call_and_keeps_its_arguments(marker):
+    @marker
+    def rows():
+        yield from range(3)
+
+    @marker
+    async def stream():
+        yield 1
+
+    async def drain():
+        return [row async for row in stream()]
+
+    trace = record(lambda: (list(rows()), list(rows()), asyncio.run(drain())))
+    assert counts(trace) == {"rows": 3}
+    assert [len(each["args"]) for each in spans(trace)] == [1] * 10
+
+
 def test_a_generator_still_takes_send_throw_and_close():
     seen = []
 

@@ -176,14 +176,26 @@ PyMethodDef fast_function(const char* name, const char* doc) {
           METH_FASTCALL | METH_KEYWORDS, doc};
 }
 
-py::object make_span(int kind, py::str name, int64_t number, py::str queue, py::bytes json) {
+py::object make_span(int kind, py::str name, int64_t number, py::str queue, py::bytes json,
+                     bool is_resumed) {
   Span* span = new_span(static_cast<Kind>(kind), name.ptr());
   if (!span) throw py::error_already_set();
   span->is_plain = false;
+  span->is_resumed = is_resumed;
   span->number = number;
   span->queue = queue.release().ptr();
   span->json = json.release().ptr();
   return py::reinterpret_steal<py::object>(as_object(span));
+}
+
+py::object resumption_of(py::object span) {
+  // A subclass of record_function is no Span. A task or a copy has a begin record of its own kind.
+  if (!is_span(span.ptr()) || as_span(span.ptr())->kind > Kind::kScope) return span;
+  auto recipe = py::reinterpret_steal<py::tuple>(reduce_span(span.ptr()));
+  if (!recipe) throw py::error_already_set();
+  py::object copy = recipe[0](*recipe[1]);
+  as_span(copy.ptr())->is_resumed = true;
+  return copy;
 }
 
 }  // namespace
@@ -205,7 +217,9 @@ void bind_annotations(py::module_& module) {
   }
   module.attr("Span") = py::handle(reinterpret_cast<PyObject*>(&SpanType));
   bind_scope(module);
-  module.def("make_span", make_span);
+  module.def("make_span", make_span, py::arg(), py::arg(), py::arg(), py::arg(), py::arg(),
+             py::arg() = false);
+  module.def("resumption_of", resumption_of);
 
   module.def("mark_enqueue", [](py::str queue, int64_t ticket) {
     Utf8 text(queue.ptr());

@@ -70,7 +70,7 @@ std::string_view arguments_of(Span* span, std::string& scratch) {
   } else if (span->kind == Kind::kHostCopy) {
     log->put(Op::kBeginCopy, name, {span->number});
   } else {
-    log->put(Op::kBegin, name, {}, arguments);
+    log->put(span->is_resumed ? Op::kResume : Op::kBegin, name, {}, arguments);
   }
 }
 
@@ -252,10 +252,10 @@ PyObject* reduce_span(PyObject* object, PyObject*) {
   std::string scratch;
   std::string_view json = arguments_of(span, scratch);
   PyObject* make = import_object<Import::kMakeSpan>();
-  return Py_BuildValue(
-      "N(iOLON)", make, static_cast<int>(span->kind), span->name,
-      static_cast<long long>(span->number), span->queue ? span->queue : span->name,
-      PyBytes_FromStringAndSize(json.data(), static_cast<Py_ssize_t>(json.size())));
+  return Py_BuildValue("N(iOLONO)", make, static_cast<int>(span->kind), span->name,
+                       static_cast<long long>(span->number), span->queue ? span->queue : span->name,
+                       PyBytes_FromStringAndSize(json.data(), static_cast<Py_ssize_t>(json.size())),
+                       span->is_resumed ? Py_True : Py_False);
 }
 
 void make_methods(Span* span) {

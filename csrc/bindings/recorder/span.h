@@ -16,7 +16,8 @@ struct Span {
   NameSite site;
   PyObject* name;
   Kind kind;
-  bool is_plain;  // true if the span has only a name, and no arguments
+  bool is_plain;    // true if the span has only a name, and no arguments
+  bool is_resumed;  // true if it stands for a decorated generator's later runs
 
   // The arguments are stored in one of two ways. Either `keys` is a tuple of names, and the values
   // follow this struct in memory, or `json` is a bytes object that holds them already encoded.

@@ -57,19 +57,21 @@ def _wrap_coroutine(span: Span, function: _Function) -> _Function:
 
 def _wrap_generator(span: Span, function: _Function) -> _Function:
     """Each resumption is a span, so the consumer's time between items is left out."""
+    resumed = _recorder.resumption_of(span)
 
     def traced(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         generator = function(*args, **kwargs)
         del args, kwargs
-        resume, sent = generator.send, [None]
+        resume, sent, run = generator.send, [None], span
         while True:
             try:
-                with span:
+                with run:
                     # Items pass through a list that is emptied at once, so that this frame keeps
                     # none alive.
                     produced = [resume(sent.pop())]
             except StopIteration as finished:
                 return finished.value
+            run = resumed
             try:
                 resume, sent = generator.send, [(yield produced.pop())]
             except BaseException as thrown:
@@ -79,16 +81,19 @@ def _wrap_generator(span: Span, function: _Function) -> _Function:
 
 
 def _wrap_async_generator(span: Span, function: _Function) -> _Function:
+    resumed = _recorder.resumption_of(span)
+
     async def traced(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         generator = function(*args, **kwargs)
         del args, kwargs
-        step = _first_step(generator)
+        step, run = _first_step(generator), span
         while True:
             try:
-                with span:
+                with run:
                     produced = [await step]
             except StopAsyncIteration:
                 return
+            run = resumed
             try:
                 step = generator.asend((yield produced.pop()))
             except BaseException as thrown:

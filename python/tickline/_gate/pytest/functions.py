@@ -21,7 +21,7 @@ from tickline._model.kinds import Kind
 from tickline._model.trace import Trace, timeline_of
 from tickline._record.introspection import stored
 from tickline._record.sources.calls import is_library_file
-from tickline._recorder import Span
+from tickline._recorder import Span, record_function
 
 _QUALIFIED_NAME = re.compile(r"[\w.<>*]+")
 # These run between the start of the recording and the test.
@@ -105,7 +105,7 @@ def without_calls(trace: Trace, kept: Collection[str] = ()) -> Trace:
 def _has_span(function: FunctionType, name: str) -> bool:
     """A function's own code spells the name, or it is the wrapper that a span's decorator made."""
     held = gc.get_referents(*function.__closure__ or ())
-    is_wrapper = any(type(each) is Span and each.name == name for each in held)
+    is_wrapper = any(type(each) in (Span, record_function) and each.name == name for each in held)
     return is_wrapper or name in function.__code__.co_consts
 
 
