@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from tickline.profiler._patch import patch_torch
 del TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # The other public names are loaded on first use, so that marking spans imports neither NumPy nor
 # torch. This says where they are. Those that it lacks are in `profiler`.
