@@ -1,7 +1,10 @@
 """`tickline view`, on free loopback ports. No test opens or contacts the public UI."""
 
+import os
 import queue
 import socket
+import subprocess
+import sys
 import webbrowser
 from concurrent.futures import Future
 from functools import partial
@@ -16,7 +19,8 @@ import pytest
 
 import tickline
 from support.browser import chromium
-from support.traces import worked_example, write_rank
+from support.traces import strict_json, worked_example, write_rank
+from tickline._cli.local_peers import user_at
 from tickline._cli.main import main
 
 PUBLIC_UI = "https://ui.perfetto.dev"
@@ -54,7 +58,7 @@ def test_one_file_is_served_to_one_origin_and_then_it_ends(view, tmp_path, capsy
     assert address.startswith(f"{PUBLIC_UI}/#!/?url=http://127.0.0.1:")
     for origin in (None, "null", "http://127.0.0.1:1", f"{PUBLIC_UI}.example"):
         assert ask(address, origin)[:2] == (403, None)
-    for other in ("/", "/worker1.json"):
+    for other in ("/", "/worker1.json", "/a_trace__1.json", f"/{32 * '0'}/a_trace__1.json"):
         assert ask(address, path=other)[0] == 404
     assert ask(address, method="OPTIONS") == (200, PUBLIC_UI, b"")
     assert not status.done()
@@ -64,6 +68,54 @@ def test_one_file_is_served_to_one_origin_and_then_it_ends(view, tmp_path, capsy
     printed = capsys.readouterr().out
     assert address in printed
     assert f"ssh -N -L {port}:127.0.0.1:{port}" in printed
+
+
+ASK_AS_NOBODY = """
+import encodings.idna, http.client, os, sys
+host, port, path, origin = sys.argv[1:]
+os.setuid(65534)
+connection = http.client.HTTPConnection(host, int(port))
+connection.request("GET", path, headers={"Origin": origin})
+print(connection.getresponse().status)
+"""
+
+
+def test_another_user_who_has_seen_the_address_is_refused(view, tmp_path, monkeypatch, capsys):
+    path = write_rank(tmp_path, 0, 10)
+    address, status = view(path)
+    served = urlsplit(address.partition("?url=")[2])
+    if os.geteuid() == 0:
+        words = served.hostname, str(served.port), served.path, PUBLIC_UI
+        assert subprocess.check_output([sys.executable, "-c", ASK_AS_NOBODY, *words]) == b"403\n"
+    else:
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "getuid", lambda: os.geteuid() + 1)
+            patch.delenv("SUDO_UID", raising=False)
+            assert ask(address)[0] == 403
+    assert "did not come from your user" in capsys.readouterr().err
+    assert ask(address)[2] == path.read_bytes()
+    assert status.result(PATIENCE) == 0
+
+
+def test_only_an_open_connection_has_a_user():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        with socket.create_connection(ours := server.getsockname()) as client:
+            assert user_at(peer := client.getsockname(), ours) == os.geteuid()
+        assert user_at(peer, ours) is None
+
+
+@pytest.mark.parametrize(("second_start", "ending"), [(5, "]}"), (20, ',{"ph')])
+def test_a_file_that_perfetto_would_not_show_whole_is_repaired(
+    view, tmp_path, second_start, ending
+):
+    event = '{"ph":"X","name":"work","pid":1,"tid":1,"ts":%d,"dur":10}'
+    (path := tmp_path / "t.json").write_text(
+        '{"traceEvents":[' + event % 0 + "," + event % second_start + ending
+    )
+    address, status = view(path)
+    spans = [x for x in strict_json(ask(address)[2])["traceEvents"] if x["ph"] == "X"]
+    assert (len(spans), len({x["tid"] for x in spans})) == (2, 2 if second_start < 10 else 1)
+    assert status.result(PATIENCE) == 0
 
 
 def test_a_capture_folder_is_converted(view, tmp_path):

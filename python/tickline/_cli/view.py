@@ -13,13 +13,16 @@ from tickline._cli.printing import tell_notes
 from tickline._cli.progress import ProgressBar
 from tickline._cli.view_server import LOOPBACK, FileServer
 from tickline._io.export import write_export
-from tickline._io.formats import PERFETTO
+from tickline._io.formats import CHROME, PERFETTO
+from tickline._io.lanes import has_crossing_spans
 from tickline._io.opening import open_path, read_merged
 from tickline._model.errors import ArgumentError, ReadError
+from tickline._model.trace import Timeline
 from tickline._text.cells import printable
 
 _PUBLIC_UI = "https://ui.perfetto.dev"
 _PORT = 9001  # the one on loopback that the public UI's security policy is known to allow
+_NOT_JSON = {"truncated", "non_finite", "bad_encoding", "bad_escape", "trailing_comma"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +39,7 @@ def execute(arguments: argparse.Namespace) -> int:
         address = f"{arguments.ui}/#!/?url={server.url}"
         port = server.server_port
         print(
-            f"Serving {printable(arguments.trace)} to {server.origin} alone. Open\n\n"
+            f"Serving {printable(arguments.trace)} to you alone. Open\n\n"
             f"    {address}\n\n"
             "Over SSH, first forward the port from the machine that has the browser:\n\n"
             f"    ssh -N -L {port}:{LOOPBACK}:{port} USER@HOST\n\n"
@@ -44,6 +47,7 @@ def execute(arguments: argparse.Namespace) -> int:
             flush=True,
         )
         if not arguments.no_browser and _has_browser():
+            server.is_address_exposed = True
             # Some browsers' commands do not return until their window is closed.
             Thread(target=webbrowser.open, args=(address,), daemon=True).start()
         server.serve_until_delivered()
@@ -64,15 +68,26 @@ def _listen(port: int, ui: str) -> FileServer:
 
 
 def _as_one_file(path: str, scratch: str) -> str:
-    """The file to serve. A folder is converted, and any other file is left for Perfetto to read."""
+    """The file to serve, which is converted only if Perfetto would not show all of it."""
     source = open_path(path)
-    if source.format is None or not source.format.is_for_viewer:
-        with ProgressBar() as bar:
-            whole = read_merged([source], bar.for_file)
-        file = os.path.join(scratch, f"{os.path.basename(os.path.abspath(path))}.pftrace")
-        written, warning = write_export(whole, file, PERFETTO)
-        tell_notes(written.notes, warning)
-        return file
+    with ProgressBar() as bar:
+        if source.format is None or not source.format.is_for_viewer:
+            whole, chosen = read_merged([source], bar.for_file), PERFETTO
+        else:
+            _check_servable(path)
+            try:
+                whole, chosen = read_merged([source], bar.for_file), CHROME
+            except ReadError:
+                return path  # Perfetto knows formats that we do not, its own among them
+            if not _needs_repair(whole):
+                return path
+    file = os.path.join(scratch, os.path.basename(os.path.abspath(path)) + chosen.suffixes[0])
+    written, warning = write_export(whole, file, chosen)
+    tell_notes(written.notes, warning)
+    return file
+
+
+def _check_servable(path: str) -> None:
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):
             raise ReadError(f"cannot serve {path!r}: it is not a plain file; save it to one")
@@ -84,7 +99,11 @@ def _as_one_file(path: str, scratch: str) -> str:
         raise ReadError(f"cannot read {path!r}: it is empty")
     if head.lower().startswith(b"<!doctype html"):
         raise ReadError(f"{path!r} is a web page, not a trace; open it in a browser")
-    return path
+
+
+def _needs_repair(timeline: Timeline) -> bool:
+    """Perfetto rejects a file that is not valid JSON, and drops spans that cross."""
+    return any(note.code in _NOT_JSON for note in timeline.notes) or has_crossing_spans(timeline)
 
 
 def _has_browser() -> bool:

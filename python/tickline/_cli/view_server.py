@@ -1,18 +1,31 @@
-"""Serves one file on loopback, to one origin."""
+"""Serves one file on loopback, to one user and one origin.
+
+Every user of the machine can reach the port, and can claim any origin. So the address holds a
+secret. Since `ps` shows the address of a browser that is opened on it, the kernel is also asked
+whose connection it is. One that `ssh -L` forwards belongs to the user who logged in.
+"""
 
 from __future__ import annotations
 
 import os
 import re
+import secrets
 import shutil
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Event, Thread
 
+from tickline._cli.local_peers import user_at
+from tickline._cli.printing import tell
+
 LOOPBACK = "127.0.0.1"
 
 _POLL_SECONDS = 0.05
+_REFUSED = (
+    "Refused a request that did not come from your user. If it was yours, run the browser or log "
+    "in over SSH as this user. For a browser outside this system, as with WSL, pass --no-browser."
+)
 
 
 class FileServer(ThreadingHTTPServer):
@@ -22,16 +35,26 @@ class FileServer(ThreadingHTTPServer):
         self.origin = origin
         self.file = ""
         self.delivered = Event()
+        self.is_address_exposed = False  # whether it has been on a command line
+        self._secret = secrets.token_hex(16)
         super().__init__((LOOPBACK, port), _Handler)
 
     @property
     def url(self) -> str:
-        return f"http://{LOOPBACK}:{self.server_port}/{self.name}"
+        return f"http://{LOOPBACK}:{self.server_port}{self.path}"
 
     @property
-    def name(self) -> str:
+    def path(self) -> str:
         # The UI unquotes its own address once, so the name keeps only what needs no quoting.
-        return re.sub(r"[^A-Za-z0-9._-]", "_", os.path.basename(self.file))
+        name = re.sub(r"[^A-Za-z0-9._-]", "_", os.path.basename(self.file))
+        return f"/{self._secret}/{name}"
+
+    def serves(self, peer: tuple[str, int]) -> bool:
+        user = user_at(peer, (LOOPBACK, self.server_port))
+        if user is None:
+            return not self.is_address_exposed
+        # Root can read the file anyway, and runs the relays of WSL and of some SSH servers.
+        return user in (0, os.getuid()) or str(user) == os.environ.get("SUDO_UID")
 
     def serve_until_delivered(self) -> None:
         Thread(target=self.serve_forever, args=(_POLL_SECONDS,), daemon=True).start()
@@ -65,8 +88,11 @@ class _Handler(BaseHTTPRequestHandler):
     def _admits(self) -> bool:
         if self.headers["Origin"] != self.server.origin:
             self.send_error(HTTPStatus.FORBIDDEN, "Only the Perfetto UI may ask")
-        elif self.path != f"/{self.server.name}":
+        elif not secrets.compare_digest(self.path.encode(), self.server.path.encode()):
             self.send_error(HTTPStatus.NOT_FOUND)
+        elif not self.server.serves(self.client_address):
+            tell(_REFUSED)
+            self.send_error(HTTPStatus.FORBIDDEN, "Only the user who ran tickline view may ask")
         else:
             return True
         return False

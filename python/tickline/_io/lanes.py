@@ -75,6 +75,17 @@ class Lanes:
         return lane
 
 
+def has_crossing_spans(timeline: Timeline) -> bool:
+    """Whether any would cross if each track's spans and overlays were drawn in one lane."""
+    tables = timeline.spans, timeline.overlays
+    start, duration, track = (
+        np.concatenate([getattr(table, column) for table in tables])
+        for column in ("start", "duration", "track")
+    )
+    order = np.lexsort((-duration, start, track))
+    return bool(_kernels.nesting_levels(start[order], duration[order], track[order]).any())
+
+
 def _name_of(track: Track) -> str:
     """The name is never empty, because Perfetto counts an empty one as a parse failure."""
     given = track.tid if isinstance(track.tid, str) else ""
