@@ -12,6 +12,7 @@ from tickline._model.note_catalog import message_for
 from tickline._model.paths import PACKAGE_FOLDER
 from tickline._record.import_hooks import imported
 from tickline._record.introspection import name_of_process
+from tickline._record.launcher import place_in_job
 from tickline._record.sources.torch.versions import process_groups
 
 _MOST_NOTED = 100
@@ -65,24 +66,17 @@ def warn(message: str) -> None:
 
 
 def distributed_info() -> dict[str, Any]:
-    """The rank and the job's size, in Kineto's form: from torch.distributed, or else the
-    environment.
+    """The rank and the job's size, in Kineto's form: from torch.distributed, or else from the
+    launcher.
     """
+    place = place_in_job()
     distributed = imported("torch.distributed")
     if getattr(distributed, "is_initialized", bool)() and distributed:
         rank, size = distributed.get_rank(), distributed.get_world_size()
-        info = {"backend": str(distributed.get_backend()), "rank": rank, "world_size": size}
-        return {"distributedInfo": info | process_groups(distributed)}
-    rank, size = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
-    if rank.isdecimal() and size.isdecimal():
-        return {"distributedInfo": {"rank": int(rank), "world_size": int(size)}}
-    return {}
-
-
-def job_id() -> str:
-    """A text that is the same in every rank of one job, made from the launcher's variables."""
-    keys = ("TORCHELASTIC_RUN_ID", "SLURM_JOB_ID", "MASTER_ADDR", "MASTER_PORT", "WORLD_SIZE")
-    return " ".join(os.environ.get(key, "") for key in keys).strip()
+        if size > 1 or not place:
+            info = {"backend": str(distributed.get_backend()), "rank": rank, "world_size": size}
+            return {"distributedInfo": info | process_groups(distributed)}
+    return {"distributedInfo": {"rank": place.rank, "world_size": place.size}} if place else {}
 
 
 def process_name() -> str:

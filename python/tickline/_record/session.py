@@ -11,6 +11,7 @@ from tickline import _recorder
 from tickline._model.errors import StateError, TicklineError, WriteError
 from tickline._record import facts
 from tickline._record.guard import Guard
+from tickline._record.launcher import job_facts
 from tickline._record.processes import (
     ended_children,  # noqa: F401
     following_parent,
@@ -66,7 +67,7 @@ class Session:
             Sources.current.stop()  # they fed a parent's profile, which this one replaces
         _running.add(self)
         try:
-            self.publish(profile=profile_id, job=facts.job_id())
+            self.publish(profile=profile_id, **job_facts())
             with Guard("this process's name or rank is missing"):
                 self.publish(process=facts.process_name(), metadata=facts.distributed_info())
             self.publish(metadata=dict(metadata))

@@ -4,31 +4,16 @@ import os
 import re
 
 from tickline._io.formats import export_format
-
-# The variables with a process's rank and its job's size: torchrun's, Slurm's, Open MPI's, MPICH's.
-_LAUNCHERS = (
-    ("RANK", "WORLD_SIZE"),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-    ("PMI_RANK", "PMI_SIZE"),
-)
+from tickline._record.launcher import place_in_job
 
 
 def for_this_rank(path: str) -> str:
     """trace.json becomes trace.rank1.json, unless the path has this rank's number already."""
-    rank = _rank_among_several()
-    if rank is None or _names_rank(path, rank):
+    place = place_in_job()
+    if place is None or _names_rank(path, place.rank):
         return path
     suffix = max((x for x in export_format(path).suffixes if path.lower().endswith(x)), key=len)
-    return f"{path[: -len(suffix)]}.rank{rank}{path[-len(suffix) :]}"
-
-
-def _rank_among_several() -> int | None:
-    for names in _LAUNCHERS:
-        rank, size = (os.environ.get(name, "") for name in names)
-        if rank.isdecimal() and size.isdecimal():
-            return int(rank) if int(size) > 1 else None
-    return None
+    return f"{path[: -len(suffix)]}.rank{place.rank}{path[-len(suffix) :]}"
 
 
 def _names_rank(path: str, rank: int) -> bool:

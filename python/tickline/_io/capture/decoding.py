@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tickline._io.capture.facts import Facts, ranks_of
+from tickline._io.capture.facts import Facts, facts_of, ranks_of
 from tickline._io.capture.losses import loss_notes
 from tickline._model.columns import Events, Int32s, Int64s, Sparse, Texts
 from tickline._model.kinds import Extra, Kind
@@ -44,7 +44,7 @@ class Decoding:
         self._captures = captures
         self._first = min(captures, key=lambda capture: capture.start)
         self._decoder = Decoder(captures, self._first.start, _rate(captures), keep_args)
-        self._facts = [Facts(capture.facts()) for capture in captures]
+        self._facts = facts_of(captures)
         self._processes = self._name_processes()
         self._labels = Labels.of([])
         self._stand_ins: list[int] = []  # the labels of events whose names were not stored

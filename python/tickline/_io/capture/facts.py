@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tickline._model.metadata import integer_in, rank_in
+from tickline._model.metadata import integer_in, object_in, rank_in
 from tickline._model.note_catalog import entry_for
 from tickline._model.notes import Note
 from tickline._recorder import Capture
@@ -54,6 +54,31 @@ class Facts:
     @property
     def rank(self) -> int | None:
         return rank_in(self.metadata)
+
+
+def facts_of(captures: Sequence[Capture]) -> list[Facts]:
+    """The facts of one profile's processes, without the ranks that an outer launcher gave them.
+
+    When srun starts a torchrun on each of two nodes, those are ranks 0 and 1 of a job of two. But
+    the job that matters is the one that they start, in which they have no rank.
+    """
+    facts = [Facts(capture.facts()) for capture in captures]
+    stated = {each: object_in(each.metadata.get("distributedInfo")) for each in facts}
+    # Only a process that has joined a process group names a backend.
+    in_groups = [each for each in facts if "backend" in stated[each]]
+    launchers = {each: each.number("launcher") or 0 for each in facts if stated[each]}
+    innermost = min(launchers.values(), default=0)
+    inner = [each for each, launcher in launchers.items() if launcher == innermost]
+
+    def size(of: Facts) -> int | None:
+        return integer_in(stated[of].get("world_size"))
+
+    # A node's rank may also be in torchrun's own variables. Then only the job's size tells.
+    sizes = set(map(size, in_groups)) - {1} or set(map(size, inner)) - {1, size(facts[0])}
+    for each in launchers.keys() - in_groups:
+        if launchers[each] != innermost or (sizes and size(each) not in sizes):
+            del each.metadata["distributedInfo"]
+    return facts
 
 
 def ranks_of(captures: Sequence[Capture], facts: Sequence[Facts]) -> list[int | None]:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from tickline._io.capture.facts import Facts, ranks_of
+from tickline._io.capture.facts import Facts, facts_of, ranks_of
 from tickline._model.errors import ReadError
 from tickline._model.notes import Note, make_note
 from tickline._model.paths import StrPath
@@ -46,7 +46,7 @@ class Profile:
         """One for each rank, if this profile's processes are several, as under torchrun."""
         if len(self.captures) == 1:
             return []  # reading the facts takes a pass over all the names
-        ranks = ranks_of(self.captures, [Facts(capture.facts()) for capture in self.captures])
+        ranks = ranks_of(self.captures, facts_of(self.captures))
         parts: dict[int, Profile] = defaultdict(Profile)
         for capture, path, rank in zip(self.captures, self.paths, ranks, strict=True):
             if rank is not None:

@@ -8,6 +8,7 @@ from tickline import _recorder
 from tickline._record import facts
 from tickline._record.guard import describe, is_from_signal_handler
 from tickline._record.introspection import name_of_process
+from tickline._record.launcher import job_facts
 from tickline._record.patching import patch
 from tickline._record.processes.subprocesses import count_unrecorded_subprocesses
 from tickline._record.settings import Settings
@@ -38,7 +39,7 @@ def follow(settings: str | None) -> None:
         _introduced = os.getpid(), recording.run
         facts.publish(process=facts.process_name(), parent=os.getppid())
         if rank := facts.distributed_info():
-            facts.publish(metadata=rank)
+            facts.publish(metadata=rank, **job_facts())
         if Sources.current is None:
             folder = os.path.dirname(os.fsdecode(recording.path))
             _start(Sources(Settings.from_parent(settings)), recording.run, folder)
