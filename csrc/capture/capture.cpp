@@ -102,15 +102,9 @@ void Capture::read_file() {
   } else if (!is_live_ || header_.boot != platform::boot_id()) {
     is_cut_short_ = true;
   } else {
-    cutoff_ = clock::read(header_.clock);
-    // The writer measured the clock's rate only up to its last event, so measure it again up to
-    // now.
-    if (header_.clock == clock::Source::kCycles) {
-      int64_t elapsed = clock::nanoseconds(CLOCK_MONOTONIC) - header_.start.nanoseconds;
-      header_.ns_per_tick = static_cast<double>(elapsed) / (cutoff_ - header_.start.ticks);
-      header_.calibrated = cutoff_;
-      validate_header(header_);
-    }
+    // The cycle counter is of no use here, since this process does not know the writer's shift.
+    recording_for_ns_ = clock::nanoseconds(CLOCK_MONOTONIC) - header_.start.nanoseconds;
+    cut_at_present(header_.ns_per_tick);
   }
   list_blocks();
   // Read the header again, so that its counts include blocks that were overwritten during listing.
@@ -118,6 +112,12 @@ void Capture::read_file() {
     merge_overwrite_counts(header_, later);
   }
   if (bytes() <= kSmallFile) load_blocks();
+}
+
+void Capture::cut_at_present(double ns_per_tick) {
+  if (!recording_for_ns_) return;
+  double ticks = std::clamp(static_cast<double>(*recording_for_ns_) / ns_per_tick, 0.0, 0x1p62);
+  cutoff_ = header_.start.ticks + static_cast<Ticks>(ticks);
 }
 
 void Capture::load_blocks() {

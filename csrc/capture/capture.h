@@ -57,6 +57,10 @@ class Capture {
   Ticks cutoff() const { return cutoff_; }
   void cut_at(Ticks ticks) { cutoff_ = std::min(cutoff_, ticks); }
 
+  // If the file was being recorded into, cuts it at the time when it was opened. A writer measures
+  // the clock's rate only up to its last event, so another process of its run may know it better.
+  void cut_at_present(double ns_per_tick);
+
   // Whether the process ended without stopping the recording. Its last record is then the only
   // evidence of when it ended.
   bool is_cut_short() const { return is_cut_short_; }
@@ -76,6 +80,7 @@ class Capture {
 
   CaptureHeader header_{};
   Ticks cutoff_ = UINT64_MAX;
+  std::optional<int64_t> recording_for_ns_;  // when the file was opened
   bool is_cut_short_ = false;
   bool is_live_ = false;
   uint64_t unreadable_bytes_ = 0;

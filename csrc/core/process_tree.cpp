@@ -7,6 +7,7 @@
 
 #include <cerrno>
 #include <cstdlib>
+#include <new>
 #include <tuple>
 #include <utility>
 
@@ -18,7 +19,7 @@ namespace {
 constexpr size_t kSlots = 192;
 
 // Increase this when ControlBlock changes, because a child may run another release of tickline.
-constexpr uint64_t kLayoutVersion = 2;
+constexpr uint64_t kLayoutVersion = 3;
 
 bool has_exited(int32_t pid) { return kill(pid, 0) != 0 && errno == ESRCH; }
 
@@ -27,6 +28,7 @@ bool has_exited(int32_t pid) { return kill(pid, 0) != 0 && errno == ESRCH; }
 struct ProcessTree::ControlBlock {
   uint64_t token;  // a random id for this block, plus kLayoutVersion
   std::atomic<uint64_t> epoch;
+  clock::Calibration calibration;
   std::atomic<int32_t> owners[kSlots];  // a process claims a slot by storing its pid here
   std::atomic<uint64_t> runs[kSlots];   // stored last; nonzero once the settings are complete
   ChildCounts child_counts[kSlots];
@@ -41,6 +43,7 @@ ProcessTree::ProcessTree()
   block().token = platform::random_id() + kLayoutVersion;
   // Start at a random value, so that an epoch which a thread saw before join() does not recur.
   block().epoch = (platform::random_id() >> 1) + 1;
+  clock::use(*new (&block().calibration) clock::Calibration);
 }
 
 ProcessTree::ControlBlock& ProcessTree::block() const {
@@ -134,6 +137,7 @@ bool ProcessTree::join(const std::string& address) {
   // Leak the old mapping, because another thread may still be reading its epoch.
   std::ignore = pages_.release();
   pages_ = std::move(pages);
+  clock::use(block().calibration);
   ancestors_.assign(numbers.begin() + 1, numbers.end());
   return true;
 }

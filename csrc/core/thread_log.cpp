@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <utility>
 
 #include "core/platform.h"
 #include "core/record_ids.h"
@@ -87,7 +88,7 @@ void ThreadLog::put_slow(Tag tag, NameId name, Ticks now) noexcept {
 
 void ThreadLog::begin_since(NameId name, Ticks since) noexcept {
   LongRecord record{Op::kBegin, name, {}, {}};
-  if (Ticks now = clock::now(); prepare(Role::kOpens, name, record.words(), now)) {
+  if (Ticks now = clock::counter(); prepare(Role::kOpens, name, record.words(), now)) {
     record.write(queue_.claim_unsafe(record.words()), since);
   }
 }
@@ -96,11 +97,11 @@ bool ThreadLog::put(Op op, NameId name, std::initializer_list<int64_t> values,
                     std::string_view text) noexcept {
   LongRecord record{op, name, values, text};
   size_t words = record.words();
-  Ticks now = clock::now();
+  Ticks now = clock::counter();
   if (now - base_ticks >= window_ticks || queue_.room() < words) [[unlikely]] {
     return put_slow({op, name, values, text}, now);
   }
-  record.write(queue_.claim_unsafe(words), now);
+  record.write(queue_.claim_unsafe(words), now + shift_);
   return true;
 }
 
@@ -121,7 +122,7 @@ bool ThreadLog::put_slow(LongRecord record, Ticks now) noexcept {
     // Out of memory, so the span is recorded without its id.
   }
   if (!prepare(role, record.name, record.words(), now)) return false;
-  record.write(queue_.claim_unsafe(record.words()), now);
+  record.write(queue_.claim_unsafe(record.words()), now + shift_);
   return true;
 }
 
@@ -139,7 +140,7 @@ bool ThreadLog::prepare(Role role, NameId name, size_t words, Ticks& now) noexce
   bool timed = recording_->options().thread_time && role <= Role::kClosesById;
   int64_t thread_time = timed && closes(role) ? clock::nanoseconds(CLOCK_THREAD_CPUTIME_ID) : 0;
   // A span's on-CPU time must lie within its wall time.
-  if (timed && closes(role)) now = clock::now();
+  if (timed && closes(role)) now = clock::counter();
   try {
     if (!admit(role, name, words + kPreambleWords)) return false;
   } catch (const std::bad_alloc&) {
@@ -148,8 +149,11 @@ bool ThreadLog::prepare(Role role, NameId name, size_t words, Ticks& now) noexce
   }
 
   // Read the clock again, so that the new span does not include the time taken to get a block.
-  if (starts_span(role)) now = clock::now();
-  if (now - base_ticks >= base_lifetime_) rebase(now);
+  if (starts_span(role)) now = clock::counter();
+  if (now - base_ticks >= base_lifetime_) {
+    rebase(now);
+    if (starts_span(role)) now = std::max(now, clock::counter());  // nor that to check the clock
+  }
   if (current_track != written_track_) {
     written_track_ = current_track;
     publish(queue_.claim_unsafe(1), value_record(Tag::kTrack, current_track));
@@ -207,11 +211,14 @@ bool ThreadLog::make_room(size_t words, Purpose purpose) {
   return true;
 }
 
-void ThreadLog::rebase(Ticks now) {
+void ThreadLog::rebase(Ticks& now) {
+  // If the machine has been suspended, `now` may be from either side of that.
+  clock::Reading reading = clock::read();
+  if (std::exchange(shift_, reading.shift) != reading.shift) now = reading.counter;
   LongRecord base{Op::kBase, kNoName, {}, {}};
   base_ticks = now;
-  base.write(queue_.claim_unsafe(base.words()), now);
-  base_lifetime_ = recording_->calibrate(now);
+  base.write(queue_.claim_unsafe(base.words()), now + shift_);
+  base_lifetime_ = std::min(recording_->calibrate(now + shift_), clock::trusted_ticks());
 }
 
 NameId ThreadLog::cache_name_slow(NameSite& site, Kind kind, std::string_view text) noexcept {

@@ -59,7 +59,7 @@ class ThreadLog : public tickline_cursor {
 
   // Records a begin, an end or a mark that has only a name.
   [[gnu::always_inline]] void put(Tag tag, NameId name) noexcept {
-    Ticks now = clock::now();
+    Ticks now = clock::counter();
     if (now - base_ticks < window_ticks && queue_.room()) [[likely]] {
       publish(queue_.claim_unsafe(1), short_record(tag, name, now - base_ticks));
     } else {
@@ -69,7 +69,7 @@ class ThreadLog : public tickline_cursor {
 
   [[gnu::always_inline]] void begin_operator(NameId name, NameId arguments,
                                              int64_t sequence) noexcept {
-    Ticks now = clock::now();
+    Ticks now = clock::counter();
     bool ready = now - base_ticks < window_ticks && queue_.room() >= 2;
     if (ready || prepare(Role::kOpens, name, 2, now)) [[likely]] {
       Word* slot = queue_.claim_unsafe(2);
@@ -168,13 +168,14 @@ class ThreadLog : public tickline_cursor {
   bool admit(Role role, NameId name, size_t words);
   bool begin_was_stored(NameId name);
   bool make_room(size_t words, Purpose purpose);
-  void rebase(Ticks now);
+  void rebase(Ticks& now);
 
   ClientBytes client_bytes_{};
   std::unique_ptr<TrackSelector> track_selector_;
   RecordQueue queue_;
 
   Ticks base_lifetime_ = 0;
+  Ticks shift_ = 0;  // from the counter to ticks, for as long as the base lasts
   TrackId written_track_ = 0;
   const uint32_t number_;  // the number of the first thread that used this log
   uint32_t thread_, tid_;

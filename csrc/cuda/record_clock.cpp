@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <utility>
 
 namespace tickline::cuda {
 namespace {
@@ -16,7 +17,7 @@ constexpr int64_t kReadingNoise = 1'000;
 constexpr size_t kMaxAnchors = 4096;
 
 // Returns the wall clock minus the monotonic clock. NTP slews both alike, so this changes only when
-// the wall clock is set.
+// the wall clock is set or the machine is suspended.
 int64_t wall_offset() {
   auto wall = [] { return clock::nanoseconds(CLOCK_REALTIME); };
   clock::Anchor anchor = clock::read_together(clock::monotonic_slow, wall);
@@ -40,14 +41,19 @@ RecordClock::RecordClock(clockid_t cupti_clock)
 
 bool RecordClock::update() {
   int64_t step = cupti_clock_ == CLOCK_REALTIME ? wall_offset() - wall_offset_ : 0;
-  bool was_set = std::abs(step) > 10 * kReadingNoise;
-  if (was_set) {
+  clock::Anchor wall = clock::anchor(cupti_clock_);
+  clock::Anchor cycles = clock::read_together(clock::now, clock::cycles);
+  bool is_sure = true;
+  if (std::abs(step) > 10 * kReadingNoise) {
     wall_offset_ += step;
-    for (clock::Anchor& anchor : wall_.anchors) anchor.nanoseconds += step;
+    is_sure = wall_.jump(step, wall.nanoseconds);
   }
-  wall_.add(clock::anchor(cupti_clock_));
-  cycles_.add(clock::read_together(clock::now, clock::cycles));
-  return !was_set;
+  if (Ticks shift = clock::read().shift; shift != shift_) {
+    cycles_.jump(static_cast<int64_t>(std::exchange(shift_, shift) - shift), cycles.nanoseconds);
+  }
+  wall_.add(wall);
+  cycles_.add(cycles);
+  return is_sure;
 }
 
 std::optional<Ticks> RecordClock::to_ticks(uint64_t stamp) const {
@@ -59,7 +65,8 @@ std::optional<Ticks> RecordClock::to_ticks(uint64_t stamp) const {
 bool RecordClock::is_before_start(uint64_t stamp) const {
   // The two clocks are years apart, so the nearer one is the one that CUPTI is using.
   auto since = [&](const Readings& clock) {
-    return static_cast<int64_t>(stamp - clock.anchors.front().nanoseconds);
+    return static_cast<int64_t>(static_cast<uint64_t>(clock.after_jumps(stamp)) -
+                                clock.anchors.front().nanoseconds);
   };
   int64_t on_wall = since(wall_), on_cycles = since(cycles_);
   int64_t elapsed = std::abs(on_wall) <= std::abs(on_cycles) ? on_wall : on_cycles;
@@ -83,7 +90,26 @@ void RecordClock::Readings::add(clock::Anchor anchor) {
   }
 }
 
+bool RecordClock::Readings::jump(int64_t step, int64_t present) {
+  // The jump came at some time since the last reading. If it is longer than all that time, as a
+  // suspend is, no timestamp can be from either side of it.
+  bool is_clear = !anchors.empty() && present - step < anchors.back().nanoseconds + step;
+  if (is_clear) {
+    jumps.push_back({present - step, step});
+  } else {
+    jumps.clear();
+  }
+  for (clock::Anchor& anchor : anchors) anchor.nanoseconds += step;
+  return is_clear;
+}
+
+int64_t RecordClock::Readings::after_jumps(int64_t stamp) const {
+  for (auto [latest_before, step] : jumps) stamp += stamp <= latest_before ? step : 0;
+  return stamp;
+}
+
 std::optional<Ticks> RecordClock::Readings::to_ticks(int64_t stamp) const {
+  stamp = after_jumps(stamp);
   clock::Anchor from = anchors.front(), to = anchors.back();
   if (stamp < from.nanoseconds - kMaxSkew || stamp > to.nanoseconds + kMaxSkew) {
     return std::nullopt;

@@ -23,7 +23,8 @@ class RecordClock {
   Ticks latest() const { return wall_.anchors.back().ticks; }
 
   // Reads the clocks, which must be done after a record was stamped and before it is converted.
-  // Returns false if the wall clock has been set since the last time.
+  // Returns false if the wall clock has been set since the last time, in a way that leaves the
+  // timestamps from just before then in doubt.
   bool update();
 
   // Returns nothing if the timestamp is far from the recording on every clock that CUPTI might use.
@@ -37,13 +38,23 @@ class RecordClock {
   // interpolates between neighbouring pairs instead of using one rate.
   struct Readings {
     void add(clock::Anchor anchor);
+    // Call when the other clock has jumped by `step` against ours, and now reads `present`. Returns
+    // whether earlier timestamps can still be told from later ones.
+    bool jump(int64_t step, int64_t present);
+    int64_t after_jumps(int64_t stamp) const;
     std::optional<Ticks> to_ticks(int64_t stamp) const;
 
+    struct Jump {
+      int64_t latest_before, step;
+    };
+
     std::vector<clock::Anchor> anchors;
+    std::vector<Jump> jumps;
   };
 
   const clockid_t cupti_clock_;
   int64_t wall_offset_;
+  Ticks shift_ = clock::read().shift;
   Readings wall_;
   Readings cycles_;  // once torch.profiler has run, CUPTI keeps using the cycle counter
 };

@@ -107,6 +107,7 @@ void bind_decoding(py::module_& module) {
              return std::pair(counts.spans, counts.marks);
            })
       .def("cut_at", &Capture::cut_at)
+      .def("cut_at_present", &Capture::cut_at_present)
       .def("mark_stopped", &Capture::mark_stopped);
 
   py::class_<Decoder>(module, "Decoder")

@@ -38,18 +38,28 @@ class Importer {
     }
   }
 
+  struct Clocks {
+    Ticks shift = clock::read().shift;
+    clock::Anchor wall =
+        clock::read_together(clock::counter, [] { return clock::nanoseconds(CLOCK_REALTIME); });
+  };
+
   // Converts Unix time to ticks by interpolating between two clock readings: one from when this
-  // object was made, and one from the first conversion. torch converts its own ticks the same way.
+  // object was made, and one from the first conversion. torch converts its own counter the same
+  // way.
   int64_t ticks(int64_t unix_ns) {
-    if (!last_) last_ = clock::anchor(CLOCK_REALTIME);
-    double rate = static_cast<double>(last_->ticks - first_.ticks) /
-                  std::max<double>(last_->nanoseconds - first_.nanoseconds, 1);
-    return static_cast<int64_t>(first_.ticks) +
-           static_cast<int64_t>((unix_ns - first_.nanoseconds) * rate);
+    if (!last_) last_.emplace(Clocks());
+    clock::Anchor first = first_.wall, last = last_->wall;
+    double rate = static_cast<double>(static_cast<int64_t>(last.ticks - first.ticks)) /
+                  std::max<double>(last.nanoseconds - first.nanoseconds, 1);
+    Ticks counter = first.ticks + static_cast<int64_t>((unix_ns - first.nanoseconds) * rate);
+    // What would otherwise lie beyond the end is from after a suspend.
+    bool is_later = counter + first_.shift > last.ticks + last_->shift;
+    return static_cast<int64_t>(counter + (is_later ? last_->shift : first_.shift));
   }
 
-  clock::Anchor first_ = clock::anchor(CLOCK_REALTIME);
-  std::optional<clock::Anchor> last_;
+  Clocks first_;
+  std::optional<Clocks> last_;
 };
 
 }  // namespace

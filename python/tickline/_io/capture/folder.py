@@ -38,7 +38,7 @@ class Profile:
     def end_ns(self) -> float:
         """About when it was last known to be recording."""
         return max(
-            c.start_unix_ns + (max(c.calibrated, c.stop) - c.start) * c.ns_per_tick
+            c.start_unix_ns + (_last_known_ticks(c) - c.start) * c.ns_per_tick
             for c in self.captures
         )
 
@@ -53,6 +53,10 @@ class Profile:
                 parts[rank].captures.append(capture)
                 parts[rank].paths.append(path)
         return [parts[rank] for rank in sorted(parts)] if len(parts) > 1 else []
+
+
+def _last_known_ticks(capture: Capture) -> int:
+    return capture.calibrated if capture.is_cut_short else capture.cutoff
 
 
 def is_capture(path: StrPath) -> bool:
@@ -108,6 +112,9 @@ def _profiles(captures: Iterable[Capture]) -> list[Profile]:
         runs[capture.run].append(capture)
     profiles: dict[object, Profile] = defaultdict(Profile)
     for run, (leader, *children) in runs.items():
+        best_measured = max([leader, *children], key=lambda capture: capture.calibrated)
+        for capture in (leader, *children):
+            capture.cut_at_present(best_measured.ns_per_tick)
         if not leader.is_child and not leader.is_cut_short:
             for child in children:
                 child.cut_at(leader.cutoff)

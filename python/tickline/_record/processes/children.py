@@ -54,6 +54,7 @@ class Children:
             # The file is still being created, or has just been removed.
             with suppress(CaptureError):
                 capture = Capture(path)
+                capture.cut_at_present(own.ns_per_tick)
                 capture.cut_at(own.cutoff)
                 if own.stop and capture.is_live:
                     capture.mark_stopped(path, own.stop)

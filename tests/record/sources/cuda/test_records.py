@@ -244,25 +244,48 @@ def test_launches_find_their_spans_on_every_clock_that_cupti_may_use(cupti):
         assert (table["kernel"]["count"], notes(profile.trace)) == (50, {})
 
 
-def test_setting_the_wall_clock_is_noted_and_later_work_keeps_its_place(cupti):
+def record_with_settable_clock(cupti, program):
     compiler = shlex.split(os.environ.get("CXX", "c++"))
     source = Path(__file__).with_name("settable_clock.cpp")
     subprocess.run([*compiler, "-shared", "-fPIC", source, "-o", "clock.so"], check=True)
-    program = f"""
-        import ctypes, sys, tickline
+    start = f"""
+        import ctypes, sys, time, tickline
         sys.path.insert(0, {os.path.dirname(__file__)!r})
         from stand_in import StandIn
 
         cupti = StandIn({cupti.path!r})
+        seconds_added = ctypes.c_int.in_dll(ctypes.CDLL(None), "seconds_added")
+    """
+    run_script(Path.cwd(), start + program, env={"LD_PRELOAD": Path("clock.so").resolve()})
+    return tickline.load("capture")
+
+
+def test_setting_the_wall_clock_is_noted_and_later_work_keeps_its_place(cupti):
+    program = """
         with cupti.profile(capture_dir="capture"):
-            ctypes.c_int.in_dll(ctypes.CDLL(None), "seconds_added").value = -3600
+            seconds_added.value = -3600
             with tickline.span("later"):
                 cupti.take_time()
                 cupti.launch_now("kernel", start=100, end=1100)
     """
-    run_script(Path.cwd(), program, env={"LD_PRELOAD": Path("clock.so").resolve()})
-    trace = tickline.load("capture")
+    trace = record_with_settable_clock(cupti, program)
     assert (rows(trace)["later"]["device_ns"], notes(trace)) == (1000, {"cuda_clock_set": 1})
+
+
+def test_work_from_either_side_of_a_suspend_keeps_its_place(cupti):
+    """To CUPTI's records, a suspend is a leap of the wall clock."""
+    program = """
+        with cupti.profile(capture_dir="capture"):
+            for name in ("before", "after"):
+                with tickline.span(name):
+                    cupti.launch_now("kernel", start=100, end=1100)
+                    time.sleep(0.001)
+                seconds_added.value = 3600
+    """
+    trace = record_with_settable_clock(cupti, program)
+    table = rows(trace)
+    assert (table["before"]["device_ns"], table["after"]["device_ns"]) == (1000, 1000)
+    assert notes(trace) == {}
 
 
 def test_dropped_unstamped_and_mistimed_records_reach_the_notes(cupti):
