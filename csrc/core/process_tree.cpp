@@ -64,6 +64,7 @@ bool ProcessTree::publish_settings(PublishedSettings published) {
     block().published[slot] = published;
     ChildCounts& counts = block().child_counts[slot];
     counts.joined = counts.evicted = counts.refused = 0;
+    counts.bytes = 0;
     block().runs[slot] = published.run.id;
     slot_ = slot;
     return true;

@@ -31,6 +31,7 @@ struct ChildCounts {
   std::atomic<uint64_t> joined, evicted;  // files created, and files deleted to make room
   std::atomic<uint64_t> refused;          // children that could not create their file
   std::atomic<int32_t> cause;             // the errno of the latest such failure
+  std::atomic<int64_t> bytes;             // in the blocks of all the run's processes
 };
 
 // This process's view of the control block. Hold the recorder's mutex for every call.

@@ -85,7 +85,10 @@ void follow(const PublishedSettings& published) {
     state.recording = std::make_shared<Recording>(published.options, published.run, path, true);
     state.followed = published;
     state.following_changed = true;
-    if (counts) ++counts->joined;
+    if (counts) {
+      ++counts->joined;
+      state.recording->join_budget(counts->bytes);
+    }
   } catch (const std::system_error& error) {
     state.refused_run = published.run.id;
     if (counts) {
@@ -178,7 +181,9 @@ std::shared_ptr<Recording> start(const Request& request) {
   published.run = Run::begin();
   std::string path = request.folder.empty() ? "" : capture_path(request.folder, published.run.id);
   state.recording = std::make_shared<Recording>(request.options, published.run, path, false);
-  if (!request.children_folder.empty()) state.tree.publish_settings(published);
+  if (!request.children_folder.empty() && state.tree.publish_settings(published)) {
+    state.recording->join_budget(state.tree.child_counts_of(published.run.id)->bytes);
+  }
   state.tree.announce_change();
   return state.recording;
 }

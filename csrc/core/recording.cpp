@@ -20,6 +20,10 @@ constexpr size_t kBytesPerLog = sizeof(ThreadLog) + 704;
 // Even with a tiny budget, each of many threads may need a whole block to end its open spans.
 constexpr uint64_t kMinRoomForEnds = 1 << 20;
 
+// A process keeps this much even if others have filled a shared budget. It is small beside the
+// memory that any Python process takes.
+constexpr uint64_t kSmallestShare = 256 << 10;
+
 // Each of a thread's blocks repeats its name, so a longer name is stored once, in the catalog.
 constexpr size_t kLongestNameInLog = 128;
 
@@ -270,7 +274,7 @@ std::shared_ptr<Block> Recording::allocate_block(BlockHeader header, size_t min_
                                                  size_t wanted, Purpose purpose) {
   // Keep blocks small relative to the budget, so that threads can share it and overwriting a block
   // loses few events.
-  size_t largest = std::min<uint64_t>(std::bit_floor(options_.max_bytes / 32), kHugePageBytes);
+  size_t largest = std::min<uint64_t>(std::bit_floor(share() / 32), kHugePageBytes);
   size_t smallest = round_up(min_bytes + sizeof header, store_.smallest_block());
   size_t bytes = std::max(smallest, std::min(std::bit_floor(wanted), largest));
   while (!evict_until_fits(bytes) && bytes > smallest) bytes = std::max(smallest, bytes / 2);
@@ -295,8 +299,24 @@ std::shared_ptr<Block> Recording::allocate_block(BlockHeader header, size_t min_
     header.bytes = static_cast<uint32_t>(smallest);
     block = store_.allocate(header, purpose);
   }
-  if (block) used_ += block->header.bytes;
+  if (block) count_block_bytes(block->header.bytes);
   return block;
+}
+
+// How much this process may keep, given what the others of its run hold. When overwriting, that is
+// half of what they leave. So there is always room for one more, and those that are busy come to
+// hold equal parts, without any process having to discard another's events.
+uint64_t Recording::share() const {
+  uint64_t others = run_bytes_ ? std::max<int64_t>(*run_bytes_ - block_bytes_, 0) : 0;
+  uint64_t left = options_.max_run_bytes - std::min(others, options_.max_run_bytes);
+  uint64_t share = std::max(options_.overwrite ? left / 2 : left, kSmallestShare);
+  return std::min(share, options_.max_bytes);
+}
+
+void Recording::count_block_bytes(int64_t change) {
+  used_ += change;
+  block_bytes_ += change;
+  if (run_bytes_) *run_bytes_ += change;
 }
 
 // Returns whether `bytes` more fit in the budget. If overwriting is on, first evicts the oldest
@@ -304,8 +324,11 @@ std::shared_ptr<Block> Recording::allocate_block(BlockHeader header, size_t min_
 bool Recording::evict_until_fits(size_t bytes) {
   // This much is kept for ending the spans that are still open when the rest is full.
   uint64_t reserved_for_ends = std::min<uint64_t>(budget_ / 8, 1 << 20);
-  while (used_ + bytes > budget_ - reserved_for_ends && !sealed_.empty()) overwrite_oldest();
-  return used_ + bytes <= budget_ - reserved_for_ends;
+  uint64_t own_limit = budget_ - reserved_for_ends, limit = std::min(own_limit, share());
+  while (used_ + bytes > limit && !sealed_.empty()) overwrite_oldest();
+  // A share may shrink below the blocks that are still being written. Only a new block lets those
+  // be overwritten, so it must not be refused.
+  return used_ + bytes <= (options_.overwrite ? own_limit : limit);
 }
 
 void Recording::seal(ThreadLog& log, Block& block) {
@@ -326,7 +349,7 @@ void Recording::overwrite_oldest() {
   auto last_id = atomic_field(store_.header().last_id_overwritten);
   last_id = std::max(last_id.load(), block->events.last_id_ended);
   store_.recycle(*block);
-  used_ -= block->header.bytes;
+  count_block_bytes(-int64_t{block->header.bytes});
   if (queue.block_count() == 0) {
     used_ -= kBytesPerLog;
     logs_.erase(owner);

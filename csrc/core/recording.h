@@ -24,6 +24,7 @@ struct RecordingOptions {
   uint64_t max_bytes = uint64_t{1} << 30;
   bool overwrite = false;
   bool thread_time = false;
+  uint64_t max_run_bytes = UINT64_MAX;  // for all the run's processes together
 };
 
 // A run is one profile across all of its processes. Their recordings share these values, and
@@ -86,6 +87,8 @@ class Recording : public std::enable_shared_from_this<Recording> {
   Growth extend(ThreadLog& log, size_t words, Purpose purpose);
 
   // For the methods in this group, the caller must hold the recorder's mutex.
+  // Gives the recording the count of the bytes in all the blocks of its run.
+  void join_budget(std::atomic<int64_t>& run_bytes) { run_bytes_ = &run_bytes; }
   std::shared_ptr<ThreadLog> open_log();
   void finish_log(ThreadLog& log);
   std::shared_ptr<Block> allocate_block(BlockHeader header, size_t min_bytes, size_t wanted,
@@ -104,6 +107,8 @@ class Recording : public std::enable_shared_from_this<Recording> {
 
   bool write_to_catalog(const LongRecord& record, size_t other_bytes = 0);
   void set_name(ThreadLog& log, std::string_view name);
+  uint64_t share() const;
+  void count_block_bytes(int64_t change);
   bool evict_until_fits(size_t bytes);
   void seal(ThreadLog& log, Block& block);
   void overwrite_oldest();
@@ -118,6 +123,8 @@ class Recording : public std::enable_shared_from_this<Recording> {
   bool closed_ = false;
   uint64_t budget_;  // lowered from max_bytes if the system refuses more space
   uint64_t used_ = 0;
+  int64_t block_bytes_ = 0;
+  std::atomic<int64_t>* run_bytes_ = nullptr;
   uint64_t catalog_bytes_ = 0;
   RecordQueue catalog_;
   std::map<Kind, Names> names_;

@@ -113,6 +113,8 @@ class Tally:
     refused: int  # children that could not create their file
     cause: int  # the errno of the latest such failure
     def count_removed(self) -> None: ...
+    def count_bytes(self, change: int, /) -> None:
+        """Change the total that is set against a budget which the processes share."""
 
 class Recording:
     path: bytes
@@ -131,6 +133,7 @@ def start(
     max_bytes: int,
     overwrite: bool,
     thread_time: bool,
+    max_run_bytes: int,
     folder: bytes,
     children_folder: bytes,
     settings: str,

@@ -13,6 +13,7 @@ from functools import partial
 import pytest
 
 import tickline
+from support.kept import table_of_kept, writer_among_children
 from support.recording import counts, python, write_script
 
 ATTACH = sys.executable, "-m", "tickline", "attach"
@@ -90,9 +91,9 @@ def attach(target, *options, duration="500ms", check=True):
 
 
 @contextlib.contextmanager
-def attached(target):
+def attached(target, *options):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    words = [*ATTACH, str(target.pid), "--duration", "300s"]
+    words = [*ATTACH, str(target.pid), "--duration", "300s", *options]
     # A background job inherits SIG_IGN.
     with_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(words, preexec_fn=with_ctrl_c, **pipes) as command:
@@ -157,9 +158,10 @@ def test_the_process_stops_recording_when_attach_is_killed(start, tmp_path):
     target.wait_until("_recorder.active() is None and not os.listdir(os.environ['TMPDIR'])")
 
 
-def test_ctrl_c_reports_early(start):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_reports_early(start, number):
     with attached(start()) as command:
-        command.send_signal(signal.SIGINT)
+        command.send_signal(number)
         assert ("tick (" in command.communicate(timeout=60)[0], command.returncode) == (True, 0)
 
 
@@ -172,6 +174,72 @@ def test_a_process_that_ends_meanwhile_is_reported_up_to_then(start, tmp_path, e
     assert ("has ended" in errors, "tick (" in output, command.returncode) == (True, True, 0)
     assert not os.listdir(tmp_path / "temporary")
     assert target.stderr.read() == ""
+
+
+BUSY = "tickline.listen(); spans = lambda: [tickline.span('work').__enter__() for _ in range(5000)]"
+
+
+@contextlib.contextmanager
+def held_in_export(target, output):
+    """An `attach` whose export has begun, and cannot end until its pipe is read."""
+    os.mkfifo(output)
+    with attached(target, "-o", output) as command:
+        target.ask("len(spans())")
+        command.send_signal(signal.SIGINT)
+        with open(output, "rb") as pipe:
+            pipe.read(1)
+            yield command, pipe
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_report_that_is_cut_short_keeps_the_recording(start, tmp_path, number):
+    target, output = start(BUSY), tmp_path / "t.json"
+    with held_in_export(target, output) as (command, _):
+        is_killed = number == signal.SIGKILL
+        os.kill(writer_among_children(command.pid, output) if is_killed else command.pid, number)
+        said = command.communicate(timeout=60)[1]
+    assert (target.communicate()[1], command.returncode) == ("", 2)
+    assert " 5000" in table_of_kept(said)
+
+
+def test_a_full_disk_keeps_the_recording(start, tmp_path):
+    (tmp_path / "t.json").symlink_to("/dev/full")
+    result = attach(start(), "-o", tmp_path / "t.json", check=False)
+    assert (result.returncode, "serve_forever (" in table_of_kept(result.stderr)) == (2, True)
+
+
+def test_a_process_that_ends_during_the_report_leaves_no_folder(start, tmp_path):
+    target = start(BUSY)
+    with held_in_export(target, tmp_path / "t.json") as (command, pipe):
+        target.communicate()
+        pipe.read()
+        command.communicate(timeout=60)
+    assert (command.returncode, os.listdir(tmp_path / "temporary")) == (0, [])
+
+
+def test_nothing_is_imported_or_settled_on_the_programs_behalf(start, tmp_path):
+    source = """
+        import os, sys, tickline
+        tickline.listen()
+        loaded = set(sys.modules)
+        print("ready", flush=True)
+        sys.stdin.readline()
+        print(sorted(set(sys.modules) - loaded))
+        import tempfile, threading
+        os.environ["TMPDIR"] = sys.path[0]
+        print(threading.Thread().daemon, tempfile.gettempdir())
+        print(threading.current_thread() is threading.main_thread())
+    """
+    target = start(source=source)
+    attach(target, duration="50ms")
+    assert target.communicate("\n") == (f"[]\nFalse {tmp_path}\nTrue\n", "")
+
+
+def test_code_that_runs_on_our_threads_does_not_leave_them_listed(start):
+    hook = "lambda event, _: event == 'os.mkdir' and threading.current_thread()"
+    target = start(f"tickline.listen(); sys.addaudithook({hook})")
+    attach(target, duration="50ms")
+    target.wait_until("threading.active_count() == 3")
 
 
 def test_it_gives_way_to_a_profile_of_the_programs_own(start):

@@ -19,10 +19,12 @@ namespace {
 namespace py = pybind11;
 
 std::shared_ptr<Recording> start(uint64_t max_bytes, bool overwrite, bool thread_time,
-                                 py::bytes folder, py::bytes children_folder,
-                                 std::string settings) try {
-  return recorder::start(
-      {{max_bytes, overwrite, thread_time}, folder, children_folder, std::move(settings)});
+                                 uint64_t max_run_bytes, py::bytes folder,
+                                 py::bytes children_folder, std::string settings) try {
+  return recorder::start({{max_bytes, overwrite, thread_time, max_run_bytes},
+                          folder,
+                          children_folder,
+                          std::move(settings)});
 } catch (const recorder::AlreadyRecording&) {
   return nullptr;
 } catch (const std::system_error& error) {
@@ -77,7 +79,8 @@ void bind_control(py::module_& module) {
       .def_property_readonly("refused",
                              [](const ChildCounts& counts) { return counts.refused.load(); })
       .def_property_readonly("cause", [](const ChildCounts& counts) { return counts.cause.load(); })
-      .def("count_removed", [](ChildCounts& counts) { ++counts.evicted; });
+      .def("count_removed", [](ChildCounts& counts) { ++counts.evicted; })
+      .def("count_bytes", [](ChildCounts& counts, int64_t change) { counts.bytes += change; });
   py::class_<Recording, std::shared_ptr<Recording>>(module, "Recording")
       .def_property_readonly("run", &Recording::run)
       .def_property_readonly("path", [](const Recording& own) { return py::bytes(own.path()); })

@@ -4,11 +4,13 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from importlib import import_module
 from typing import NoReturn, Protocol, cast
 
 from tickline import __version__
 from tickline._analysis.registry import ANALYSES
+from tickline._cli.signals import unwinding_on_signals
 from tickline._model.errors import TicklineError
 from tickline._model.lazy import import_named
 from tickline._text.cells import printable
@@ -66,7 +68,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             chosen.add_arguments(command)
     arguments = parser.parse_args(words)
     try:
-        status = chosen.execute(arguments)
+        # `run` passes every signal on to its program.
+        with nullcontext() if arguments.command == "run" else unwinding_on_signals():
+            status = chosen.execute(arguments)
         if sys.stdout:
             sys.stdout.flush()
     except TicklineError as error:

@@ -3,6 +3,7 @@
 import errno
 import gzip
 import os
+from _thread import get_native_id
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, cast
@@ -12,6 +13,10 @@ from tickline._model.paths import StrPath
 
 # On a Chrome trace, level 1 is several times faster than the default for a quarter more bytes.
 _GZIP_LEVEL = 1
+
+_OPEN_FILES = "/proc/self/fd"
+# Machines that share a folder may have threads of the same id.
+_TOKEN = os.urandom(6).hex()
 
 
 @contextmanager
@@ -42,6 +47,12 @@ def check_writable(path: StrPath) -> None:
         raise _unwritable(path, "its folder is read-only")
 
 
+def remove_partial_file(path: StrPath, child: int) -> None:
+    """Remove what a forked child may have left, if it was killed while it wrote `path`."""
+    with suppress(OSError):
+        os.unlink(_partial_file(os.path.realpath(path), child))
+
+
 def _unwritable(path: StrPath, cause: str, number: int | None = None) -> WriteError:
     error = WriteError(f"cannot write {os.fspath(path)!r}: {cause}; choose another path")
     error.errno = number
@@ -62,12 +73,29 @@ def _replacing(path: str) -> Iterator[IO[bytes]]:
     target = os.path.realpath(path)
     if os.path.islink(target):
         raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
-    partial = os.path.join(os.path.dirname(target), f".tickline-{os.urandom(6).hex()}.partial")
+    partial = _partial_file(target, get_native_id())
     try:
-        with open(partial, "xb") as file:
+        with _unnamed_file(os.path.dirname(target)) or open(partial, "xb") as file:
+            with suppress(OSError):  # a file that was private stays so
+                os.fchmod(file.fileno(), os.stat(target).st_mode & 0o777)
             yield file
+            if file.name != partial:
+                # Python follows the link only when it is given a descriptor, which it then ignores.
+                os.link(f"{_OPEN_FILES}/{file.fileno()}", partial, src_dir_fd=file.fileno())
         os.replace(partial, target)
     except BaseException:
         with suppress(OSError):
             os.unlink(partial)
         raise
+
+
+def _unnamed_file(folder: str) -> IO[bytes] | None:
+    """A file that vanishes even if this process is killed. NFS, for one, cannot make such files."""
+    with suppress(OSError, AttributeError):
+        if os.path.isdir(_OPEN_FILES):
+            return open(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
+    return None
+
+
+def _partial_file(target: str, thread: int) -> str:
+    return os.path.join(os.path.dirname(target), f".tickline-{_TOKEN}-{thread}.partial")

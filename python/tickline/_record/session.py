@@ -150,6 +150,7 @@ def _start(settings: Settings, children: Children | None) -> _recorder.Recording
             settings.budget,
             settings.on_full == "overwrite",
             bool(settings.thread_time),
+            settings.budget_of_all,
             folder,
             os.fsencode(children.folder if children else ""),
             settings.for_children(),

@@ -40,6 +40,7 @@ class Settings(NamedTuple):
     imports: bool = False  # whether each import gets a span, while calls are traced
     max_overhead: float | None = None  # the share of the run that tracing calls may cost
     open_frames: bool = False  # whether the calls that each thread is already in get spans
+    is_budget_shared: bool = False  # whether `max_bytes` is for all the processes together
 
     @property
     def budget(self) -> int:
@@ -47,8 +48,15 @@ class Settings(NamedTuple):
             return min(self.max_bytes, UNLIMITED)
         if self.capture_dir is not None:
             return UNLIMITED
-        share = max(int(memory_limit() * _MEMORY_SHARE), _recorder.SMALLEST_BUDGET)
-        return min(share, _DEFAULT_BYTES_IN_MEMORY)
+        return min(_share_of_memory(), _DEFAULT_BYTES_IN_MEMORY)
+
+    @property
+    def budget_of_all(self) -> int:
+        """For all the processes together, since the one that profiles reads them all back."""
+        if self.is_budget_shared:
+            return self.budget
+        is_default = self.max_bytes is None and self.capture_dir is None and self.on_full == "drop"
+        return _share_of_memory() if is_default else UNLIMITED
 
     @property
     def asks_for_calls(self) -> bool:
@@ -76,6 +84,10 @@ class Settings(NamedTuple):
     @classmethod
     def from_parent(cls, text: str) -> Settings:
         return cls(**json.loads(text))
+
+
+def _share_of_memory() -> int:
+    return max(int(memory_limit() * _MEMORY_SHARE), _recorder.SMALLEST_BUDGET)
 
 
 def _require_one_of(keyword: str, value: object, choices: tuple[object, ...]) -> None:

@@ -176,7 +176,7 @@ def test_an_output_that_cannot_be_written_fails_only_a_program_that_succeeded(
 ):
     (tmp_path / "out").mkdir()
     words = "-o", "out/trace.json", "-c", f"import os; os.rmdir('out'); raise SystemExit({own})"
-    result = python(*RUN, *words, cwd=tmp_path, check=False)
+    result = python(*RUN, *words, cwd=tmp_path, env={"TMPDIR": tmp_path}, check=False)
     assert (result.returncode, "Self CPU time total" in result.stderr) == (expected, True)
     assert "cannot write" in result.stderr.splitlines()[-1]
 

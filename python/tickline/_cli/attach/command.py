@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import argparse
-import os
 import re
-import shutil
 import sys
-import time
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import Any
 
 from tickline._cli.attach.reaching import connect, rouse_workers
+from tickline._cli.attach.remote_folder import RemoteFolder
+from tickline._cli.run.capture_folder import say
 from tickline._cli.run.options import add_recording_options
-from tickline._cli.run.report import Report
+from tickline._cli.run.reporter import Reporter
+from tickline._cli.signals import Terminated
 from tickline._io.export import check_output
 from tickline._model.errors import ArgumentError, StateError
 from tickline._record.attaching.channel import Channel
@@ -55,18 +55,17 @@ def execute(arguments: argparse.Namespace) -> int:
         options = {"calls": arguments.calls, "max_overhead": arguments.max_overhead}
         channel.send(record={"seconds": seconds, "exporting": bool(output), **options})
         started = _await_start(channel, pid)
-        has_died = False
+        remote = RemoteFolder(started["temporary"], started["folder"], pid, channel.peer()[1])
         try:
-            _say(f"Recording process {pid} for {format_time(seconds * 1e9)}; Ctrl-C stops sooner.")
-            rouse_workers(pid, started["tree"])
-            has_died = not _await_stop(channel, pid, seconds)
-            report = Report(sys.stdout, arguments.calls, arguments.max_overhead)
-            folder = _as_seen_here(started["folder"], pid)
-            is_whole = report.show(folder, started["pid"], time.time_ns(), output)
-        finally:
-            if has_died:
-                _remove_left_over(started["temporary"], channel.peer()[1])
-            channel.finish(_PROMPT_SECONDS)
+            _await_stop(channel, pid, seconds, started["tree"])
+            reporter = Reporter(arguments, output)
+        except BaseException:  # such as a second Ctrl-C
+            remote.take_over().keep(unsaved=output)
+            raise
+        folder = remote.take_over()
+        folder.make_private()
+        is_whole = reporter.report(folder, started["pid"], sys.stdout)
+        channel.finish(_PROMPT_SECONDS)
     return 0 if is_whole else _NOT_SAVED
 
 
@@ -75,7 +74,7 @@ def _await_start(channel: Channel, pid: int) -> dict[str, Any]:
         try:
             answer = channel.receive(_PROMPT_SECONDS)
         except TimeoutError:
-            _say(f"Waiting for process {pid}, which may be building tickline's bridge to torch.")
+            say(f"Waiting for process {pid}, which may be building tickline's bridge to torch.")
             answer = channel.receive(_ANSWER_SECONDS)
     except TimeoutError:
         raise StateError(
@@ -88,36 +87,17 @@ def _await_start(channel: Channel, pid: int) -> dict[str, Any]:
     return answer
 
 
-def _await_stop(channel: Channel, pid: int, seconds: float) -> bool:
-    """Returns False if the process has died. One that is merely stuck stops when it next runs."""
+def _await_stop(channel: Channel, pid: int, seconds: float, tree: str) -> None:
+    """A process that is stuck, and so does not answer, stops recording when it next runs."""
     try:
         try:
+            say(f"Recording process {pid} for {format_time(seconds * 1e9)}; Ctrl-C stops sooner.")
+            rouse_workers(pid, tree)
             answer = channel.receive(seconds + _PROMPT_SECONDS)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, Terminated):
             channel.send(stop=True)
             answer = channel.receive(_PROMPT_SECONDS)
     except TimeoutError:
         answer = {"why": "does not answer"}
     if why := "has ended" if answer is None else answer.get("why"):
-        _say(f"Process {pid} {why}, so this is what was recorded until then.")
-    return answer is not None
-
-
-def _as_seen_here(folder: str, pid: int) -> str:
-    """A service may have a /tmp of its own."""
-    return folder if os.path.isdir(folder) else f"/proc/{pid}/root{folder}"
-
-
-def _remove_left_over(temporary: str, owner: int) -> None:
-    """The process named this folder, so root removes it only if it is that user's, and ours."""
-    with suppress(OSError):
-        if (
-            os.path.basename(temporary).startswith("tickline-")
-            and os.lstat(temporary).st_uid == owner
-        ):
-            shutil.rmtree(temporary)
-
-
-def _say(sentence: str) -> None:
-    with suppress(OSError):
-        print(printable(sentence), file=sys.stderr, flush=True)
+        say(printable(f"Process {pid} {why}, so this is what was recorded until then."))

@@ -10,14 +10,14 @@ import argparse
 import json
 import os
 import sys
-import time
 from contextlib import suppress
-from functools import partial
 from typing import NoReturn
 
+from tickline._cli.run.capture_folder import CaptureFolder, say
 from tickline._cli.run.options import add_recording_options
 from tickline._cli.run.program import Program
 from tickline._cli.run.rank_output import for_this_rank
+from tickline._cli.run.reporter import Reporter
 from tickline._cli.run.supervisor import Supervisor, exit_like
 from tickline._model.errors import ArgumentError, TicklineError, WriteError
 from tickline._record.processes.children import with_startup
@@ -49,44 +49,24 @@ def execute(arguments: argparse.Namespace) -> int:
     if output:
         _check_in_child(output)
         output = os.path.abspath(for_this_rank(output))
-    if arguments.capture_dir:
-        _make_folder(arguments.capture_dir)
-        temporary, folder = None, os.path.abspath(arguments.capture_dir)
-    else:
-        temporary, folder = make_temporary_folder()
-    options = {"calls": arguments.calls, "capture_dir": folder, "imports": True}
+    folder = _make_folder(arguments.capture_dir)
+    options = {"calls": arguments.calls, "capture_dir": folder.path, "imports": True}
     options |= {"profile_memory": arguments.memory, "record_shapes": arguments.shapes}
     options |= {"with_modules": arguments.modules, "max_overhead": arguments.max_overhead}
-    if temporary:
-        budget = budget_in(temporary, exporting=bool(output))
+    if folder.temporary:
+        budget = budget_in(folder.temporary, exporting=bool(output))
         options |= {"max_bytes": budget, "on_full": "overwrite", "is_temporary": True}
 
-    with Supervisor(lambda: _exec_program(program, json.dumps(options)), temporary) as supervisor:
-        status = supervisor.wait()
-        ended_ns, earlier = time.time_ns(), _version_of(output)
-        report = partial(_report, folder, supervisor.pid, ended_ns, output, arguments)
-        is_whole = supervisor.run_in_child(report)
-    is_saved = not output or is_whole or _version_of(output) != earlier
-    return exit_like(status) if is_saved or status != 0 else _NOT_SAVED
-
-
-def _version_of(path: str | None) -> tuple[int, int] | None:
-    """Identifies the file at `path`. An export is renamed into place, so a change means success."""
-    with suppress(OSError):
-        if path:
-            return (status := os.stat(path)).st_ino, status.st_mtime_ns
-    return None
-
-
-def _report(
-    folder: str, pid: int, ended_ns: int, output: str | None, arguments: argparse.Namespace
-) -> bool:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from tickline._cli.run.report import Report
-
-    return Report(sys.stderr, arguments.calls, arguments.max_overhead).show(
-        folder, pid, ended_ns, output
-    )
+    supervisor = Supervisor(lambda: _exec_program(program, json.dumps(options)), folder)
+    status = supervisor.wait()
+    reporter = Reporter(arguments, output, supervisor.blocked_at_start)
+    folder.make_private()
+    if supervisor.was_terminated and folder.temporary:
+        # A scheduler or a launcher soon follows that with SIGKILL, which leaves no time to say it.
+        say(f"tickline: if the report is cut short, the recording is in {folder.path}")
+    reporter.report(folder, supervisor.pid, sys.stderr)
+    supervisor.finish()
+    return exit_like(status) if reporter.is_saved or status != 0 else _NOT_SAVED
 
 
 def _program_of(arguments: argparse.Namespace) -> Program:
@@ -165,9 +145,14 @@ def _check_in_child(path: str) -> None:
         raise WriteError(problem)
 
 
-def _make_folder(folder: str) -> None:
+def _make_folder(chosen: str | None) -> CaptureFolder:
     try:
-        os.makedirs(folder, exist_ok=True)
+        if not chosen:
+            temporary, path = make_temporary_folder()
+            return CaptureFolder(path, temporary)
+        os.makedirs(chosen, exist_ok=True)
+        return CaptureFolder(os.path.abspath(chosen), None)
     except OSError as error:
-        message = f"cannot record into {folder!r}: {error.strerror}; choose another --capture-dir"
+        place = repr(chosen) if chosen else "a temporary folder"
+        message = f"cannot record into {place}: {error.strerror}; choose another --capture-dir"
         raise WriteError(message) from error

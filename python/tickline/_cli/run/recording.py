@@ -10,6 +10,7 @@ from typing import Any
 
 from tickline import _recorder
 from tickline._model.errors import TicklineError
+from tickline._record.capture_files import capture_files
 from tickline._record.facts import note_once
 from tickline._record.guard import Guard
 from tickline._record.session import Session
@@ -33,7 +34,9 @@ class OuterProfile:
 
     def __init__(self, is_temporary: bool = False, imports: bool = False, **options: Any) -> None:
         self._profile = profile(executors=True, children="all", **options)
-        self._profile._settings = self._profile._settings._replace(imports=imports)
+        self._profile._settings = self._profile._settings._replace(
+            imports=imports, is_budget_shared=is_temporary
+        )
         self._is_temporary = is_temporary
         self._pid = os.getpid()
         self._is_interrupted = False
@@ -52,6 +55,15 @@ class OuterProfile:
         if os.getpid() == self._pid and self._is_interrupted and _recorder.active() is None:
             with Guard("recording did not resume after the program's own profile"):
                 self._start()
+                self._count_earlier_files()
+
+    def _count_earlier_files(self) -> None:
+        """The report reads those too, so they come out of the same budget."""
+        if self._is_temporary and (recording := _recorder.active()):
+            folder = os.path.dirname(os.fsdecode(recording.path))
+            earlier = {*capture_files(folder)} - {*capture_files(folder, recording.run)}
+            if tally := recording.children():
+                tally.count_bytes(sum(os.stat(path).st_blocks * 512 for path in earlier))
 
     def _start(self) -> None:
         Session.outer = None

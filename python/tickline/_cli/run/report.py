@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -17,12 +18,11 @@ from tickline._analysis.summary.totals import Summary, summarize
 from tickline._api import export
 from tickline._io.capture.reader import CapturedProfile, open_profile_of_process
 from tickline._io.formats import export_format
-from tickline._model.errors import TicklineError
+from tickline._model.errors import WriteError
 from tickline._model.kinds import COPY_KINDS, DEVICE_KINDS, Kind
 from tickline._model.notes import Note, make_note
 from tickline._model.trace import Trace
 from tickline._record.capture_files import end_time_file
-from tickline._record.guard import describe
 from tickline._record.sources.call_cost import whole_call_ns
 from tickline._text.cells import printable
 from tickline._text.grid import Prose
@@ -44,22 +44,10 @@ class Report:
     _calls: str
     _max_overhead: float | None
 
-    def show(self, folder: str, pid: int, ended_ns: int, output: str | None) -> bool:
-        """Returns whether it succeeded. A failure is printed as one line."""
-        try:
-            stored = open_profile_of_process(folder, pid)
-            _keep_end_time(stored, ended_ns)
-            self._report(stored, output)
-        except TicklineError as error:
-            problem = str(error)
-        except Exception as error:
-            problem = f"cannot report on this run: {describe(error)}"
-        else:
-            return True
-        replace(self, _stream=sys.stderr)._say(f"tickline: {problem}")
-        return False
-
-    def _report(self, stored: CapturedProfile, output: str | None) -> None:
+    def show(self, folder: str, pid: int, ended_ns: int, output: str | None) -> None:
+        """`ended_ns` is when the recording ended, on the monotonic clock."""
+        stored = open_profile_of_process(folder, pid)
+        _keep_end_time(stored, ended_ns)
         still_running = sum(capture.is_live for capture in stored.profile.captures)
         stored.notes.append(make_note("children_outlived", still_running))
         has_more = bool(stored.kinds & {Kind.ENQUEUE, *DEVICE_KINDS, *COPY_KINDS})
@@ -77,8 +65,7 @@ class Report:
             if output:  # save first, since printing may block or fail
                 export(trace, output)
         finally:
-            with suppress(MemoryError):
-                self._show_answers(trace)
+            self._show_answers(trace)
         if output:
             where = "with tickline view" if export_format(output).is_for_viewer else "in a browser"
             self._say(f"Saved {len(trace):,} spans to {output}; open it {where}")
@@ -152,9 +139,13 @@ class Report:
         self._show(Prose([sentence]).fitted(width_of(self._stream)))
 
     def _show(self, text: str) -> None:
-        with suppress(OSError):  # it may be closed, full, or a pipe that nobody reads
+        try:
             if self._stream:
                 print("\n" + text.rstrip("\n"), file=self._stream, flush=True)
+        except OSError as error:
+            # Whoever closed the stream, as `head` does, wants no more of the report.
+            if error.errno not in (errno.EPIPE, errno.EBADF):
+                raise WriteError(f"cannot print the report: {error.strerror}") from error
 
 
 def _some_of(threads: Sequence[str]) -> str:
@@ -163,6 +154,7 @@ def _some_of(threads: Sequence[str]) -> str:
 
 def _keep_end_time(stored: CapturedProfile, ended_ns: int) -> None:
     """A killed program cannot record when it died, which says how long it had been stuck."""
-    if stored.profile.captures[0].is_cut_short:
+    if (first := stored.profile.captures[0]).is_cut_short:
         with suppress(OSError), open(end_time_file(stored.path), "x") as file:
-            file.write(f"{ended_ns}\n")
+            # Like the recording's other times, this leaves out any time that the machine slept.
+            file.write(f"{first.start_unix_ns + ended_ns - first.start_ns}\n")

@@ -8,41 +8,37 @@ from __future__ import annotations
 import os
 import resource
 import select
-import shutil
 import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NoReturn, Self
+from typing import NoReturn
+
+from tickline._cli.run.capture_folder import CaptureFolder
+from tickline._cli.signals import die_by
 
 _CATCHABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 _STOPS = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
-_INTERRUPTS = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
 
 # The supervisor sends the helper one byte: either a signal's number, or one of these states of the
-# program.
-_ENDED, _STOPPED, _CONTINUED = 0, 254, 255
+# program and its report.
+_ENDED, _REPORTED, _STOPPED, _CONTINUED = 0, 253, 254, 255
 
 
 class Supervisor:
-    """Starts the program when it is made. Leaving its `with` block removes `temporary`."""
+    """Starts the program when it is made. From then on, this process blocks all signals."""
 
-    def __init__(self, program: Callable[[], NoReturn], temporary: str | None) -> None:
-        self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, _CATCHABLE)
+    def __init__(self, program: Callable[[], NoReturn], folder: CaptureFolder) -> None:
+        self.blocked_at_start = signal.pthread_sigmask(signal.SIG_BLOCK, _CATCHABLE)
+        self.was_terminated = False  # whether this process has been sent SIGTERM
         on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         self.pid = os.fork()
         if self.pid == 0:
             signal.signal(signal.SIGCHLD, on_child)
-            signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
+            signal.pthread_sigmask(signal.SIG_SETMASK, self.blocked_at_start)
             program()
         _close_inherited_files()
-        self._helper = _Helper(self.pid, temporary)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._helper.dismiss()
+        self._helper = _Helper(self.pid, folder)
 
     def wait(self) -> int:
         """Passes signals on until the program has ended, and gives its wait status."""
@@ -54,31 +50,17 @@ class Supervisor:
                 self._stop_too(os.WSTOPSIG(status))
             else:
                 self._helper.ask(_ENDED)
+                self.was_terminated |= signal.SIGTERM in signal.sigpending()
                 return status
 
-    def run_in_child(self, work: Callable[[], bool]) -> bool:
-        """Run `work` in a forked child, so that a crash in it cannot change our exit status."""
-        # Discard pending signals: the one that ended the program must not end the report too. A
-        # later Ctrl-C still does.
-        while signal.sigtimedwait(_CATCHABLE, 0):
-            pass
-        try:
-            worker = os.fork()
-        except OSError:
-            return False
-        if worker == 0:
-            try:
-                signal.pthread_sigmask(signal.SIG_UNBLOCK, _INTERRUPTS - self._mask)
-                os._exit(0 if work() else 1)
-            finally:
-                os._exit(1)
-        while (ended := os.waitpid(worker, os.WNOHANG))[0] == 0:
-            if (number := signal.sigwait(_CATCHABLE)) in _INTERRUPTS:
-                os.kill(worker, number)
-        return ended[1] == 0
+    def finish(self) -> None:
+        """Call once the capture folder has been removed, or the user has been told of it."""
+        self._helper.ask(_REPORTED)
+        self._helper.dismiss()
 
     def _pass_on(self, sent: signal.struct_siginfo) -> None:
         number, is_from_kernel = sent.si_signo, sent.si_code > 0
+        self.was_terminated |= number == signal.SIGTERM
         if sent.si_pid == self._helper.pid or (number == signal.SIGCHLD and is_from_kernel):
             return
         with suppress(OSError):
@@ -113,10 +95,7 @@ def exit_like(status: int) -> int:
         return os.WEXITSTATUS(status)
     number = os.WTERMSIG(status)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # leave the program's core dump alone
-    with suppress(OSError):
-        signal.signal(number, signal.SIG_DFL)
-    signal.raise_signal(number)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
+    die_by(number)
     return 128 + number
 
 
@@ -136,10 +115,11 @@ class _Helper:
 
     If a signal reached it too, that was sent to the whole group, as Ctrl-C is. The program then has
     the signal already, and the supervisor must not pass it on. It also wakes the supervisor if
-    someone continues the program alone, and it cleans up even if the supervisor is killed.
+    someone continues the program alone, and it stands in if the supervisor is killed: while the
+    program runs, it ends that and cleans up, and during the report it says where the recording is.
     """
 
-    def __init__(self, program: int, temporary: str | None) -> None:
+    def __init__(self, program: int, folder: CaptureFolder) -> None:
         questions, self._ask = os.pipe()
         self._answers, answer = os.pipe()
         supervisor = os.getpid()
@@ -147,10 +127,14 @@ class _Helper:
         if self.pid == 0:
             try:
                 os.close(self._ask)
-                self._serve(questions, answer, program, supervisor)
+                last = self._serve(questions, answer, program, supervisor)
+                if last == _ENDED:
+                    folder.keep(unsaved=None)
+                elif last != _REPORTED:
+                    with suppress(OSError):
+                        os.kill(program, signal.SIGKILL)
+                    folder.discard()
             finally:
-                if temporary:
-                    shutil.rmtree(temporary, ignore_errors=True)
                 os._exit(0)
         os.close(questions)
         os.close(answer)
@@ -168,22 +152,23 @@ class _Helper:
         os.waitpid(self.pid, 0)
 
     @staticmethod
-    def _serve(questions: int, answer: int, program: int, supervisor: int) -> None:
-        running = True
+    def _serve(questions: int, answer: int, program: int, supervisor: int) -> int | None:
+        """Answers until the supervisor has gone, and returns the last thing that it was sent."""
+        number = None
         while question := os.read(questions, 1):
             number = question[0]
-            running = number != _ENDED
             # A signal to a group reaches its members one after another.
             pending = number in _CATCHABLE and signal.sigtimedwait([number], 0.01) is not None
             # SIGCONT has cleared the supervisor's pending stop signals, so clear ours too.
             while number == _CONTINUED and signal.sigtimedwait(_STOPS, 0):
                 pass
-            os.write(answer, bytes([pending]))
+            with suppress(OSError):
+                os.write(answer, bytes([pending]))
             while number == _STOPPED and not select.select([questions], [], [], 0.1)[0]:
                 if not _is_stopped(program):
-                    os.kill(supervisor, signal.SIGCONT)
-        if running:
-            os.kill(program, signal.SIGKILL)
+                    with suppress(OSError):
+                        os.kill(supervisor, signal.SIGCONT)
+        return number
 
 
 def _is_stopped(pid: int) -> bool:

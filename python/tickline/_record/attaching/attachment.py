@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import os
 import shutil
+import sysconfig
 from _thread import RLock
 from contextlib import suppress
 from typing import Any
 
 from tickline import _recorder
+from tickline._model.lazy import import_named
 from tickline._record import facts
 from tickline._record.attaching.channel import Channel
 from tickline._record.machine import this_machine
 from tickline._record.session import Session
 from tickline._record.settings import Settings
+from tickline._record.sources.registry import SOURCES
 from tickline._record.sources.running import Sources
 from tickline._record.stacks import running_threads
 from tickline._record.temporary_folder import budget_in, make_temporary_folder
@@ -44,9 +47,10 @@ class Attachment:
                 cuda="if used",
                 max_overhead=max_overhead,
                 open_frames=True,
+                is_budget_shared=True,
             )
             if self._record(settings.checked(), seconds, temporary):
-                # The folder is removed once `attach` has read it, or has died.
+                # `attach` takes the folder over by renaming it. If it dies first, this removes it.
                 while self._channel.receive(None) is not None:
                     pass
         finally:
@@ -92,6 +96,14 @@ class Attachment:
 
     def resume(self, captures: object) -> None:
         """An attachment that gave way is over."""
+
+
+def import_sources() -> None:
+    """Import the sources that need no library."""
+    for entry in SOURCES:
+        if not entry.library:
+            import_named(entry.location)
+    sysconfig.get_paths()  # which imports its data, as tracing calls would
 
 
 def _after_fork() -> None:

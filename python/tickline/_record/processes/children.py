@@ -9,6 +9,7 @@ from tickline import _recorder
 from tickline._record.capture_files import capture_files, pid_of
 from tickline._record.facts import publish_note
 from tickline._record.settings import Settings
+from tickline._record.temporary_folder import unused_temporary_path
 from tickline._recorder import Capture, CaptureError, Recording
 
 STARTUP_FOLDER = os.path.join(os.path.dirname(__file__), "startup")
@@ -24,7 +25,7 @@ class Children:
     def __init__(self, settings: Settings) -> None:
         self._through_environment = settings.children == "all"
         self._is_temporary = settings.capture_dir is None
-        self.folder = os.fspath(settings.capture_dir or _unused_temporary_path())
+        self.folder = os.fspath(settings.capture_dir or unused_temporary_path())
         self._noted: dict[str, int] = {}
 
     def invite_subprocesses(self, undo: ExitStack) -> None:
@@ -82,16 +83,6 @@ def with_startup(python_path: str | None) -> str:
     """A PYTHONPATH that has Python run our sitecustomize."""
     others = [path for path in (python_path or "").split(os.pathsep) if path != STARTUP_FOLDER]
     return os.pathsep.join([STARTUP_FOLDER, *others]) if python_path else STARTUP_FOLDER
-
-
-def _unused_temporary_path() -> str:
-    # tempfile.gettempdir() would cost an import and a test write, even in a profile with no
-    # children.
-    candidates = (*map(os.environ.get, ("TMPDIR", "TEMP", "TMP")), "/tmp", "/var/tmp")
-    parent = next((path for path in candidates if path and os.access(path, os.W_OK)), ".")
-    with suppress(OSError):  # the current folder may have been removed
-        parent = os.path.abspath(parent)
-    return os.path.join(parent, f"tickline-{os.urandom(12).hex()}")
 
 
 def _set_variable(undo: ExitStack, key: str, value: str) -> None:

@@ -14,8 +14,9 @@ from tickline._record.settings import Settings
 from tickline._recorder import Capture, CaptureError, Recording, active, is_of_ended_child
 from tickline._text.units import format_bytes
 
-# Children that have ended share this many budgets between them.
-_BUDGETS = 4
+# Children that have ended share this many budgets between them or, if all the processes have one
+# budget, this part of it.
+_BUDGETS, _PART_OF_SHARED = 4, 3 / 4
 # When the folder has many files, only a random share of new children scan it, so that a child looks
 # at about this many files on average.
 _FILES_PER_CHILD = 32
@@ -26,6 +27,7 @@ def make_room(parents_settings: str) -> None:
     if settings.on_full != "overwrite" or recording is None:
         return
     budget = settings.budget
+    room = budget * (_PART_OF_SHARED if settings.is_budget_shared else _BUDGETS)
     paths = capture_files(os.path.dirname(os.fsdecode(recording.path)), recording.run)
     if int.from_bytes(os.urandom(4)) % (len(paths) // _FILES_PER_CHILD + 1):
         return
@@ -34,14 +36,14 @@ def make_room(parents_settings: str) -> None:
         with suppress(OSError):
             status = os.stat(path)
             files.append((status.st_mtime_ns, status.st_blocks * 512, path))
-    if sum(size for _, size, _ in files) <= _BUDGETS * budget:
+    if sum(size for _, size, _ in files) <= room:
         return
     kept = 0
     for _, size, path in sorted(files, reverse=True):
         with suppress(OSError, CaptureError):  # another child has been quicker
             if is_of_ended_child(os.fsencode(path)):
                 # The latest to end always stays, since it may be the one that crashed.
-                if kept and kept + size > _BUDGETS * budget:
+                if kept and kept + size > room:
                     _remove(path, recording, budget)
                 kept += size
 
@@ -61,5 +63,6 @@ def _remove(path: str, recording: Recording, budget: int) -> None:
     os.unlink(path)  # if two children get this far, the second fails here
     if tally := recording.children():
         tally.count_removed()
+        tally.count_bytes(-capture.bytes)
     for code, count in counts.items():
         publish_note(code, count, limit=format_bytes(budget))
