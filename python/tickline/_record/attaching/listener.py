@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
+from _thread import get_ident
 from functools import partial
 from time import sleep
 
 from tickline import _recorder
 from tickline._record.attaching.channel import Channel, address_of
+from tickline._record.guard import Guard, describe
+from tickline._record.import_hooks import imported
 from tickline._record.processes import process_tree
 
 _REQUEST_SECONDS = 10
@@ -23,6 +26,12 @@ def listen() -> None:
     """
     if _listening.setdefault(os.getpid(), turn := object()) is not turn:
         return
+    # Our own thread must not be the first to import a module. Before Python 3.13, `threading` takes
+    # its importer for the main thread, and a fork in mid-import leaves the child half a module.
+    with Guard("tickline.listen() could not load what `attach` needs"):
+        from tickline._record.attaching.attachment import import_sources
+
+        import_sources()
     try:
         _recorder.start_quiet_thread(partial(_accept_forever, _open()))
     except OSError as error:
@@ -96,11 +105,19 @@ def _serve(channel: Channel) -> None:
 
             Attachment(channel).run(**request["record"])
     except Exception as error:
-        from tickline._record.guard import describe
-
         channel.send(error=f"could not be recorded: {describe(error)}")
     finally:
+        _leave_threading()
         _close(channel)
+
+
+def _leave_threading() -> None:
+    """Remove the entry that `threading` makes up for our thread if that logs or joins a thread.
+
+    It would break a program that joins every thread.
+    """
+    if threading := imported("threading"):
+        threading._active.pop(get_ident(), None)
 
 
 def _after_fork() -> None:
