@@ -9,12 +9,14 @@ import sys
 import threading
 import time
 from functools import partial
+from pathlib import Path
 
 import pytest
 
 import tickline
 from support.kept import table_of_kept, writer_among_children
 from support.recording import counts, python, write_script
+from tickline._cli.attach.remote_folder import RemoteFolder
 
 ATTACH = sys.executable, "-m", "tickline", "attach"
 
@@ -215,6 +217,20 @@ def test_a_process_that_ends_during_the_report_leaves_no_folder(start, tmp_path)
         pipe.read()
         command.communicate(timeout=60)
     assert (command.returncode, os.listdir(tmp_path / "temporary")) == (0, [])
+
+
+def test_a_folder_that_only_the_process_can_see_is_brought_here(start, tmp_path, monkeypatch):
+    target = start()
+    (theirs := tmp_path / "temporary/tickline-1/inner").mkdir(parents=True)
+    (theirs / "file").write_text("events")
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    with monkeypatch.context() as patch:
+        patch.setattr(os.path, "isdir", lambda path: False)
+        remote = RemoteFolder(str(theirs.parent), str(theirs), target.pid, os.geteuid())
+    target.communicate()
+    taken = remote.take_over()
+    assert (Path(taken.temporary).parent, theirs.parent.exists()) == (tmp_path, False)
+    assert Path(taken.path, "file").read_text() == "events"
 
 
 def test_nothing_is_imported_or_settled_on_the_programs_behalf(start, tmp_path):

@@ -13,10 +13,7 @@ import pytest
 from support.recording import run_script
 from tickline import _recorder
 
-pytestmark = [
-    pytest.mark.skipif(platform.machine() != "x86_64", reason="simulates x86's cycle counter"),
-    pytest.mark.parametrize("counter", ["stop", "go_on", "reset"]),
-]
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="simulates x86's counter")
 
 PROGRAM = """
 import ctypes, json, os, sys
@@ -44,6 +41,11 @@ def library(tmp_path_factory):
     source = Path(__file__).with_name("simulated_clocks.cpp")
     subprocess.run([*compiler, "-shared", "-fPIC", source, "-o", path], check=True)
     return path
+
+
+@pytest.fixture(params=["stop", "go_on", "reset"])
+def counter(request):
+    return request.param
 
 
 @pytest.fixture
@@ -127,6 +129,27 @@ def test_a_suspend_before_the_recording_or_between_its_cycles_does_no_harm(times
     """
     found = times(source)
     assert (found["step 1"], found["step 3"]) == ([0, 200], [400, 200])
+
+
+@pytest.mark.parametrize("counter", ["go_on"])
+def test_events_from_torchs_own_profiler_keep_their_places(times):
+    source = """
+        import time
+        from tickline._model.kinds import Kind
+        with tickline.profile() as profile:
+            importer, events = tickline._recorder.Importer(), []
+            for name in ("before", "after"):
+                began = time.time_ns()
+                clocks.pass_ms(100)
+                events.append((name, "", began, time.time_ns()))
+                clocks.pass_ms(100)
+                if name == "before":
+                    suspend()
+            for event in events:
+                importer.host(Kind.OPERATOR, *event, -1, os.getpid(), -1)
+        show(profile.trace)
+    """
+    assert times(source) == {"before": [0, 100], "after": [200, 100]}
 
 
 @pytest.mark.parametrize(("ending", "open_for"), [("", 500), ("os._exit(0)", 200)])
