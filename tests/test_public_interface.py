@@ -1,4 +1,4 @@
-"""Programs are written against these names, so a later release may add to them but change none."""
+"""Programs are written against these names, so one may change only with an upgrade step."""
 
 import argparse
 import dataclasses
