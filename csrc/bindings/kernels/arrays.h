@@ -4,8 +4,10 @@
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <span>
+#include <utility>
 
 #include "bindings/gil.h"
 #include "kernels/event_columns.h"
@@ -31,6 +33,14 @@ std::span<T> fill(Array<T>& array) {
 template <class... Others>
 void require_same_length(const py::array& first, const Others&... others) {
   if (((others.size() != first.size()) || ...)) throw py::value_error("columns differ in length");
+}
+
+// pybind11's own copying constructor gives a null array, and no error, if memory runs out.
+template <class T>
+Array<T> copy_of(const T* data, py::array::ShapeContainer shape) {
+  Array<T> copy(std::move(shape));
+  std::copy_n(data, copy.size(), copy.mutable_data());
+  return copy;
 }
 
 // Hands a column's memory to NumPy without copying it, as an array of type `As`.

@@ -12,7 +12,7 @@ using Ids = Array<int32_t>;
 template <class T, class Record>
 Array<T> as_matrix(const Column<Record>& records) {
   std::vector<size_t> shape{records.size(), sizeof(Record) / sizeof(T)};
-  return Array<T>(shape, reinterpret_cast<const T*>(records.data()));
+  return copy_of(reinterpret_cast<const T*>(records.data()), shape);
 }
 
 }  // namespace

@@ -36,7 +36,7 @@ void bind_grouping(py::module_& module) {
 
   module.def("sum_up", [](Ids parent, Values own) {
     require_same_length(parent, own);
-    Values total(own.size(), own.data());
+    Values total = copy_of(own.data(), {own.size()});
     without_gil([&] { sum_up(view(parent), fill(total)); });
     return total;
   });
