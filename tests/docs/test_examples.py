@@ -72,6 +72,7 @@ def folder(tmp_path):
     identity = "-c", "user.name=test", "-c", "user.email=test@example.invalid"
     for words in (["init", "-b", "main"], ["add", "bench.py"], [*identity, "commit", "-m", "A"]):
         subprocess.run(["git", *words], cwd=tmp_path, check=True, capture_output=True)
+    write_script(tmp_path, PROGRAM + "    pass", "bench.py")
     return tmp_path
 
 

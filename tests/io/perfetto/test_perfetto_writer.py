@@ -13,7 +13,7 @@ import pytest
 import tickline
 from support.traces import TraceBuilder, complete, spans_of, worked_example, write_trace
 from tickline._cli.main import main
-from tickline._model.kinds import Kind
+from tickline._model.kinds import Extra, Kind
 from tickline._model.trace import timeline_of
 from tickline._model.tracks import Process, Track
 
@@ -53,6 +53,9 @@ def assert_totals_agree(ask, trace, suffix):
         counts[row.key] += row.count
         times[row.key] += row.total_ns
     timeline = timeline_of(trace)
+    # A resumption is a slice, though it is no call.
+    for index in timeline.spans.label[timeline.spans.extra(Extra.RESUMED).rows].tolist():
+        counts[timeline.labels[index].name] += 1
     for events in (timeline.overlays, timeline.marks):
         for index, duration in zip(events.label.tolist(), events.duration.tolist(), strict=True):
             label = timeline.labels[index]
