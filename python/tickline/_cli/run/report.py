@@ -13,27 +13,31 @@ from tickline._analysis.copies import copies
 from tickline._analysis.explain.analysis import explain, explain_slices
 from tickline._analysis.queues.statistics import queue_depth
 from tickline._analysis.result import Result
+from tickline._analysis.summary.sliced import summarize_slices
 from tickline._analysis.summary.sorting import sorted_rows
 from tickline._analysis.summary.totals import Summary, summarize
 from tickline._api import export
 from tickline._io.capture.reader import CapturedProfile, open_profile_of_process
 from tickline._io.formats import export_format
-from tickline._model.errors import WriteError
+from tickline._model.errors import ReadError, WriteError
 from tickline._model.kinds import COPY_KINDS, DEVICE_KINDS, Kind
 from tickline._model.notes import Note, make_note
 from tickline._model.trace import Trace
 from tickline._record.capture_files import end_time_file
+from tickline._record.memory_limit import memory_limit
 from tickline._record.sources.call_cost import whole_call_ns
 from tickline._text.cells import printable
 from tickline._text.grid import Prose
 from tickline._text.phrases import percent
 from tickline._text.terminal import width_of
-from tickline._text.units import format_time
+from tickline._text.units import format_bytes, format_time
 
 _ROWS = 20
 _NAME_WIDTH = 60
 # Queues and copies are analysed on the whole trace, so only while that fits easily in memory.
 _WHOLE_TRACE_BYTES = 256 << 20
+# Read whole, a 160 MB capture took 4.6 times its bytes in memory, and 5 times in address space.
+_MEMORY_PER_BYTE = 6
 _FRAMES = 6
 _NOTABLE_OVERHEAD_SHARE, _NOTABLE_OVERHEAD_NS, _MOST_OVERHEAD_SHARE = 0.1, 20_000_000, 0.9
 
@@ -59,6 +63,13 @@ class Report:
             self._show_table(summary)
             self._show_result(explanation, summary.notes)
             return
+        if not output and (needed := stored.bytes * _MEMORY_PER_BYTE) > memory_limit():
+            # To try anyway could bring the kernel to kill some other process for its memory.
+            self._show_table(summarize_slices(stored.slices_of_host_spans()))
+            raise ReadError(
+                "only the host's times are shown, because the whole recording needs about "
+                f"{format_bytes(needed)} of memory; allow that much when you read it"
+            )
 
         trace = Trace(stored.read(keep_args=True))
         try:

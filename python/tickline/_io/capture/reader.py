@@ -89,6 +89,14 @@ class CapturedProfile(StoredTrace):
             return None
         return self._decode_slices()
 
+    def slices_of_host_spans(self) -> Iterator[Timeline]:
+        """Any capture can be read so, since these lack all that is tied to other events."""
+        for part in self._decode_slices():
+            spans = part.spans.where(~part.labels_of(*DEVICE_KINDS)[part.spans.label])
+            metadata = part.metadata | {"profile_memory": False}
+            yield part.replace(spans=spans, marks=None, metadata=metadata)
+            del part, spans  # before the next slice is decoded
+
     def _decode_slices(self) -> Iterator[Timeline]:
         decoding = Decoding(self.profile.captures, keep_args=False)
         while not decoding.done:
