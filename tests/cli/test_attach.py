@@ -15,7 +15,7 @@ import pytest
 
 import tickline
 from support.kept import table_of_kept, writer_among_children
-from support.recording import counts, python, write_script
+from support.recording import counts, python, spans, write_script
 from tickline._cli.attach.remote_folder import RemoteFolder
 
 ATTACH = sys.executable, "-m", "tickline", "attach"
@@ -127,6 +127,18 @@ def test_a_process_is_recorded_and_left_as_it_was(start, tmp_path):
     assert rows["serve_forever"].self_ns == rows["serve_forever"].total_ns - rows["tick"].total_ns
     assert not os.listdir(tmp_path / "temporary")
     assert (target.communicate()[1], target.returncode) == ("", 0)
+
+
+def test_a_thread_that_starts_meanwhile_has_no_time_from_before_that(start, tmp_path):
+    target = start()
+    with attached(target, "--calls", "all", "-o", str(tmp_path / "t.json")) as command:
+        target.ask("tickline.span('before')(tick)()")
+        target.ask("(late := threading.Thread(target=tick, name='late')).start() or late.join()")
+        command.send_signal(signal.SIGINT)
+        command.communicate(timeout=60)
+    found = spans(tickline.load(tmp_path / "t.json"))
+    (before,) = [each["start_ns"] for each in found if each["name"] == "before"]
+    assert min(each["start_ns"] for each in found if each["track"] == "late") > before
 
 
 def test_listening_opens_no_port_and_no_thread_that_python_lists(start):

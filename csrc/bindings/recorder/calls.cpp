@@ -172,6 +172,9 @@ struct Watching {
 
 Watching& g_watching = *new Watching;  // never destroyed, since threads outlive main()
 
+// On Python 3.11 a new thread is hooked when it already has frames, which are no older than this.
+thread_local Ticks t_hooked_at = 0;
+
 bool is_wanted_function(Origin origin) {
   return origin <= Origin::kLibrary && g_wanted & bit(origin);
 }
@@ -205,7 +208,7 @@ bool is_wanted_function(Origin origin) {
     if (name == kNoName || !log) return;
     TrackId track = log->track();
     if (is_on_thread) log->switch_to(0);
-    call_budget::begin_since(*log, name, g_watching.since);
+    call_budget::begin_since(*log, name, std::max(g_watching.since.load(), t_hooked_at));
     log->switch_to(track);
   }
 }
@@ -407,7 +410,11 @@ void bind_hooks(py::module_& module) {
   g_hook_object = py::cpp_function(reinstall_hook, py::name("tickline_call_hook")).release().ptr();
   module.def("hook_threads", hook_threads);
   module.def("unhook_threads", unhook_threads);
-  module.def("hook_this_thread", [] { return !g_hooked || hook_thread(PyThreadState_Get()); });
+  module.def("hook_this_thread", [] {
+    if (!g_hooked) return true;
+    t_hooked_at = clock::now();
+    return hook_thread(PyThreadState_Get());
+  });
   module.def("unhook_this_thread", [] { unhook_thread(PyThreadState_Get()); });
   module.def("check_ending_thread", [] { check_thread(PyThreadState_Get()); });
 }
