@@ -1,5 +1,6 @@
 """Matches functions between two traces, though their files or lines may have changed."""
 
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -33,15 +34,20 @@ def split_function_name(name: str) -> Function | None:
     return None
 
 
+@functools.lru_cache(maxsize=4096)  # many functions share a file
+def _is_cell(file: str) -> bool:
+    return _CELL_FILE.search(file) is not None
+
+
 def stable_function_name(name: str) -> str:
     """Without the line number, the address or the cell, which change while the function stays."""
     # This gives what the first form would, in a third of the time, for the usual name.
     head, _, line = name.rpartition(":")
     is_usual = line[:-1].isdecimal() and line[-1] == ")" and " (" in head[1:] and "\n" not in head
-    if is_usual and not _CELL_FILE.search(head):
+    if is_usual and not _is_cell(head.rpartition(" (")[2]):
         return f"{head})"
     if function := split_function_name(name):
-        return f"{function.name} ({_CELL if _CELL_FILE.search(function.file) else function.file})"
+        return f"{function.name} ({_CELL if _is_cell(function.file) else function.file})"
     return _ADDRESS.sub("", name)
 
 
