@@ -57,7 +57,7 @@ def test_every_way_to_the_rows_says_which_one_is_partial():
         summary.key_averages(),
         tickline.summarize(trace, step=1),
         summarize_by(trace, shapes=True, stack_depth=0, overloads=False),
-        list_events(trace).key_averages(),
+        list_events(trace, shows_python_functions=True).key_averages(),
     ):
         assert flags(result) == {"ProfilerStep*": False, HOT: True, COLD: False}
         assert [row.key for row in result if row.is_partial] == [HOT]

@@ -7,7 +7,7 @@ import sys
 import threading
 import warnings
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import pytest
 
@@ -45,10 +45,16 @@ def assert_refused(cupti, reason):
     assert cupti.enabled_kinds == 0
 
 
+def pretend_module(name, **members):
+    sys.modules[name] = ModuleType(name)
+    vars(sys.modules[name]).update(members)
+
+
 def pretend_torch(version, activities=("CPU", "CUDA")):
     """A fake torch with just the parts of a GPU build that the CUDA source touches."""
     queued = []
-    sys.modules["torch"] = SimpleNamespace(
+    pretend_module(
+        "torch",
         version=SimpleNamespace(**{"cuda": None, "hip": None, **version}),
         cuda=SimpleNamespace(_lazy_call=queued.append),
         profiler=SimpleNamespace(
@@ -180,8 +186,8 @@ def pretend_torch_profiler(cupti, cuda="13.0"):
         def _prepare_trace(self):
             return cupti.subscribers
 
-    sys.modules["torch.autograd.profiler"] = SimpleNamespace(profile=Theirs)
-    sys.modules["torch.version"] = SimpleNamespace(cuda=cuda)
+    pretend_module("torch.autograd.profiler", profile=Theirs)
+    pretend_module("torch.version", cuda=cuda)
     return Theirs
 
 
