@@ -217,7 +217,9 @@ def test_own_code_in_a_file_of_any_name_is_not_taken_for_library_code(run, tmp_p
 
 def test_an_import_is_a_span_that_holds_what_a_library_imports_for_itself(run, tmp_path):
     write_script(tmp_path, "import colorsys", "helper.py")
-    result = run("-o", "trace.json", write_script(tmp_path, "import helper, http.client"))
+    # In so short a run, two collections can be a problem that outranks the hotspot.
+    source = "import gc; gc.disable(); import helper, http.client"
+    result = run("-o", "trace.json", write_script(tmp_path, source))
     rows = tickline.summarize(tmp_path / "trace.json")
     imports = {row.key for row in rows if row.key.startswith("import ")}
     assert imports == {"import helper", "import colorsys", "import http.client"}
