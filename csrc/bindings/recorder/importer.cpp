@@ -53,7 +53,7 @@ class Importer {
     double rate = static_cast<double>(static_cast<int64_t>(last.ticks - first.ticks)) /
                   std::max<double>(last.nanoseconds - first.nanoseconds, 1);
     Ticks counter = first.ticks + static_cast<int64_t>((unix_ns - first.nanoseconds) * rate);
-    // What would otherwise lie beyond the end is from after a suspend.
+    // A time that the first shift would put after the last reading is from after a suspend.
     bool is_later = counter + first_.shift > last.ticks + last_->shift;
     return static_cast<int64_t>(counter + (is_later ? last_->shift : first_.shift));
   }

@@ -15,7 +15,7 @@ from tickline._model.paths import StrPath
 _GZIP_LEVEL = 1
 
 _OPEN_FILES = "/proc/self/fd"
-# Machines that share a folder may have threads of the same id.
+# A partial file is named after its thread, whose id may recur on a machine that shares the folder.
 _TOKEN = os.urandom(6).hex()
 
 
@@ -80,7 +80,8 @@ def _replacing(path: str) -> Iterator[IO[bytes]]:
                 os.fchmod(file.fileno(), os.stat(target).st_mode & 0o777)
             yield file
             if file.name != partial:
-                # Python follows the link only when it is given a descriptor, which it then ignores.
+                # os.link follows /proc's symbolic link only if it is given a `src_dir_fd`. Any will
+                # do, since the path is absolute.
                 os.link(f"{_OPEN_FILES}/{file.fileno()}", partial, src_dir_fd=file.fileno())
         os.replace(partial, target)
     except BaseException:

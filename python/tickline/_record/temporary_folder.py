@@ -42,7 +42,7 @@ def make_temporary_folder() -> tuple[str, str]:
 
 
 def budget_in(folder: str, *, exporting: bool) -> int:
-    """The budget that a recording's processes share. Other ranks may each have one beside it."""
+    """The budget that a recording's processes share. Ranks that record apart divide it."""
     budget = _free_bytes(folder) * _DISK_SHARE
     if exporting or _is_in_memory(folder):
         budget = min(budget, (memory_limit() - _MEMORY_FOR_CODE) * _MEMORY_SHARE)

@@ -28,7 +28,8 @@ class RemoteFolder:
     def take_over(self) -> CaptureFolder:
         """Move it, because the process removes it as soon as this command has gone."""
         with suppress(OSError):
-            # The process named this folder, so root touches it only if it is that user's, and ours.
+            # The process chose this path, and we may be root. So move the folder only if it has
+            # tickline's prefix and belongs to that process's user.
             is_ours = os.path.basename(self._temporary).startswith(PREFIX)
             if is_ours and self._user in (0, os.lstat(self._temporary).st_uid):
                 taken = self._copy_here() if self._is_elsewhere else self._rename()

@@ -22,10 +22,14 @@ class CaptureFolder(NamedTuple):
             shutil.rmtree(self.temporary, ignore_errors=True)
 
     def make_private(self) -> None:
-        """So far only its name kept other users out, and `ps` shows that once a command has it."""
+        """Close it to other users.
+
+        During the recording only its secret name keeps them out, and `ps` shows that name once
+        the user passes it to a command.
+        """
         if self.temporary:
             with suppress(OSError):
-                # Root does this to another user's folder, which must not lead it anywhere else.
+                # Root may be doing this to another user's folder, so never follow a symbolic link.
                 folder = os.open(self.temporary, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
                 try:
                     os.fchmod(folder, 0o700)
@@ -33,7 +37,7 @@ class CaptureFolder(NamedTuple):
                     os.close(folder)
 
     def keep(self, unsaved: str | None) -> None:
-        """Say how to read it, and how to write the output that is `unsaved`, if it has anything."""
+        """Print the commands that read it and write the `unsaved` output. Remove it if empty."""
         with suppress(OSError):
             if not capture_files(self.path):
                 return self.discard()

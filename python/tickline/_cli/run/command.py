@@ -62,7 +62,7 @@ def execute(arguments: argparse.Namespace) -> int:
     reporter = Reporter(arguments, output, supervisor.blocked_at_start)
     folder.make_private()
     if supervisor.was_terminated and folder.temporary:
-        # A scheduler or a launcher soon follows that with SIGKILL, which leaves no time to say it.
+        # Schedulers follow SIGTERM with SIGKILL, so name the folder while there is still time.
         say(f"tickline: if the report is cut short, the recording is in {folder.path}")
     reporter.report(folder, supervisor.pid, sys.stderr)
     supervisor.finish()

@@ -25,7 +25,7 @@ _INTERRUPTS = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
 
 
 class Reporter:
-    """Make it when the recording has ended. From then on, an interrupt can end only the report.
+    """Create one as soon as the recording ends. From then on, an interrupt ends only the report.
 
     `blocked` are the signals that were blocked when the command started.
     """

@@ -73,7 +73,8 @@ def facts_of(captures: Sequence[Capture]) -> list[Facts]:
     def size(of: Facts) -> int | None:
         return integer_in(stated[of].get("world_size"))
 
-    # A node's rank may also be in torchrun's own variables. Then only the job's size tells.
+    # Some clusters give a launcher its node's rank in RANK, which is torchrun's own variable. Then
+    # only its different WORLD_SIZE tells it from the ranks that it starts.
     sizes = set(map(size, in_groups)) - {1} or set(map(size, inner)) - {1, size(facts[0])}
     for each in launchers.keys() - in_groups:
         if launchers[each] != innermost or (sizes and size(each) not in sizes):

@@ -90,7 +90,7 @@ class CapturedProfile(StoredTrace):
         return self._decode_slices()
 
     def slices_of_host_spans(self) -> Iterator[Timeline]:
-        """Any capture can be read so, since these lack all that is tied to other events."""
+        """Slices without device work or allocations, which would need the whole capture."""
         for part in self._decode_slices():
             spans = part.spans.where(~part.labels_of(*DEVICE_KINDS)[part.spans.label])
             metadata = part.metadata | {"profile_memory": False}
