@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "core/platform.h"
+#include "core/sample_record.h"
 
 namespace tickline {
 namespace {
@@ -80,11 +81,21 @@ Capture::Capture(Contents contents) : file_(std::move(contents.file)) {
   cutoff_ = contents.cutoff;
   is_cut_short_ = false;
   for (auto& block : contents.blocks) blocks_.push_back({block->header, block, 0});
+  open_samples(contents.samples_path);
 }
 
 Capture::Capture(const std::string& path) : file_(OwnFile::open(path, O_RDONLY | O_NONBLOCK)) {
   if (!file_) throw CaptureError(std::strerror(errno));
   read_file();
+  if (path.ends_with(kCaptureSuffix)) open_samples(samples_path_of(path));
+}
+
+void Capture::open_samples(const std::string& path) try {
+  if (access(path.c_str(), F_OK) == 0) samples_ = std::make_shared<Capture>(path);
+} catch (const EmptyCapture&) {
+  // The sampler has only just created it.
+} catch (const CaptureError& error) {
+  samples_problem_ = error.what();
 }
 
 // The file is read instead of mapped. If it shrank under a mapping, this process would get SIGBUS.
@@ -115,6 +126,7 @@ void Capture::read_file() {
 }
 
 void Capture::cut_at_present(double ns_per_tick) {
+  if (samples_) samples_->cut_at_present(ns_per_tick);
   if (!recording_for_ns_) return;
   double ticks = std::clamp(static_cast<double>(*recording_for_ns_) / ns_per_tick, 0.0, 0x1p62);
   cutoff_ = header_.start.ticks + static_cast<Ticks>(ticks);

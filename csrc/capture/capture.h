@@ -36,11 +36,16 @@ class Capture {
     std::unique_ptr<std::vector<Word>> copy;
   };
 
-  // Both throw CaptureError. The file may be deleted afterwards.
+  // Both throw CaptureError, and open the process's samples too. The files may be deleted
+  // afterwards.
   explicit Capture(Contents contents);
   explicit Capture(const std::string& path);
 
   const CaptureHeader& header() const { return header_; }
+
+  // Null if the process was not sampled, or if samples_problem() says why that file is unreadable.
+  const std::shared_ptr<Capture>& samples() const { return samples_; }
+  const std::string& samples_problem() const { return samples_problem_; }
 
   // The blocks are sorted by thread and then by sequence number, so the catalog's blocks come
   // first.
@@ -73,6 +78,7 @@ class Capture {
   uint64_t unreadable_bytes() const { return unreadable_bytes_; }
 
  private:
+  void open_samples(const std::string& path);
   void read_file();
   void list_blocks();
   void load_blocks();
@@ -86,6 +92,8 @@ class Capture {
   uint64_t unreadable_bytes_ = 0;
   std::vector<Entry> blocks_;
   std::shared_ptr<OwnFile> file_;  // null once every block is in memory
+  std::shared_ptr<Capture> samples_;
+  std::string samples_problem_;
 };
 
 }  // namespace tickline

@@ -16,6 +16,9 @@ Catalog::Catalog(const Capture& capture) {
       if (record.op == Op::kSkip && record.values.size() == 3) {
         skips[record.values[0]] = {Ticks(record.values[1]), Ticks(record.values[2])};
       }
+      if (record.op == Op::kHookRemoved && record.values.size() == 3) {
+        hook_removal = {Ticks(record.values[0]), record.values[1] != 0, record.values[2] != 0};
+      }
       // Ids are consecutive. Checking that means that damage leaves later names unknown, not wrong.
       if (record.op == Op::kName && record.name == kFirstName + names.size()) {
         names.push_back({static_cast<Kind>(record.values[0]), std::string(record.text)});

@@ -2,13 +2,18 @@
 // facts about the process.
 #pragma once
 
+#include <algorithm>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "capture/capture.h"
 
 namespace tickline {
+
+// The name of an event whose own name could not be stored.
+inline constexpr std::string_view kPlaceholderText = "[no room for name]";
 
 struct Catalog {
   struct Name {
@@ -18,7 +23,19 @@ struct Catalog {
 
   // Time that tickline itself spent on a thread, which is subtracted from the spans around it.
   struct Skip {
+    // Earlier events are moved forward by its length, so that no span's duration includes it.
+    Ticks moved_past(Ticks ticks) const {
+      return ticks < end ? std::min(ticks + (end - start), end) : ticks;
+    }
+
     Ticks start = 0, end = 0;
+  };
+
+  // When Python 3.11's profile hook was removed, and what it had been tracing beside the user's
+  // code.
+  struct HookRemoval {
+    Ticks ticks;
+    bool libraries, imports;
   };
 
   explicit Catalog(const Capture& capture);
@@ -27,6 +44,7 @@ struct Catalog {
   std::map<uint32_t, std::string> thread_names;
   std::map<uint32_t, Skip> skips;  // by thread
   std::vector<std::string> facts;
+  std::optional<HookRemoval> hook_removal;
 };
 
 }  // namespace tickline

@@ -96,9 +96,7 @@ Slice Decoder::next(uint64_t max_bytes) {
       decoded += capture().blocks()[block_].header.bytes;
       decode_block();
     } else {
-      end_thread();
-      catalog_.reset();
-      ++capture_;
+      end_capture();
     }
   }
   suspend_open_spans();
@@ -118,7 +116,29 @@ void Decoder::begin_capture() {
   }
   cutoff_ = capture().cutoff();
   end_time_ = nanoseconds(cutoff_);
+  if (catalog_->hook_removal && catalog_->hook_removal->ticks > cutoff_)
+    catalog_->hook_removal.reset();
   if (capture().is_cut_short() || capture().header().has_ends_elsewhere) prescan();
+
+  std::map<uint32_t, Catalog::Skip> skips_by_tid;
+  if (capture().samples() && !catalog_->skips.empty()) {
+    for (auto [tid, thread] : ThreadList(capture()).by_tid) {
+      if (catalog_->skips.contains(thread)) skips_by_tid[tid] = catalog_->skips[thread];
+    }
+  }
+  plan_stand_ins(samples_.add(capture_, capture(), timebase_, skips_by_tid));
+}
+
+void Decoder::end_capture() {
+  end_thread();
+  stand_in_for_other_threads();
+  // Any function may have been called again after the hook was removed, between two samples.
+  for (int32_t label : label_by_name_) {
+    bool is_call = label != kNone && kind_of(label) == Kind::kCall;
+    if (is_call && catalog_->hook_removal) estimated_labels_.insert(label);
+  }
+  catalog_.reset();
+  ++capture_;
 }
 
 // A first pass that finds the spans which end on another thread, and the time of the last record.
@@ -199,6 +219,7 @@ void Decoder::begin_thread(uint32_t thread, uint32_t tid) {
   tracks_.begin_thread(thread, tid);
   auto skip = catalog_->skips.find(thread);
   skip_ = skip == catalog_->skips.end() ? Catalog::Skip() : skip->second;
+  begin_stand_ins(tid);
 }
 
 // A fast path for the common case: a run of short begin records with properly nested ends. It does
@@ -207,7 +228,7 @@ void Decoder::begin_thread(uint32_t thread, uint32_t tid) {
 size_t Decoder::decode_nested(std::span<const Word> words) {
   const int32_t track = track_->index;
   const Ticks base = base_, cutoff = cutoff_;
-  if (track == kNone || thread_time_ != kNone || base < skip_.end) return 0;
+  if (track == kNone || thread_time_ != kNone || base < skip_.end || stand_ins_.sightings) return 0;
   const Timebase timebase = timebase_;
   const std::span<const int32_t> label_by_name = label_by_name_;
   EventColumns& spans = slice_.spans;
@@ -407,6 +428,10 @@ template <class Matches>
     const OpenSpan& span = spans[at];
     if (!matches(span)) continue;
     finish(span, time, thread_time);
+    if (stand_ins_.has_begun && track_id_ == 0) [[unlikely]] {
+      if (span.start <= stand_ins_.seen_at) stand_ins_.free_at = time;
+      end_stand_ins(*track_, at + 1, time);
+    }
     spans.erase(spans.begin() + at);
     return true;
   }
@@ -431,6 +456,7 @@ void Decoder::set_args(EventColumns& table, size_t row, std::string_view text) {
 }
 
 void Decoder::end_thread() {
+  finish_stand_ins();
   for (auto& [id, track] : open_) {
     for (const OpenSpan& span : track.spans) {
       // The span may have ended on a thread whose records were overwritten, so its duration is
@@ -474,6 +500,7 @@ void Decoder::suspend_open_spans() {
 }
 
 void Decoder::resume_open_spans() {
+  stand_ins_.seen_at = stand_ins_.free_at = now_;  // no stand-in may reach into the slice before
   for (auto& [id, track] : open_) {
     for (OpenSpan& span : track.spans) {
       span.row = slice_.spans.add(span.start, 0, span.label, track.index);
@@ -486,12 +513,11 @@ void Decoder::resume_open_spans() {
 // Converts ticks to a time that never decreases. The cycle counter is read without a fence and on
 // any core, so it can step back a little.
 inline int64_t Decoder::advance_to(Ticks ticks) {
-  // Events before a skipped interval are moved forward by its length, so that no span's duration
-  // includes it.
-  if (ticks < skip_.end) [[unlikely]] {
-    ticks = std::min(ticks + (skip_.end - skip_.start), skip_.end);
+  int64_t time = nanoseconds(skip_.moved_past(ticks));
+  if (time >= stand_ins_.due) [[unlikely]] {
+    stand_in_until(time);
   }
-  return now_ = std::max(now_, nanoseconds(ticks));
+  return now_ = std::max(now_, time);
 }
 
 inline int32_t Decoder::label_of(NameId name) {

@@ -1,40 +1,25 @@
 // Decodes the records of all the processes in a run into the columns of a trace.
 #pragma once
 
-#include <cmath>
+#include <array>
+#include <deque>
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
 #include "capture/capture.h"
 #include "capture/catalog.h"
+#include "capture/sample_table.h"
+#include "capture/timebase.h"
 #include "capture/track_table.h"
 #include "kernels/event_columns.h"
 #include "kernels/text_table.h"
 
 namespace tickline {
-
-// Converts ticks to nanoseconds since `origin`. One linear function serves the whole run, so that
-// no two threads or processes can disagree about the order of events.
-struct Timebase {
-  int64_t nanoseconds(Ticks ticks) const {
-    // Clamping to about 36 years keeps sums of times from overflowing, whatever a damaged file
-    // holds.
-    constexpr double kLatestTime = 0x1p60;
-    double time = static_cast<int64_t>(ticks - origin) * ns_per_tick + 0.5;
-    return static_cast<int64_t>(std::fabs(time) < kLatestTime ? time
-                                                              : std::copysign(kLatestTime, time));
-  }
-
-  Ticks origin;
-  double ns_per_tick;
-};
-
-// The name of an event whose own name could not be stored.
-inline constexpr std::string_view kPlaceholderText = "[no room for name]";
 
 // The values of Extra::kClipped.
 inline constexpr int64_t kClippedByEnd = 1, kClippedBySlice = 2;
@@ -66,6 +51,9 @@ class Decoder {
   const TextTable& labels() const { return labels_; }
   const std::vector<TrackInfo>& tracks() const { return tracks_.all(); }
   const DecodeCounts& counts() const { return counts_; }
+  const SampleTable& samples() const { return samples_; }
+  // The labels of functions that may have run while samples stood in for the call hook.
+  const std::set<int32_t>& estimated_labels() const { return estimated_labels_; }
 
  private:
   static constexpr int64_t kNone = -1;
@@ -78,6 +66,7 @@ class Decoder {
     int64_t thread_time;
     int64_t id;
     bool is_resumed = false;  // set only as the span is carried into the next slice
+    bool is_stand_in = false;
   };
 
   struct OpenTrack {
@@ -87,7 +76,26 @@ class Decoder {
     std::vector<OpenSpan> spans;
   };
 
+  // A sample, as stand_ins.cpp uses it.
+  struct Sighting {
+    int64_t time;
+    int32_t stack, task;
+    bool has_switched;
+  };
+  static constexpr int32_t kThreadGone = -2;  // in place of a stack
+
+  struct StandIns {
+    std::deque<Sighting>* sightings = nullptr;  // the thread's that are still to come
+    int64_t due = INT64_MAX;                    // when stand_in_until() next has work
+    bool has_begun = false, is_gone = false;
+    int32_t task = -1;
+    int64_t seen_at = 0;  // the time of the previous sighting
+    int64_t free_at =
+        0;  // when the exact spans that were open then, and have ended since, had all ended
+  };
+
   void begin_capture();
+  void end_capture();
   void prescan();
   void decode_block();
   void decode_thread(const LongRecord& record, bool is_first_in_block);
@@ -112,6 +120,19 @@ class Decoder {
   void switch_track(TrackId track);
   void set_args(EventColumns& table, size_t row, std::string_view text);
 
+  // These are in stand_ins.cpp.
+  void plan_stand_ins(std::span<const SampleRow> rows);
+  void begin_stand_ins(uint32_t tid);
+  void stand_in_until(int64_t time);
+  void adopt_open_calls();
+  void follow(const Sighting& sighting);
+  void show(OpenTrack& track, std::span<const int32_t> labels, int64_t since);
+  void end_stand_ins(OpenTrack& track, size_t first, int64_t time);
+  std::array<std::vector<int32_t>, 2> functions_in(const Sighting& sighting);
+  void finish_stand_ins();
+  void stand_in_for_other_threads();
+  OpenTrack& track_of_task(int32_t task) { return open_[kLastTrack + 1 + task]; }
+
   int64_t nanoseconds(Ticks ticks) const { return timebase_.nanoseconds(ticks); }
   int64_t advance_to(Ticks ticks);
   int32_t label_of(NameId name);
@@ -128,6 +149,10 @@ class Decoder {
   DecodeCounts counts_;
   Slice slice_;
   std::vector<Word> buffer_;
+  SampleTable samples_;
+  std::set<int32_t> estimated_labels_;
+  std::map<std::pair<int32_t, bool>, int32_t>
+      stand_in_labels_;  // by frame, and whether as an import
 
   // The state of the current capture.
   size_t capture_ = 0, block_ = 0;
@@ -137,6 +162,7 @@ class Decoder {
   std::vector<int32_t> label_by_name_;
   std::unordered_map<NameId, int32_t> args_by_name_;  // in the current slice
   std::unordered_map<int64_t, Ticks> ends_elsewhere_;
+  std::map<uint32_t, std::deque<Sighting>> sightings_;  // by tid
 
   // The state of the current thread.
   BlockHeader header_{};
@@ -146,6 +172,7 @@ class Decoder {
   Ticks base_ = 0;
   Catalog::Skip skip_;
   int64_t now_ = 0;
+  StandIns stand_ins_;
   int64_t thread_time_ = kNone;
   bool lost_beginning_ = false;  // earlier blocks are gone, so unmatched ends are expected
 };

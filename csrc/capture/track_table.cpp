@@ -22,6 +22,11 @@ void TrackTable::begin_thread(uint32_t thread, uint32_t tid) {
   thread_name_.clear();
 }
 
+void TrackTable::begin_thread_of_tid(uint32_t tid) {
+  begin_thread(thread_of(tid), tid);
+  thread_name_ = threads_->names[thread_];
+}
+
 void TrackTable::rename_current_thread(std::string_view name) {
   thread_name_ = name;
   if (auto known = track_by_thread_.find(thread_); known != track_by_thread_.end()) {
@@ -31,11 +36,14 @@ void TrackTable::rename_current_thread(std::string_view name) {
 
 int32_t TrackTable::of_tid(int64_t given) {
   auto tid = static_cast<uint32_t>(given);
+  return of_thread(thread_of(tid), tid);
+}
+
+uint32_t TrackTable::thread_of(uint32_t tid) {
   if (!threads_) threads_.emplace(*capture_);
   // A thread that recorded nothing itself has no number. The complement of its tid serves as one,
   // because that is higher than any number that the recording assigned.
-  uint32_t thread = threads_->by_tid.try_emplace(tid, ~tid).first->second;
-  return of_thread(thread, tid);
+  return threads_->by_tid.try_emplace(tid, ~tid).first->second;
 }
 
 int32_t TrackTable::of_stream(int64_t device, int64_t stream) {

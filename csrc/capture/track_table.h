@@ -35,6 +35,7 @@ class TrackTable {
 
   // `thread` is the recording's number for the thread, and `tid` is the operating system's.
   void begin_thread(uint32_t thread, uint32_t tid);
+  void begin_thread_of_tid(uint32_t tid);  // for a thread that may have recorded nothing
   uint32_t current_thread() const { return thread_; }
 
   void rename_current_thread(std::string_view name);
@@ -49,6 +50,7 @@ class TrackTable {
   int32_t add_task(std::string name);
 
  private:
+  uint32_t thread_of(uint32_t tid);
   int32_t of_thread(uint32_t thread, uint32_t tid);
   std::string name_of_thread(uint32_t thread) const;
   int32_t add(TrackInfo::Type type, int64_t id, int64_t device, std::string name);

@@ -1,6 +1,7 @@
 #include "core/platform.h"
 
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -129,6 +130,15 @@ int memory_file([[maybe_unused]] size_t bytes) {
 std::string path_of_open_file(int file) {
   if (file < 0 || (prctl(PR_GET_DUMPABLE) != 1 && geteuid() != 0)) return {};
   return "/proc/" + std::to_string(getpid()) + "/fd/" + std::to_string(file);
+}
+
+void wait_for_change(const std::atomic<uint32_t>& word, uint32_t seen, int64_t nanoseconds) {
+  timespec timeout{nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
+  syscall(SYS_futex, &word, FUTEX_WAIT, seen, &timeout);
+}
+
+void wake_all(const std::atomic<uint32_t>& word) {
+  syscall(SYS_futex, &word, FUTEX_WAKE, INT32_MAX);
 }
 
 }  // namespace tickline::platform

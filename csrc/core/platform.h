@@ -1,6 +1,7 @@
 // Wraps every system call that is not in POSIX, each with a fallback.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -39,5 +40,10 @@ int memory_file(size_t bytes);
 // Returns a path through which a related process can open one of this process's descriptors. The
 // path is empty if that is not permitted, for example after a change of user.
 std::string path_of_open_file(int file);
+
+// Sleeps until another process calls wake_all() or the time is up, unless `word` is no longer
+// `seen`.
+void wait_for_change(const std::atomic<uint32_t>& word, uint32_t seen, int64_t nanoseconds);
+void wake_all(const std::atomic<uint32_t>& word);
 
 }  // namespace tickline::platform

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <new>
@@ -18,8 +19,11 @@ namespace {
 
 constexpr size_t kSlots = 192;
 
+// More processes than can start between two rounds of a sampler.
+constexpr size_t kEnrolments = 1024;
+
 // Increase this when ControlBlock changes, because a child may run another release of tickline.
-constexpr uint64_t kLayoutVersion = 3;
+constexpr uint64_t kLayoutVersion = 4;
 
 bool has_exited(int32_t pid) { return kill(pid, 0) != 0 && errno == ESRCH; }
 
@@ -32,6 +36,13 @@ struct ProcessTree::ControlBlock {
   std::atomic<int32_t> owners[kSlots];  // a process claims a slot by storing its pid here
   std::atomic<uint64_t> runs[kSlots];   // stored last; nonzero once the settings are complete
   ChildCounts child_counts[kSlots];
+  SamplerStatus samplers[kSlots];
+  std::atomic<uint32_t> doorbell;
+  std::atomic<uint64_t> enrolment_count;
+  struct {
+    std::atomic<uint64_t> number;  // stored last; counts from 1
+    Enrolment enrolment;
+  } enrolments[kEnrolments];  // a ring
   PublishedSettings published[kSlots];
 };
 
@@ -65,6 +76,7 @@ bool ProcessTree::publish_settings(PublishedSettings published) {
     ChildCounts& counts = block().child_counts[slot];
     counts.joined = counts.evicted = counts.refused = 0;
     counts.bytes = 0;
+    new (&block().samplers[slot]) SamplerStatus{};
     block().runs[slot] = published.run.id;
     slot_ = slot;
     return true;
@@ -75,6 +87,7 @@ bool ProcessTree::publish_settings(PublishedSettings published) {
 void ProcessTree::withdraw_settings() {
   if (!slot_) return;
   block().runs[*slot_] = 0;
+  if (block().samplers[*slot_].pid) wake_samplers();
   block().owners[*slot_] = 0;
   slot_.reset();
 }
@@ -84,22 +97,71 @@ std::optional<PublishedSettings> ProcessTree::settings_of_nearest_ancestor() con
     for (size_t slot = 0; slot < kSlots; ++slot) {
       uint64_t run = block().runs[slot];
       if (run == 0 || block().published[slot].publisher != *ancestor) continue;
-      PublishedSettings published = block().published[slot];
-      // Check that the slot was not reused during the copy. This uses a read-modify-write because
-      // the copy cannot be reordered after one.
-      if (block().runs[slot].fetch_add(0) == run && !has_exited(block().owners[slot])) {
-        return published;
-      }
+      std::optional<PublishedSettings> published = settings_of(run);
+      if (published && published->records_children) return published;
     }
   }
   return std::nullopt;
 }
 
-ChildCounts* ProcessTree::child_counts_of(uint64_t run) const {
+std::optional<size_t> ProcessTree::slot_of(uint64_t run) const {
   for (size_t slot = 0; slot < kSlots; ++slot) {
-    if (block().runs[slot] == run) return &block().child_counts[slot];
+    if (block().runs[slot] == run) return slot;
   }
-  return nullptr;
+  return std::nullopt;
+}
+
+std::optional<PublishedSettings> ProcessTree::settings_of(uint64_t run) const {
+  std::optional<size_t> slot = slot_of(run);
+  if (!slot) return std::nullopt;
+  PublishedSettings published = block().published[*slot];
+  // Check that the slot was not reused during the copy. This uses a read-modify-write because the
+  // copy cannot be reordered after one.
+  if (block().runs[*slot].fetch_add(0) != run || !is_running(run)) return std::nullopt;
+  return published;
+}
+
+bool ProcessTree::is_running(uint64_t run) const {
+  std::optional<size_t> slot = slot_of(run);
+  return slot && !has_exited(block().owners[*slot]);
+}
+
+ChildCounts* ProcessTree::child_counts_of(uint64_t run) const {
+  std::optional<size_t> slot = slot_of(run);
+  return slot ? &block().child_counts[*slot] : nullptr;
+}
+
+SamplerStatus* ProcessTree::sampler_of(uint64_t run) const {
+  std::optional<size_t> slot = slot_of(run);
+  return slot ? &block().samplers[*slot] : nullptr;
+}
+
+void ProcessTree::enrol(const Enrolment& enrolment) {
+  uint64_t index = block().enrolment_count++;
+  auto& entry = block().enrolments[index % kEnrolments];
+  entry.enrolment = enrolment;
+  entry.number = index + 1;
+}
+
+std::vector<Enrolment> ProcessTree::enrolments_from(uint64_t& next) const {
+  std::vector<Enrolment> found;
+  uint64_t count = block().enrolment_count;
+  for (next = std::max(next, count - std::min(count, kEnrolments)); next < count; ++next) {
+    auto& entry = block().enrolments[next % kEnrolments];
+    if (entry.number == next + 1) {
+      found.push_back(entry.enrolment);
+    } else if (count - next < kEnrolments / 2) {
+      break;  // it is still being written, unless its process was killed, so try again later
+    }
+  }
+  return found;
+}
+
+const std::atomic<uint32_t>& ProcessTree::doorbell() const { return block().doorbell; }
+
+void ProcessTree::wake_samplers() {
+  ++block().doorbell;
+  platform::wake_all(block().doorbell);
 }
 
 std::string ProcessTree::address() const {

@@ -21,9 +21,27 @@ struct PublishedSettings {
   uint64_t publisher;
   Run run;
   RecordingOptions options;
-  bool folder_is_temporary;  // if true, the first child to record creates the folder
+  bool records_children;     // if false, these settings are published only for the sampler
+  bool folder_is_temporary;  // if true, the first process to write there creates the folder
   char folder[2048];
   char settings[1024];  // opaque here; the Python layer writes and reads it
+};
+
+// What a run's sampler and its processes tell each other.
+struct SamplerStatus {
+  std::atomic<int32_t> pid;            // 0 if the run has no sampler
+  std::atomic<bool> needs_permission;  // each process must name the sampler as its tracer
+  // The profiling process asks the sampler to catch up as it starts and as it stops.
+  std::atomic<uint32_t> questions, answers, asking_tid;
+  std::atomic<uint32_t> unreadable;  // processes whose memory the system withheld
+  std::atomic<uint32_t> unwritable;  // processes whose samples have no file
+  std::atomic<int32_t> cause;        // the errno of the latest such failure
+};
+
+// A process's request to be sampled. `address` is that of its sampler::Subject.
+struct Enrolment {
+  uint64_t run, address, token;
+  int32_t pid;
 };
 
 // Counts what happened to the children that tried to record for a profile.
@@ -53,6 +71,21 @@ class ProcessTree {
   // Returns null once that run's settings have been withdrawn.
   ChildCounts* child_counts_of(uint64_t run) const;
 
+  SamplerStatus* sampler_of(uint64_t run) const;  // likewise
+
+  // Returns nothing once that run has stopped, or its process has ended.
+  std::optional<PublishedSettings> settings_of(uint64_t run) const;
+  bool is_running(uint64_t run) const;
+
+  void enrol(const Enrolment& enrolment);
+
+  // Returns the enrolments of every run from number `next` on, and advances `next`.
+  std::vector<Enrolment> enrolments_from(uint64_t& next) const;
+
+  // Samplers sleep on this word, so that wake_samplers() can wake them early.
+  const std::atomic<uint32_t>& doorbell() const;
+  void wake_samplers();
+
   // The string that a spawned child passes to join(). A forked child inherits the mapping instead.
   // It is empty if no other process can open the control block.
   std::string address() const;
@@ -64,6 +97,7 @@ class ProcessTree {
   struct ControlBlock;
 
   ControlBlock& block() const;
+  std::optional<size_t> slot_of(uint64_t run) const;
 
   std::unique_ptr<OwnFile> file_;
   std::unique_ptr<Pages> pages_;

@@ -17,7 +17,7 @@ using NameId = uint32_t;
 using TrackId = uint32_t;  // 0 is the thread itself; others are its tasks and greenlets
 
 inline constexpr uint32_t kCaptureVersion = 3;
-inline constexpr std::string_view kCaptureSuffix = ".tickline";
+inline constexpr std::string_view kCaptureSuffix = ".tickline", kSamplesSuffix = ".samples";
 
 // Python has a copy of this enum, and tests/bindings checks that the two agree.
 enum class Kind : uint8_t {
@@ -41,8 +41,12 @@ enum class Kind : uint8_t {
   kStep = 35,
   kAllocation = 36,
   kWait = 38,
-  // Not an event. A set of arguments that repeats is interned like a name, with this kind.
-  kArguments = 62,
+  // The rest are not events, but are interned like names. sample_record.h describes the first
+  // three.
+  kStack = 59,
+  kFrame = 60,
+  kCode = 61,
+  kArguments = 62,  // a set of arguments that repeats
 };
 
 // The name on an end record whose begin this recording never saw.
@@ -91,12 +95,16 @@ enum class Op : uint8_t {
   // [thread, tid]; the text is its name. The records that follow belong to that thread.
   kThread = 15,
   kResume = 16,  // as Tag::kResume, with arguments
+  kSample = 17,  // see sample_record.h
   // The rest appear only in the catalog, which is never overwritten.
   kName = 24,        // [kind]; the text is the name
   kThreadName = 25,  // [thread]; the text is the name, in place of any in kThread
   kFact = 26,        // the text is a JSON object about the process
   // [thread, start, end]: time that tickline itself used, to be subtracted from the thread's spans.
   kSkip = 27,
+  // [ticks, whether libraries' calls were traced, whether imports were]. No call was traced after
+  // this time, and samples stand in for them.
+  kHookRemoved = 28,
 };
 
 inline constexpr Ticks kMaxOffset = Ticks{1} << 36;
@@ -175,7 +183,7 @@ enum class Role { kOpens, kOpensById, kCloses, kClosesById, kWholeSpan, kMark, k
 constexpr Role role_of(Tag tag, Op op) {
   if (tag == Tag::kBegin || tag == Tag::kBeginOperator || tag == Tag::kResume) return Role::kOpens;
   if (tag == Tag::kEnd) return Role::kCloses;
-  if (tag == Tag::kMark) return Role::kMark;
+  if (tag == Tag::kMark || (tag == Tag::kLong && op == Op::kSample)) return Role::kMark;
   if (tag != Tag::kLong) return Role::kBookkeeping;
   if ((op >= Op::kBegin && op <= Op::kBeginTask) || op == Op::kResume) return Role::kOpens;
   if (op == Op::kBeginById) return Role::kOpensById;

@@ -12,6 +12,7 @@
 
 #include "core/platform.h"
 #include "core/record_ids.h"
+#include "core/sample_record.h"
 
 namespace tickline::recorder {
 namespace {
@@ -37,6 +38,12 @@ std::string capture_path(const std::string& folder, uint64_t run) {
   std::snprintf(name, sizeof name, "/%016" PRIx64 "-%d-%08" PRIx32, run, getpid(),
                 static_cast<uint32_t>(platform::random_id()));
   return folder + name + std::string(kCaptureSuffix);
+}
+
+// Returns "" if the run is not sampled. `path` is that of the process's own file, if it has one.
+std::string samples_path(const PublishedSettings& published, const std::string& path) {
+  if (!published.options.set_aside_bytes) return {};
+  return samples_path_of(path.empty() ? capture_path(published.folder, published.run.id) : path);
 }
 
 template <size_t kSize>
@@ -82,7 +89,8 @@ void follow(const PublishedSettings& published) {
   clock::g_source = published.run.clock;
   ChildCounts* counts = state.tree.child_counts_of(published.run.id);
   try {
-    state.recording = std::make_shared<Recording>(published.options, published.run, path, true);
+    state.recording = std::make_shared<Recording>(published.options, published.run, path, true,
+                                                  samples_path(published, path));
     state.followed = published;
     state.following_changed = true;
     if (counts) {
@@ -175,12 +183,14 @@ std::shared_ptr<Recording> start(const Request& request) {
   copy_text(published.folder, request.children_folder);
   copy_text(published.settings, request.settings);
   published.options = request.options;
+  published.records_children = request.records_children;
   published.folder_is_temporary = request.folder.empty();
   stop_following();
 
   published.run = Run::begin();
   std::string path = request.folder.empty() ? "" : capture_path(request.folder, published.run.id);
-  state.recording = std::make_shared<Recording>(request.options, published.run, path, false);
+  state.recording = std::make_shared<Recording>(request.options, published.run, path, false,
+                                                samples_path(published, path));
   if (!request.children_folder.empty() && state.tree.publish_settings(published)) {
     state.recording->join_budget(state.tree.child_counts_of(published.run.id)->bytes);
   }
@@ -229,6 +239,21 @@ std::optional<std::string> followed_settings() {
 ChildCounts* child_counts(const Recording& recording) {
   Lock lock;
   return g_state->tree.child_counts_of(recording.run());
+}
+
+SamplerStatus* sampler_status(const Recording& recording) {
+  Lock lock;
+  return g_state->tree.sampler_of(recording.run());
+}
+
+void enrol_with_sampler(const Enrolment& enrolment) {
+  Lock lock;
+  g_state->tree.enrol(enrolment);
+}
+
+void wake_sampler() {
+  Lock lock;
+  g_state->tree.wake_samplers();
 }
 
 std::string process_tree_address() {

@@ -42,9 +42,10 @@ struct AlreadyRecording : std::runtime_error {
 
 struct Request {
   RecordingOptions options;
-  std::string folder;           // if empty, record into memory
-  std::string children_folder;  // if empty, do not record child processes
-  std::string settings;         // published for the children's Python layer
+  std::string folder;            // if empty, record into memory
+  std::string children_folder;   // for the files of child processes and of the sampler, if any
+  std::string settings;          // published for the children's Python layer
+  bool records_children = true;  // if there is a folder for them
 };
 
 // Call once, before anything else. `on_following_changed` is called, on any thread, when this
@@ -70,6 +71,11 @@ std::optional<std::string> followed_settings();
 
 // Returns null if the recording's run has ended, or was not published to child processes.
 ChildCounts* child_counts(const Recording& recording);
+
+// Likewise.
+SamplerStatus* sampler_status(const Recording& recording);
+void enrol_with_sampler(const Enrolment& enrolment);
+void wake_sampler();
 
 std::string process_tree_address();
 bool join_process_tree(const std::string& address);

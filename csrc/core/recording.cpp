@@ -80,13 +80,14 @@ Run Run::begin() {
 }
 
 Recording::Recording(const RecordingOptions& options, const Run& run, std::string path,
-                     bool is_child)
+                     bool is_child, std::string samples_path)
     : id_(next_recording_id()),
       options_(options),
       run_(run),
       path_(std::move(path)),
+      samples_path_(std::move(samples_path)),
       store_(path_, first_header(options, run, is_child)),
-      budget_(options.max_bytes),
+      budget_(options.own_bytes()),
       catalog_({this, kCatalogThread, 0}) {}
 
 int Recording::descriptor() const {
@@ -128,9 +129,11 @@ NameId Recording::intern(Kind kind, std::string_view text) noexcept try {
   Names& names = names_[kind];
   if (auto known = names.find(text); known != names.end()) return known->second;
   if (next_name_ > kLastName || text.size() > kMaxTextBytes) return placeholder_name(kind);
-  // Arguments can be written in the log instead, so they leave most of the catalog to real names.
-  bool names_need_room = catalog_bytes_ > options_.max_bytes / 8 || next_name_ > kLastName / 4;
-  if (kind == Kind::kArguments && names_need_room) return placeholder_name(kind);
+  // Arguments and stacks can be written in the log instead, so they leave most of the catalog to
+  // real names.
+  bool names_need_room = catalog_bytes_ > options_.own_bytes() / 8 || next_name_ > kLastName / 4;
+  if ((kind == Kind::kArguments || kind == Kind::kStack) && names_need_room)
+    return placeholder_name(kind);
   int64_t values[] = {static_cast<int64_t>(kind)};
   if (!write_to_catalog({Op::kName, next_name_, values, text}, text.size() + kBytesPerName)) {
     // Refuse all later names too, so that a span's end gets the same id as its begin.
@@ -157,13 +160,18 @@ void Recording::name_thread(ThreadLog& log, std::string_view name) noexcept try 
   // Out of memory, so the thread keeps its earlier name.
 }
 
-void Recording::name_live_threads(const std::map<uint32_t, std::string>& names_by_tid) {
+std::vector<uint32_t> Recording::name_live_threads(
+    const std::map<uint32_t, std::string>& names_by_tid) {
   std::lock_guard lock(recorder_mutex());
+  std::vector<uint32_t> unknown;
   for (const auto& [tid, name] : names_by_tid) {
     if (auto live = live_by_tid_.find(tid); live != live_by_tid_.end()) {
       set_name(*live->second, name);
+    } else {
+      unknown.push_back(tid);
     }
   }
+  return unknown;
 }
 
 void Recording::set_name(ThreadLog& log, std::string_view name) {
@@ -177,7 +185,7 @@ void Recording::set_name(ThreadLog& log, std::string_view name) {
     if (log.queue_.room() >= log.thread_record_words()) return log.write_thread_record();
     log.name_ = before;
   }
-  if (options_.overwrite && catalog_bytes_ > options_.max_bytes / 4) {
+  if (options_.overwrite && catalog_bytes_ > options_.own_bytes() / 4) {
     // Keep the name for the record that starts the thread's next block.
     if (is_own) log.name_ = name.substr(0, kLongestNameInLog);
     return;
@@ -197,11 +205,17 @@ void Recording::skip(uint32_t thread, Ticks start, Ticks end) {
   write_to_catalog({Op::kSkip, kNoName, values, {}});
 }
 
+bool Recording::note_hook_removed(bool traced_libraries, bool traced_imports) {
+  std::lock_guard lock(recorder_mutex());
+  int64_t values[] = {static_cast<int64_t>(clock::now()), traced_libraries, traced_imports};
+  return write_to_catalog({Op::kHookRemoved, kNoName, values, {}});
+}
+
 bool Recording::write_to_catalog(const LongRecord& record, size_t other_bytes) {
   // The catalog is never overwritten, so it is limited to half of the budget.
   size_t words = record.words(), bytes = words * sizeof(Word) + other_bytes;
   if (closed_ || record.text.size() > kMaxTextBytes) return false;
-  if (catalog_bytes_ + bytes > options_.max_bytes / 2) return false;
+  if (catalog_bytes_ + bytes > options_.own_bytes() / 2) return false;
   if (other_bytes && !evict_until_fits(other_bytes)) return false;
   if (catalog_.room() < words) {
     if (!catalog_.grow(words)) return false;
@@ -257,7 +271,7 @@ Recording::Growth Recording::extend(ThreadLog& log, size_t words, Purpose purpos
   std::lock_guard lock(recorder_mutex());
   size_t bytes = words * sizeof(Word);
   if (closed_) return {false, true};
-  if (bytes > std::min<uint64_t>(kMaxTextBytes, options_.max_bytes / 4)) return {false, false};
+  if (bytes > std::min<uint64_t>(kMaxTextBytes, options_.own_bytes() / 4)) return {false, false};
   RecordQueue& queue = log.queue_;
   bool granted = queue.grow(words + log.thread_record_words(), purpose);
   if (granted) {
@@ -310,7 +324,7 @@ uint64_t Recording::share() const {
   uint64_t others = run_bytes_ ? std::max<int64_t>(*run_bytes_ - block_bytes_, 0) : 0;
   uint64_t left = options_.max_run_bytes - std::min(others, options_.max_run_bytes);
   uint64_t share = std::max(options_.overwrite ? left / 2 : left, kSmallestShare);
-  return std::min(share, options_.max_bytes);
+  return std::min(share, options_.own_bytes());
 }
 
 void Recording::count_block_bytes(int64_t change) {
@@ -359,7 +373,8 @@ void Recording::overwrite_oldest() {
 Contents Recording::snapshot() {
   CaptureHeader& live = store_.header();
   clock::Anchor now = clock::anchor();
-  Contents contents{first_header(options_, run_, live.is_child), clock::now(), {}, store_.file()};
+  Contents contents{
+      first_header(options_, run_, live.is_child), clock::now(), {}, store_.file(), samples_path_};
   CaptureHeader& header = contents.header;
   header.ns_per_tick = clock::rate_between(run_.start, now);
   header.calibrated = now.ticks;

@@ -21,10 +21,14 @@ std::mutex& recorder_mutex();
 
 // This must stay plain data, because child processes read it from shared memory.
 struct RecordingOptions {
+  uint64_t own_bytes() const { return max_bytes - set_aside_bytes; }
+
   uint64_t max_bytes = uint64_t{1} << 30;
   bool overwrite = false;
   bool thread_time = false;
   uint64_t max_run_bytes = UINT64_MAX;  // for all the run's processes together
+  // A process's samples are a second recording. Each leaves this much of max_bytes to the other.
+  uint64_t set_aside_bytes = 0;
 };
 
 // A run is one profile across all of its processes. Their recordings share these values, and
@@ -44,6 +48,7 @@ struct Contents {
   Ticks cutoff;
   std::vector<std::shared_ptr<Block>> blocks;
   std::shared_ptr<OwnFile> file;
+  std::string samples_path;  // empty if the process is not sampled
 };
 
 class Recording : public std::enable_shared_from_this<Recording> {
@@ -52,12 +57,14 @@ class Recording : public std::enable_shared_from_this<Recording> {
 
   // With an empty `path`, records into memory. Throws std::system_error if it cannot create the
   // file.
-  Recording(const RecordingOptions& options, const Run& run, std::string path, bool is_child);
+  Recording(const RecordingOptions& options, const Run& run, std::string path, bool is_child,
+            std::string samples_path = {});
 
   uint32_t id() const { return id_; }
   uint64_t run() const { return run_.id; }
   const RecordingOptions& options() const { return options_; }
   const std::string& path() const { return path_; }
+  const std::string& samples_path() const { return samples_path_; }
   bool is_in_file() const { return store_.file() != nullptr; }
   int descriptor() const;  // the capture file's descriptor, or -1
 
@@ -77,9 +84,11 @@ class Recording : public std::enable_shared_from_this<Recording> {
   NameId intern(Kind kind, std::string_view text) noexcept;
   Kind kind_of(NameId name) const;
   void name_thread(ThreadLog& log, std::string_view name) noexcept;
-  void name_live_threads(const std::map<uint32_t, std::string>& names_by_tid);
+  // Returns the tids of the threads that have recorded nothing, and so were not named.
+  std::vector<uint32_t> name_live_threads(const std::map<uint32_t, std::string>& names_by_tid);
   bool add_fact(std::string_view json);  // returns whether there was room for it
   void skip(uint32_t thread, Ticks start, Ticks end);
+  bool note_hook_removed(bool traced_libraries, bool traced_imports);  // as add_fact()
   struct Growth {
     bool granted;
     bool exhausted;  // from now on, only ends will find room
@@ -116,7 +125,7 @@ class Recording : public std::enable_shared_from_this<Recording> {
   const uint32_t id_;
   const RecordingOptions options_;
   const Run run_;
-  const std::string path_;
+  const std::string path_, samples_path_;
   std::atomic<bool> paused_{false};
   BlockStore store_;
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from tickline._io.opening import merge_ranks, open_path, read_merged
 from tickline._model.errors import ArgumentError, TicklineWarning
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from tickline._analysis.copies import CopyReport
     from tickline._analysis.diff.report import Diff
     from tickline._analysis.explain.report import Explanation
+    from tickline._analysis.lines.report import LineSummary
     from tickline._analysis.memory.report import MemoryReport
     from tickline._analysis.queues.optimizable import OptimizableEvents
     from tickline._analysis.queues.report import IdleReport, QueueReport
@@ -50,7 +51,7 @@ def export(
 ) -> None:
     """Write `trace` to `path`: `.json` is Chrome's format, `.pftrace` Perfetto's, `.html` a report.
 
-    `.json.gz` and `.pftrace.gz` are compressed.
+    `.json.gz` and `.pftrace.gz` are compressed, and `.folded` is for flame-graph tools.
     Several traces are merged onto one clock. The keywords keep one step, a window or the longer
     spans. A time has a unit, as in "1.5s" or "20us", and counts from the first event.
     """
@@ -66,6 +67,10 @@ def export(
 
 
 @overload
+def summarize(  # type: ignore[overload-overlap]
+    trace: Trace, raw: bool = ..., *, by: Literal["line"], step: int | None = ...
+) -> LineSummary: ...
+@overload
 def summarize(
     trace: Trace, raw: bool = ..., *, by: str = ..., step: int | None = ..., peak: str | None = ...
 ) -> Summary: ...
@@ -78,7 +83,7 @@ def summarize(
     by: str = ...,
     step: int | None = ...,
     peak: str | None = ...,
-) -> Summary | RanksReport: ...
+) -> Summary | LineSummary | RanksReport: ...
 def summarize(
     trace: Trace | StrPath,
     raw: bool = False,
@@ -90,7 +95,9 @@ def summarize(
 ) -> Any:
     """Count and time the spans of each "name", "module", operator "shape" or "kernel".
 
+    By "line", it estimates from samples the time of each of the user's lines.
     `raw` turns off torch.profiler's conventions: nothing is folded, hidden, demangled or grouped.
+    By line, it gives the innermost lines, even those of libraries.
     `step` counts only what lies in that step. By shape, `peak` gives the roofline: a GPU such as
     "H100-SXM", or rates such as "tflops=989,gb_per_s=3350".
     """

@@ -89,10 +89,14 @@ def on_collection(phase: str, info: dict[str, int], /) -> None: ...
 monitoring_callbacks: dict[str, Callable[..., object]]
 watching_callbacks: dict[str, Callable[..., object]]
 
-# The next five functions exist only on Python 3.11.
-def hook_threads(watching: bool, /) -> bool:
-    """Install the profile hook on every thread. Returns False if another tool held it on any."""
+# The next six functions exist only on Python 3.11.
+def hook_threads(watching: bool, share: float, call_ns: float, step_ns: float, /) -> bool:
+    """Install the profile hook on every thread. Returns False if another tool held it on any.
 
+    Unless `share` is 0, the hook removes itself once it has cost more than that share of the time.
+    """
+
+def hook_was_removed() -> bool: ...
 def unhook_threads() -> bool:
     """Remove the profile hook. Returns False if another tool had replaced it on any thread."""
 
@@ -123,7 +127,9 @@ class Recording:
     @property
     def run(self) -> int: ...
     def add_fact(self, json: str, /) -> bool: ...
-    def name_live_threads(self, names_by_tid: Mapping[int, bytes], /) -> None: ...
+    def name_live_threads(self, names_by_tid: Mapping[int, bytes], /) -> list[int]:
+        """Returns the tids of the threads that have recorded nothing, and so were not named."""
+
     def set_paused(self, paused: bool, /) -> None: ...
     # Both return None once the recording has stopped, and in a forked child.
     def snapshot(self) -> Capture | None: ...
@@ -134,14 +140,41 @@ def start(
     overwrite: bool,
     thread_time: bool,
     max_run_bytes: int,
+    sample_bytes: int,
     folder: bytes,
     children_folder: bytes,
     settings: str,
+    records_children: bool,
     /,
 ) -> Recording | None:
     """Start recording. Returns None if another recording is already active."""
 
 def active() -> Recording | None: ...
+
+class Sampler:
+    """The state of a run's sampler, which all its processes share."""
+
+    pid: int
+    is_alive: bool
+    unreadable: int  # processes whose memory it may not read
+    unwritable: int  # processes for whose samples it could not create a file
+    cause: int  # the errno of the latest such failure
+    def launch(
+        self, command: Sequence[bytes], environment: Sequence[bytes], parent_reaps: bool, /
+    ) -> None: ...
+    def await_answer(self, seconds: float, /) -> bool:
+        """Wait until it has seen every enrolment, and has ended this thread's samples."""
+
+    def retry_with_permission(self) -> None:
+        """From now on, a process that enrols names the sampler as one that may read it."""
+
+def sampler_of(recording: Recording, /) -> Sampler | None: ...
+def enrol_with_sampler(recording: Recording, main_file: str, search_path: list[str], /) -> bool:
+    """Ask to be sampled. Returns False if this interpreter is not laid out as expected."""
+
+def leave_sampler() -> None: ...
+def pause_sampler(paused: bool, /) -> None: ...
+def show_sampler_tasks(tasks_by_loop: dict[Any, Any], /) -> None: ...
 def give_record_ids(wanted: bool, /) -> None: ...
 def relay_scopes(wanted: bool, /) -> None: ...
 def uses_cycle_counter() -> bool: ...
@@ -241,6 +274,8 @@ class Capture:
     is_cut_short: bool
     bytes: int
     unreadable_bytes: int
+    samples: Capture | None  # the file of the process's samples
+    samples_problem: str  # why that cannot be read
     def __init__(self, path: _Bytes, /) -> None: ...
     def facts(self) -> list[str]: ...
     def kinds(self) -> set[int]: ...
@@ -258,6 +293,7 @@ class Decoder:
     unmatched_ends: int
     damaged: int
     vanished: int
+    estimated_labels: set[int]  # of the functions whose later calls are known only from samples
     def __init__(
         self, captures: Sequence[Capture], origin: int, ns_per_tick: float, keep_args: bool, /
     ) -> None: ...
@@ -274,6 +310,9 @@ class Decoder:
 
         The last item counts the spans whose end was lost. They have a duration of -1.
         """
+
+    def samples(self) -> dict[str, Any]:
+        """Once done: the fields of `Samples`, with a `capture` and a `tid` in place of `track`."""
 
     def labels_from(self, first: int, /) -> list[tuple[str, int]]: ...
     def tracks_from(

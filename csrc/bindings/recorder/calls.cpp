@@ -12,6 +12,7 @@
 
 #include "bindings/recorder/call_budget.h"
 #include "bindings/recorder/code_info.h"
+#include "bindings/recorder/hook_budget.h"
 #include "bindings/recorder/lookup.h"
 #include "bindings/recorder/named_calls.h"
 #include "bindings/recorder/python_thread.h"
@@ -70,7 +71,8 @@ bool is_inner_import() {
 // functions looks the log up after it has the name.
 
 void record_import(Tag tag) {
-  std::string name = "import " + lookup::text_of(local_of_running_frame("name")).value_or("?");
+  std::string name =
+      import_span_name(lookup::text_of(local_of_running_frame("name")).value_or("?"));
   if (ThreadLog* log = python_log(); wants_calls(log))
     log->put(tag, log->name(Kind::kImport, name));
 }
@@ -330,8 +332,35 @@ bool g_hook_was_replaced = false;     // whether another tool replaced the hook 
 
 void report_every_event_again() {}  // this hook cannot be turned off for one function
 
+HookBudget g_hook_budget;
+bool g_hook_was_removed = false;  // for its cost
+
+bool unhook_threads();
+
+// Returns false if that has removed the hook.
+bool charge_hook(bool is_call) {
+  if (!g_hook_budget.is_set() || g_hook_budget.spend(is_call)) return true;
+  // The recording must say so first, or its rows would pass for exact.
+  ThreadLog* log = recorder::thread_log();
+  bool traces_libraries = g_wanted & bit(Origin::kLibrary);
+  if (!wants_calls(log) || !log->recording().note_hook_removed(traces_libraries, g_wants_imports))
+    return true;
+  unhook_threads();
+  g_hook_was_removed = true;
+  return false;
+}
+
+// The profile hook also slows a loop that makes no calls, and only a trace function hears of that.
+int on_line_event(PyObject*, PyFrameObject*, int what, PyObject*) {
+  if (what == PyTrace_LINE) charge_hook(false);
+  return 0;
+}
+
 template <bool kWatching>
 int on_profile_event(PyObject*, PyFrameObject* frame, int what, PyObject*) {
+  if (kWatching && (what == PyTrace_CALL || what == PyTrace_C_CALL) &&
+      !charge_hook(what == PyTrace_CALL))
+    return 0;
   if (what != PyTrace_CALL && what != PyTrace_RETURN) return 0;
   PyCodeObject* code = PyFrame_GetCode(frame);
   Tag tag = Tag::kEnd;
@@ -348,6 +377,10 @@ Py_tracefunc g_hook = on_profile_event<false>;
 void set_hook(PyThreadState* thread, bool on) {
   PyObject* before = std::exchange(thread->c_profileobj, on ? Py_NewRef(g_hook_object) : nullptr);
   thread->c_profilefunc = on ? g_hook : nullptr;
+  // A debugger's trace function is left alone.
+  if (!thread->c_tracefunc || thread->c_tracefunc == on_line_event) {
+    thread->c_tracefunc = on && g_hook_budget.is_set() ? on_line_event : nullptr;
+  }
   // Entering and leaving tracing makes the interpreter read its hooks again.
   PyThreadState_EnterTracing(thread);
   PyThreadState_LeaveTracing(thread);
@@ -381,13 +414,16 @@ void check_thread(PyThreadState* thread) {
 
 void unhook_thread(PyThreadState* thread) {
   check_thread(thread);
+  if (thread->c_tracefunc == on_line_event) thread->c_tracefunc = nullptr;
   if (thread->c_profileobj == g_hook_object) set_hook(thread, false);
 }
 
 PyThreadState* first_thread() { return PyInterpreterState_ThreadHead(PyInterpreterState_Get()); }
 
 // Hooks every thread. Returns false if another tool already held the hook on any of them.
-bool hook_threads(bool watching) {
+bool hook_threads(bool watching, double share, double call_ns, double step_ns) {
+  g_hook_budget = HookBudget(share, call_ns, step_ns);
+  g_hook_was_removed = false;
   g_hook = watching ? on_profile_event<true> : on_profile_event<false>;
   g_hooked = true;
   g_hook_was_replaced = false;
@@ -410,6 +446,7 @@ void bind_hooks(py::module_& module) {
   g_hook_object = py::cpp_function(reinstall_hook, py::name("tickline_call_hook")).release().ptr();
   module.def("hook_threads", hook_threads);
   module.def("unhook_threads", unhook_threads);
+  module.def("hook_was_removed", [] { return g_hook_was_removed; });
   module.def("hook_this_thread", [] {
     if (!g_hooked) return true;
     t_hooked_at = clock::now();

@@ -15,15 +15,8 @@ namespace {
 
 using namespace lookup;
 
-struct Roots {
-  std::string tickline;
-  std::vector<std::string> libraries;
-};
-
-Roots* g_roots;
+CodeRoots* g_roots;
 CodeInfo g_unrecorded{0, Origin::kTickline};
-
-bool contains(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
 
 // Returns the info stored on the code object, after storing `candidate` if there was none. If
 // threads race to store one, the first wins.
@@ -85,12 +78,7 @@ Origin origin_of(PyCodeObject* code) {
 }
 
 std::string_view relative_to_sys_path(std::string_view file) {
-  size_t longest = 0;
-  auto consider = [&](std::string_view folder) {
-    bool inside =
-        file.size() > folder.size() && file.starts_with(folder) && file[folder.size()] == '/';
-    if (inside && !folder.empty()) longest = std::max(longest, folder.size() + 1);
-  };
+  std::string_view shortest = file;
   pybind11::object path = global<"sys", "path">();
   if (!path || !PyList_Check(path.ptr())) return file;
   for (Py_ssize_t at = 0; auto entry = checked(compat::item_at(path.ptr(), at)); ++at) {
@@ -99,16 +87,16 @@ std::string_view relative_to_sys_path(std::string_view file) {
     // An empty entry stands for the current directory.
     char current[PATH_MAX];
     if (folder->empty() && getcwd(current, sizeof current)) folder = current;
-    consider(*folder);
+    shortest = std::min(shortest, relative_to(*folder, file), is_shorter);
   }
-  return file.substr(longest);
+  return shortest;
 }
 
 }  // namespace
 
 void set_code_roots(std::string tickline_root, std::vector<std::string> library_roots) {
   if (g_roots) return;
-  g_roots = new Roots{std::move(tickline_root), std::move(library_roots)};
+  g_roots = new CodeRoots{std::move(tickline_root), std::move(library_roots)};
   g_code_info_slot = compat::request_code_slot([](void* info) {
     if (info) g_code_infos_freed.fetch_add(1, std::memory_order_relaxed);
     delete static_cast<CodeInfo*>(info);
@@ -123,13 +111,11 @@ CodeInfo* info_slow(PyCodeObject* code) try {
   return &g_unrecorded;
 }
 
+const CodeRoots& code_roots() { return *g_roots; }
+
 Origin origin_of_file(std::string_view file) {
-  if (file.starts_with(g_roots->tickline)) return Origin::kTickline;
-  bool is_library = file.starts_with("<frozen ") || contains(file, "/site-packages/") ||
-                    contains(file, "/dist-packages/") ||
-                    std::ranges::any_of(g_roots->libraries,
-                                        [&](const auto& root) { return file.starts_with(root); });
-  return is_library ? Origin::kLibrary : Origin::kProgram;
+  if (g_roots->is_ticklines(file)) return Origin::kTickline;
+  return g_roots->is_librarys(file) ? Origin::kLibrary : Origin::kProgram;
 }
 
 Origin origin_by_name(PyCodeObject* code) {
@@ -141,19 +127,13 @@ Origin origin_by_name(PyCodeObject* code) {
   if (name == "_compile" && file.ends_with("/torch/_dynamo/convert_frame.py")) {
     return Origin::kTorchCompiler;
   }
-  if (name == "_find_and_load" && file == "<frozen importlib._bootstrap>") return Origin::kImport;
+  if (is_import_function(name, file)) return Origin::kImport;
   return origin_of_file(file);
 }
 
 std::string function_name(PyCodeObject* code) {
-  std::string name(Utf8(code->co_qualname));
-  Utf8 path(code->co_filename);
-  std::string_view file = relative_to_sys_path(path);
-  // The file of a console script has no .py suffix. Prefix it with "./", or readers could not tell
-  // the name from that of an ordinary span, such as "layer (block:1)".
-  bool looks_like_file = contains(file, ".py") || file.find_first_of("./<") == 0;
-  name.append(looks_like_file ? " (" : " (./").append(file);
-  return name + ":" + std::to_string(code->co_firstlineno) + ")";
+  Utf8 name(code->co_qualname), path(code->co_filename);
+  return call_span_name(name, relative_to_sys_path(path), code->co_firstlineno);
 }
 
 }  // namespace tickline::bindings

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "bindings/recorder/compat.h"
+#include "core/code_names.h"
 #include "core/thread_log.h"
 
 namespace tickline::bindings {
@@ -60,7 +61,8 @@ inline constinit std::atomic<uint64_t> g_code_infos_freed{0};
 #endif
 }
 
-// Call set_code_roots() first.
+// Call set_code_roots() before these two.
+const CodeRoots& code_roots();
 Origin origin_of_file(std::string_view file);
 
 // Classifies any code by its name and file alone, so it need not be what is running.

@@ -19,12 +19,14 @@ namespace {
 namespace py = pybind11;
 
 std::shared_ptr<Recording> start(uint64_t max_bytes, bool overwrite, bool thread_time,
-                                 uint64_t max_run_bytes, py::bytes folder,
-                                 py::bytes children_folder, std::string settings) try {
-  return recorder::start({{max_bytes, overwrite, thread_time, max_run_bytes},
+                                 uint64_t max_run_bytes, uint64_t sample_bytes, py::bytes folder,
+                                 py::bytes children_folder, std::string settings,
+                                 bool records_children) try {
+  return recorder::start({{max_bytes, overwrite, thread_time, max_run_bytes, sample_bytes},
                           folder,
                           children_folder,
-                          std::move(settings)});
+                          std::move(settings),
+                          records_children});
 } catch (const recorder::AlreadyRecording&) {
   return nullptr;
 } catch (const std::system_error& error) {

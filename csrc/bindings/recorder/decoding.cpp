@@ -64,6 +64,38 @@ py::list tracks_from(const Decoder& decoder, size_t first) {
   return tracks;
 }
 
+template <class Row, class Field>
+Array<Field> column_of(const std::vector<Row>& rows, Field Row::* field) {
+  Array<Field> column(static_cast<py::ssize_t>(rows.size()));
+  std::ranges::transform(rows, column.mutable_data(), std::mem_fn(field));
+  return column;
+}
+
+py::dict samples_of(const Decoder& decoder) {
+  const SampleTable& table = decoder.samples();
+  py::list frames, tasks;
+  for (const SampledFrame& frame : table.frames) {
+    frames.append(py::make_tuple(
+        decode_with_replacement(frame.function), decode_with_replacement(frame.file), frame.line,
+        decode_with_replacement(frame.called), (frame.flags & StoredCode::kUsers) != 0,
+        (frame.flags & StoredCode::kImport) != 0));
+  }
+  for (size_t at = 0; at < table.tasks.size(); ++at)
+    tasks.append(decode_with_replacement(table.tasks[at]));
+  using py::literals::operator""_a;
+  return py::dict("capture"_a = column_of(table.rows, &SampleRow::capture),
+                  "tid"_a = column_of(table.rows, &SampleRow::tid),
+                  "start"_a = column_of(table.rows, &SampleRow::start),
+                  "duration"_a = column_of(table.rows, &SampleRow::duration),
+                  "count"_a = column_of(table.rows, &SampleRow::count),
+                  "state"_a = column_of(table.rows, &SampleRow::state),
+                  "stack"_a = column_of(table.rows, &SampleRow::stack),
+                  "task"_a = column_of(table.rows, &SampleRow::task),
+                  "parent"_a = column_of(table.stacks, &SampleTable::Stack::parent),
+                  "frame"_a = column_of(table.stacks, &SampleTable::Stack::frame),
+                  "frames"_a = frames, "tasks"_a = tasks);
+}
+
 }  // namespace
 
 void bind_decoding(py::module_& module) {
@@ -99,6 +131,8 @@ void bind_decoding(py::module_& module) {
       .def_property_readonly("is_cut_short", &Capture::is_cut_short)
       .def_property_readonly("bytes", &Capture::bytes)
       .def_property_readonly("unreadable_bytes", &Capture::unreadable_bytes)
+      .def_property_readonly("samples", &Capture::samples)
+      .def_property_readonly("samples_problem", &Capture::samples_problem)
       .def("facts", facts_of)
       .def("kinds", kinds_of)
       .def("count_events",
@@ -117,8 +151,12 @@ void bind_decoding(py::module_& module) {
       }))
       .def_property_readonly("done", &Decoder::done)
       .def_property_readonly("unmatched_ends", [](Decoder& d) { return d.counts().unmatched_ends; })
-      .def_property_readonly("damaged", [](Decoder& d) { return d.counts().damaged_records; })
+      .def_property_readonly(
+          "damaged",
+          [](Decoder& d) { return d.counts().damaged_records + d.samples().damaged_records; })
       .def_property_readonly("vanished", [](Decoder& d) { return d.counts().vanished_blocks; })
+      .def_property_readonly("estimated_labels", &Decoder::estimated_labels)
+      .def("samples", samples_of)
       .def("next", next_slice)
       .def("labels_from", labels_from)
       .def("tracks_from", tracks_from);

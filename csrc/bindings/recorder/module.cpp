@@ -13,6 +13,7 @@ void bind_calls(pybind11::module_& module);
 void bind_control(pybind11::module_& module);
 void bind_cuda(pybind11::module_& module);
 void bind_importer(pybind11::module_& module);
+void bind_sampling(pybind11::module_& module);
 void bind_scope_relay(pybind11::module_& module);
 void bind_shared_values(pybind11::module_& module);
 void bind_tasks(pybind11::module_& module);
@@ -71,6 +72,7 @@ PYBIND11_MODULE(_recorder, module, pybind11::mod_gil_not_used()) {
   bind_tasks(module);
   bind_decoding(module);
   bind_control(module);
+  bind_sampling(module);
   bind_importer(module);
   bind_cuda(module);
   bind_shared_values(module);

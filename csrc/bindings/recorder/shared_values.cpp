@@ -41,6 +41,9 @@ const char* enumerator_name(Kind value) {
     ENUMERATOR(kStep);
     ENUMERATOR(kAllocation);
     ENUMERATOR(kWait);
+    ENUMERATOR(kStack);
+    ENUMERATOR(kFrame);
+    ENUMERATOR(kCode);
     ENUMERATOR(kArguments);
   }
   return nullptr;
@@ -81,6 +84,22 @@ const char* enumerator_name(bridge::Option value) {
   return nullptr;
 }
 
+const char* enumerator_name(ThreadState value) {
+  switch (value) {
+    ENUMERATOR(kRunning);
+    ENUMERATOR(kGil);
+    ENUMERATOR(kCore);
+    ENUMERATOR(kLock);
+    ENUMERATOR(kSocket);
+    ENUMERATOR(kFile);
+    ENUMERATOR(kChild);
+    ENUMERATOR(kSleep);
+    ENUMERATOR(kOther);
+    ENUMERATOR(kGone);
+  }
+  return nullptr;
+}
+
 #undef ENUMERATOR
 
 template <class Enum>
@@ -97,6 +116,7 @@ py::dict shared_enums() {
   enums["Kind"] = enumerators<Kind>();
   enums["Extra"] = enumerators<Extra>();
   enums["Option"] = enumerators<bridge::Option>();
+  enums["ThreadState"] = enumerators<ThreadState>();
   return enums;
 }
 
@@ -109,6 +129,7 @@ py::dict shared_constants() {
   constants["kEnqueueCategory"] = kEnqueueCategory;
   constants["kPlaceholderText"] = kPlaceholderText;
   constants["kRecordIdKey"] = record_ids::kRecordIdKey;
+  constants["kSamplesSuffix"] = kSamplesSuffix;
   constants["kSequenceBits"] = kSequenceBits;
   constants["kSyncKinds"] = sync_kinds;
   return constants;

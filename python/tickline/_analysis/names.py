@@ -42,7 +42,7 @@ def bookkeeping_labels(timeline: Timeline) -> Mask:
 def partial_labels(timeline: Timeline) -> Mask:
     """The functions that were muted, so that their counts and times cover only some calls."""
     if muted := muted_calls_in(timeline.metadata):
-        return timeline.labels.named(muted, Kind.CALL)
+        return timeline.labels.named(muted, Kind.CALL, Kind.IMPORT)
     return np.zeros(len(timeline.labels), bool)
 
 

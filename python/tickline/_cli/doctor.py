@@ -5,6 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 from tickline import __version__, _recorder
 from tickline._model.lazy import import_named
@@ -57,8 +58,8 @@ def _children() -> str:
     return "recorded only if forked, since /proc or memfd_create is missing"
 
 
-def _trial(work: Callable[[], object]) -> Trace:
-    recording = profile(activities=[ProfilerActivity.CPU], children=False)
+def _trial(work: Callable[[], object], **options: Any) -> Trace:
+    recording = profile(activities=[ProfilerActivity.CPU], children=False, **options)
     with warnings.catch_warnings(action="ignore"), recording:
         work()
     return recording.trace

@@ -23,6 +23,7 @@ class Format(NamedTuple):
     suffixes: tuple[str, ...] = ()  # that choose this format for an export
     check: str = ""  # a function that raises if the writer lacks a package
     is_for_viewer: bool = False  # Perfetto opens it
+    opened_with: str = "with tickline view"
 
 
 CAPTURE = Format(opener="_io.capture.reader:open_capture")
@@ -43,10 +44,14 @@ REPORT = Format(
     writer="_report.page:export_report",
     suffixes=(".html",),
     check="_report.dependencies:require_report_packages",
+    opened_with="in a browser",
+)
+FOLDED = Format(
+    writer="_io.folded:export_folded", suffixes=(".folded",), opened_with="with a flame-graph tool"
 )
 
 # Openers are tried in this order. Chrome's takes any file, and explains those that it cannot read.
-FORMATS = (CAPTURE, NSIGHT, CHROME, PERFETTO, REPORT)
+FORMATS = (CAPTURE, NSIGHT, CHROME, PERFETTO, REPORT, FOLDED)
 
 
 def export_format(path: StrPath) -> Format:

@@ -41,7 +41,7 @@ class Lanes:
         # A viewer takes tid 0 for the main thread.
         tids = self._usable(((self.pids[t.process], t.tid) for t in tracks), smallest=1)
         self.lanes = [
-            Lane(track, self.pids[track.process], tid, tid, _name_of(track))
+            Lane(track, self.pids[track.process], tid, tid, name_of(track))
             for track, tid in zip(tracks, tids, strict=True)
         ]
         self.of_spans = self._spread(timeline.spans, first_level=0, purpose="overlapping")
@@ -86,7 +86,7 @@ def has_crossing_spans(timeline: Timeline) -> bool:
     return bool(_kernels.nesting_levels(start[order], duration[order], track[order]).any())
 
 
-def _name_of(track: Track) -> str:
+def name_of(track: Track) -> str:
     """The name is never empty, because Perfetto counts an empty one as a parse failure."""
     given = track.tid if isinstance(track.tid, str) else ""
     return track.name or given or f"thread {track.tid or 0}"

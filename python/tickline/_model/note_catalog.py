@@ -83,12 +83,24 @@ _RECORDING = {
     ),
     "calls_muted": _remark(
         "to keep to the overhead budget, some functions were muted, so their rows are partial and "
-        "their other time is their callers': {names}",
+        "their other calls count as their callers' self time: {names}",
+        "functions",
+    ),
+    "calls_estimated": _remark(
+        "tracing calls went over the overhead budget, so Python 3.11's profile hook was removed; "
+        "from then on, functions' times are estimated from samples and their calls are not counted, "
+        "so their rows are marked partial; `--max-overhead off` gives exact counts",
         "functions",
     ),
     "overhead_out_of_reach": _remark(
         "on Python 3.11, the profile hook slows all Python code even where its calls are muted, so "
-        "the overhead may be far above its budget; Python 3.12 and later can keep to it"
+        "the overhead may be far above its budget; the hook can be removed only if there are "
+        "samples, and neither stacks nor modules are recorded"
+    ),
+    "samples_missing": _remark("samples are missing because {cause}"),
+    "dropped_samples": _remark("the later samples were dropped {cause}", "records"),
+    "overwritten_samples": _remark(
+        "the earlier samples were overwritten, to keep within max_bytes ({limit})", "records"
     ),
     "calls_untraced": _loss("Python calls are not traced: {cause}"),
     "hook_failed": _loss("{loss}: {error}"),

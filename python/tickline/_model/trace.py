@@ -15,6 +15,7 @@ from tickline._model.kinds import DEVICE_KINDS, Extra, Kind
 from tickline._model.labels import Label as Label
 from tickline._model.labels import Labels
 from tickline._model.notes import Note, merge_notes
+from tickline._model.samples import NO_SAMPLES, Samples
 from tickline._model.tracks import Track
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ class Timeline:
         spans: Events,
         marks: Events | None = None,
         overlays: Events | None = None,
+        samples: Samples = NO_SAMPLES,
         args: Texts | None = None,
         origin_ns: int | None = None,
         metadata: Mapping[str, Any] | None = None,
@@ -48,6 +50,7 @@ class Timeline:
         self.spans = spans.in_timeline_order()
         self.marks = (marks or Events.empty()).in_timeline_order()
         self.overlays = (overlays or Events.empty()).in_timeline_order()
+        self.samples = samples
         self.args = args or Texts.of([])
         self.origin_ns = origin_ns
         self.metadata = dict(metadata or {})
@@ -66,8 +69,10 @@ class Timeline:
         return json.loads(f"{{{self.args[args_id]}}}") if args_id >= 0 else {}
 
     def extent(self, *, overlays: bool = True) -> tuple[int, int]:
-        """The first event's start and the last one's end."""
-        wanted = [self.spans, self.marks, self.overlays] if overlays else [self.spans, self.marks]
+        """The first event's start and the last one's end. With overlays come the samples."""
+        wanted: list[Events | Samples] = [self.spans, self.marks]
+        if overlays:
+            wanted += [self.overlays, self.samples]
         tables = [table for table in wanted if len(table)]
         return (
             min((int(table.start.min()) for table in tables), default=0),

@@ -15,7 +15,7 @@ from tickline._ranks.worker import Failure
 from tickline._text.cells import marked_partial
 from tickline._text.grid import Grid
 from tickline._text.phrases import counted
-from tickline._text.units import format_bytes, format_time
+from tickline._text.units import format_bytes, format_estimate, format_time
 
 OUTSIDE = "outside_collectives_ns"
 
@@ -143,6 +143,8 @@ class RanksReport(Result):
         return marked_partial(item) if item in self._partial_items else item
 
     def _cell(self, key: str, value: int) -> str:
+        if key == "estimated_ns":
+            return format_estimate(value, 2, self.time_unit)
         if key.endswith("_ns"):
             return format_time(value, self.time_unit)
         return format_bytes(value) if key.endswith(("bytes", "memory_usage")) else f"{value:,}"

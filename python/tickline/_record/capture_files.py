@@ -5,7 +5,7 @@ import os
 
 from tickline._model.paths import StrPath
 
-SUFFIX = ".tickline"
+SUFFIX, SAMPLES_SUFFIX = ".tickline", ".samples"
 
 
 def capture_files(folder: StrPath, run: int | None = None) -> list[str]:
@@ -25,6 +25,16 @@ def capture_files(folder: StrPath, run: int | None = None) -> list[str]:
 def end_time_file(capture_file: str) -> str:
     """Where `tickline run` writes the Unix time, in nanoseconds, at which a program was killed."""
     return capture_file.removesuffix(SUFFIX) + ".ended"
+
+
+def with_samples(capture_file: str) -> list[str]:
+    """A process's capture file and, if it has one, the file of its samples."""
+    samples = capture_file.removesuffix(SUFFIX) + SAMPLES_SUFFIX
+    return [capture_file, samples] if os.path.exists(samples) else [capture_file]
+
+
+def disk_bytes(capture_file: str) -> int:
+    return sum(os.stat(path).st_blocks * 512 for path in with_samples(capture_file))
 
 
 def run_of(path: str) -> str:

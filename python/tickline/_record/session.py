@@ -57,7 +57,7 @@ class Session:
             facts.note_once("own_profile", pid=os.getpid())
         self._pid = os.getpid()
         self._given = metadata
-        self._children = Children(settings) if settings.children else None
+        self._children = Children(settings) if settings.children or settings.sample_hz else None
         try:
             self._recording = _start(settings, self._children)
         except TicklineError:
@@ -71,7 +71,7 @@ class Session:
             with Guard("this process's name or rank is missing"):
                 self.publish(process=facts.process_name(), metadata=facts.distributed_info())
             self.publish(metadata=dict(metadata))
-            if self._children:
+            if self._children and settings.children:
                 following_parent.watch_workers(sources.undo)
                 with Guard("Python subprocesses are missing"):
                     self._children.invite_subprocesses(sources.undo)
@@ -137,7 +137,7 @@ class Session:
             if (path := self._recording.path) and not os.path.exists(path):
                 folder = os.path.dirname(os.fsdecode(path))
                 facts.note_once("capture_removed", folder=folder)
-            if self._children:
+            if self._children and self._sources.settings.children:
                 self._children.note_losses(self._recording)
 
 
@@ -151,9 +151,11 @@ def _start(settings: Settings, children: Children | None) -> _recorder.Recording
             settings.on_full == "overwrite",
             bool(settings.thread_time),
             settings.budget_of_all,
+            settings.budget_of_samples,
             folder,
             os.fsencode(children.folder if children else ""),
             settings.for_children(),
+            bool(settings.children),
         )
     except OSError as error:
         raise WriteError(

@@ -6,7 +6,7 @@ import json
 import operator
 import os
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, SupportsFloat
 
 from tickline import _recorder
 from tickline._model.errors import ArgumentError
@@ -17,6 +17,8 @@ _DEFAULT_BYTES_IN_MEMORY = 1 << 30
 # Reading a recording back takes about three times its bytes again, and the program needs its own.
 _MEMORY_SHARE = 1 / 8
 UNLIMITED = 1 << 62
+DEFAULT_SAMPLE_HZ, _MOST_SAMPLE_HZ = 200, 10_000
+_SAMPLES_SHARE, _LEAST_SAMPLE_BYTES = 1 / 4, 32 << 10  # of a process's budget
 
 
 class Settings(NamedTuple):
@@ -41,6 +43,10 @@ class Settings(NamedTuple):
     max_overhead: float | None = None  # the share of the run that tracing calls may cost
     open_frames: bool = False  # whether the calls that each thread is already in get spans
     is_budget_shared: bool = False  # whether `max_bytes` is for all the processes together
+    sample_hz: float = 0
+    is_supervised: bool = (
+        False  # whether the parent is that of `tickline run`, which reaps the sampler
+    )
 
     @property
     def budget(self) -> int:
@@ -49,6 +55,11 @@ class Settings(NamedTuple):
         if self.capture_dir is not None:
             return UNLIMITED
         return min(_share_of_memory(), _DEFAULT_BYTES_IN_MEMORY)
+
+    @property
+    def budget_of_samples(self) -> int:
+        """The part of `budget` that is theirs."""
+        return max(int(self.budget * _SAMPLES_SHARE), _LEAST_SAMPLE_BYTES) if self.sample_hz else 0
 
     @property
     def budget_of_all(self) -> int:
@@ -74,7 +85,8 @@ class Settings(NamedTuple):
         _check_overhead(self.max_overhead)
         # The program may change directory before its children start.
         folder = None if self.capture_dir is None else os.path.abspath(self.capture_dir)
-        return self._replace(max_bytes=_checked_budget(self.max_bytes), capture_dir=folder)
+        max_bytes, sample_hz = _checked_budget(self.max_bytes), checked_sample_hz(self.sample_hz)
+        return self._replace(max_bytes=max_bytes, capture_dir=folder, sample_hz=sample_hz)
 
     def for_children(self) -> str:
         # Most children, such as a DataLoader's workers, never touch CUDA.
@@ -84,6 +96,16 @@ class Settings(NamedTuple):
     @classmethod
     def from_parent(cls, text: str) -> Settings:
         return cls(**json.loads(text))
+
+
+def checked_sample_hz(rate: object) -> float:
+    # True would mean one sample a second, which nobody who writes that wants.
+    is_number = isinstance(rate, SupportsFloat) and not isinstance(rate, bool)
+    if not (is_number and ((hz := float(rate)) == 0 or 1 <= hz <= _MOST_SAMPLE_HZ)):  # type: ignore[arg-type]
+        raise ArgumentError(
+            f"sample_hz must be 0 for no samples, or from 1 to {_MOST_SAMPLE_HZ:,}, not {rate!r}"
+        )
+    return hz
 
 
 def _share_of_memory() -> int:

@@ -16,6 +16,12 @@ def format_time(nanoseconds: float, unit: str | None = None) -> str:
     return f"{nanoseconds / _NANOSECONDS[unit]:.3f}{unit}"
 
 
+def format_estimate(nanoseconds: float, digits: int, unit: str | None = None) -> str:
+    """A time with only this many significant digits, marked as rough."""
+    rounded = float(f"{nanoseconds:.{digits}g}")
+    return "~" + re.sub(r"\.?0*(?=[a-z])", "", format_time(rounded, unit), count=1)
+
+
 def parse_time(text: str) -> int:
     """Nanoseconds from a time with a unit, such as "1.5s" or "20us"."""
     found = re.fullmatch(r"(?=\.?[0-9])([0-9]{0,19})\.?([0-9]{0,19}) ?(s|ms|us|[µμ]s|ns)", text)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tickline._analysis.steps.selection import in_step, overlapping
+from tickline._analysis.steps.selection import in_step, overlapping, samples_in_step
 from tickline._kernels import LATEST_TIME
 from tickline._model.columns import Events, Mask
 from tickline._model.errors import ArgumentError
@@ -44,6 +44,7 @@ class _Selection:
     def __init__(self, timeline: Timeline) -> None:
         self.tables = timeline.spans, timeline.marks, timeline.overlays
         self.kept = [np.ones(len(table), bool) for table in self.tables]
+        self.samples = timeline.samples
         self.notes: list[Note] = []
 
     def narrow(self, wanted: list[Mask], code: str, **fields: object) -> None:
@@ -59,6 +60,7 @@ def apply_cut(timeline: Timeline, cut: Cut) -> Timeline:
     selection = _Selection(timeline)
     if cut.step is not None:
         selection.narrow(in_step(timeline, cut.step), "cut_by_step", step=cut.step)
+        selection.samples = samples_in_step(timeline, cut.step)
     if cut.start_ns is not None or cut.end_ns is not None:
         _narrow_to_window(timeline, selection, cut.start_ns or 0, cut.end_ns)
     if cut.min_duration_ns:
@@ -71,14 +73,17 @@ def apply_cut(timeline: Timeline, cut: Cut) -> Timeline:
 
     spans, marks, overlays = map(Events.where, selection.tables, selection.kept)
     notes = [*timeline.notes, *selection.notes]
-    return timeline.replace(spans=spans, marks=marks, overlays=overlays, notes=notes)
+    return timeline.replace(
+        spans=spans, marks=marks, overlays=overlays, samples=selection.samples, notes=notes
+    )
 
 
 def _narrow_to_window(
     timeline: Timeline, selection: _Selection, start_ns: int, end_ns: int | None
 ) -> None:
     spans, marks, overlays = selection.tables
-    starts = np.delete(spans.start, unstamped_rows(timeline)), marks.start, overlays.start
+    starts = [np.delete(spans.start, unstamped_rows(timeline)), marks.start, overlays.start]
+    starts.append(timeline.samples.start)
     first = min((int(column.min()) for column in starts if len(column)), default=0)
     length = timeline.extent()[1] - first
     if start_ns > length:
@@ -90,6 +95,7 @@ def _narrow_to_window(
     until = "the end" if end_ns is None else format_time(end_ns)
     wanted = [overlapping(table, first + start_ns, end) for table in selection.tables]
     selection.narrow(wanted, "cut_by_window", start=format_time(start_ns), end=until)
+    selection.samples = selection.samples.within(first + start_ns, end)
 
 
 def _with_all_partners(timeline: Timeline, kept: Mask) -> Mask:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from tickline._model.kinds import Extra, Kind
 from tickline._model.launches import unstamped_rows
 from tickline._model.metadata import job_of_all, marks_resumptions, muted_calls_in
 from tickline._model.notes import Note, make_note
+from tickline._model.samples import Samples
 from tickline._model.trace import Label, Timeline
 from tickline._model.tracks import Process, Track
 
@@ -35,6 +37,7 @@ def merge(
     next_id = dict.fromkeys(_LINKING_IDS, 0)
     first_args = 0
     args: list[Texts] = []
+    samples: list[Samples] = []
     for part, rank, offset in zip(parts, ranks, offsets, strict=True):
         shifts = {Extra.ARGS: first_args, Extra.QUEUE: len(labels)}
         moved = [
@@ -43,6 +46,8 @@ def merge(
         for key in _LINKING_IDS:
             moved, next_id[key] = _renumbered(moved, key, next_id[key])
         tables.append(moved)
+        own = part.samples
+        samples.append(replace(own, start=own.start + offset, track=own.track + len(tracks)))
         args.append(_with_calls_renumbered(part, moved[0]))
         labels += _labels(part, rank)
         tracks += _tracks(part, rank, 1 + max((t.process.source for t in tracks), default=-1))
@@ -59,6 +64,7 @@ def merge(
         spans=spans,
         marks=marks,
         overlays=overlays,
+        samples=Samples.concatenate(samples),
         args=Texts.concatenate(args),
         origin_ns=origin_ns,
         metadata={"merged_from": sources, **_shared_metadata(parts)},

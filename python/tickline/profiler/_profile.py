@@ -50,6 +50,7 @@ class profile(Cycles):
     capture_dir: record into files here, which outlive a crash and which `tickline.load` opens.
     max_overhead: the share of the run that tracing calls may cost, such as 0.02. The functions that
         are called most and last least are muted to keep to it, and their rows are partial.
+    sample_hz: sample each thread's line and state this many times a second, such as 200.
     """
 
     __module__ = "tickline.profiler"
@@ -79,6 +80,7 @@ class profile(Cycles):
         on_full: Literal["drop", "overwrite"] = "drop",
         capture_dir: StrPath | None = None,
         max_overhead: float | None = None,
+        sample_hz: float = 0,
     ) -> None:
         self.activities = chosen_activities(activities, use_cuda)
         self.record_shapes = bool(record_shapes)
@@ -109,6 +111,7 @@ class profile(Cycles):
             torch_devices=torch_devices,
             cuda=cupti_use(wants_cuda, torch_devices),
             max_overhead=max_overhead,
+            sample_hz=sample_hz,
             **needing_torch,
         ).checked()
         super().__init__(settings, schedule, on_trace_ready, acc_events, execution_trace_observer)

@@ -47,7 +47,8 @@ class Results:
             timeline = decode(self._captures)
         else:
             timeline = Timeline(labels=[], tracks=[], spans=Events.empty())
-        if len(timeline.spans) or any(entry_for(n.code).explains_no_spans for n in timeline.notes):
+        has_events = len(timeline.spans) or len(timeline.samples)
+        if has_events or any(entry_for(n.code).explains_no_spans for n in timeline.notes):
             return timeline
         empty = make_note("empty", subject="the profile", why=f" because {self._why_empty}")
         return timeline.replace(notes=[empty, *timeline.notes])

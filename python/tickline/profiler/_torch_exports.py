@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
 
 import numpy as np
 
-from tickline import _kernels
-from tickline._analysis.costs import SpanCosts
-from tickline._analysis.stacks import Paths
+from tickline._io.folded import span_stacks, write_folded
 from tickline._io.output import write_whole
 from tickline._io.strict_json import dumps
 from tickline._model.errors import ArgumentError
 from tickline._model.kinds import Extra, Kind
 from tickline._model.paths import StrPath
 from tickline._model.trace import Trace, timeline_of
-from tickline._text.cells import printable
 
 STACK_METRICS = {
     "self_cpu_time_total": "self_ns",
@@ -25,7 +21,6 @@ STACK_METRICS = {
         for name in ("device", "cuda", "xpu", "privateuse1")
     },
 }
-_SEPARATORS = str.maketrans(" ;", "__")
 _CATEGORIES_BEFORE_UNKNOWN = 8  # in each of torch's rows, with a leading 0
 
 
@@ -33,18 +28,8 @@ def export_stacks(trace: Trace, path: StrPath, metric: str) -> None:
     """A line for each distinct path through the tree of spans, outermost first."""
     if metric not in STACK_METRICS:
         raise ArgumentError(f"metric must be one of {', '.join(STACK_METRICS)}, not {metric!r}")
-    costs = SpanCosts(timeline_of(trace), raw=False)
-    paths = Paths(costs, members=costs.counted & ~costs.tree.outside)
-    values = costs.columns.get(STACK_METRICS[metric], np.zeros(len(trace), np.int64))
-    sums = _kernels.sum_by(np.where(costs.tree.outside, -1, paths.ending_at), values, len(paths))
-    lines: Counter[str] = Counter()
-    for node in np.flatnonzero(sums).tolist():
-        frames = (printable(name).translate(_SEPARATORS) for name in reversed(paths.names(node)))
-        lines[";".join(frames)] += int(sums[node])
-    with write_whole(path) as file:
-        for stack, nanoseconds in lines.items():
-            if microseconds := round(nanoseconds / 1000):
-                file.write(f"{stack} {microseconds}\n".encode())
+    stacks = span_stacks(timeline_of(trace), STACK_METRICS[metric])
+    write_folded((((x.replace(" ", "_") for x in names), time) for names, time in stacks), path)
 
 
 def export_memory_timeline(trace: Trace, path: StrPath, device: str | None) -> None:

@@ -14,6 +14,7 @@ from tickline._model.errors import ArgumentError
 from tickline._model.kinds import Extra
 from tickline._model.launches import device_links
 from tickline._model.notes import make_note
+from tickline._model.samples import ROW_COLUMNS, Samples
 from tickline._model.trace import Timeline
 
 
@@ -60,9 +61,25 @@ def clipped_to_step(timeline: Timeline, number: int) -> Timeline:
     return timeline.replace(
         spans=clipped.where(kept_spans),
         marks=timeline.marks.where(kept_marks),
+        samples=samples_in_step(timeline, number),
         metadata=timeline.metadata | {"profiled_steps": [number]},
         notes=[*timeline.notes, make_note("clipped_to_step", int(is_clipped.sum()), step=number)],
     )
+
+
+def samples_in_step(timeline: Timeline, number: int) -> Samples:
+    samples = timeline.samples
+    if not len(samples):
+        return samples
+    rows = np.zeros(len(samples), bool)
+    parts = []
+    for tracks, start, end in _windows(timeline, number):
+        # A process that is cut by the steps of several others gets each sample once.
+        own = tracks[samples.track] & ~rows & (samples.start < end) & (samples.end() > start)
+        parts.append(samples.take(own).within(start, end))
+        rows |= own
+    columns = {x: np.concatenate([getattr(part, x) for part in parts]) for x in ROW_COLUMNS}
+    return replace(samples, **columns).in_order()
 
 
 def overlapping(events: Events, start: int, end: int) -> Mask:

@@ -27,6 +27,7 @@ _GROUPINGS = {
     "module": "_analysis.summary.modules:summarize_modules",
     "shape": "_analysis.summary.shapes:summarize_shapes",
     "kernel": "_analysis.summary.groupings:summarize_kernels",
+    "line": "_analysis.lines.report:summarize_lines",
 }
 
 
@@ -45,7 +46,9 @@ class Table(Analysis):
         if self.sort_by is not None:
             sort_key(self.sort_by)
         if self.by not in ("name", *_GROUPINGS):
-            raise ArgumentError(f"by must be name, module, shape or kernel, not {self.by!r}")
+            raise ArgumentError(f"by must be name, module, shape, kernel or line, not {self.by!r}")
+        if self.by == "line" and self.sort_by is not None:
+            raise ArgumentError("lines are always sorted by their time; leave out --sort-by")
         if self.peak is not None:
             from tickline._analysis.hardware.peaks import Override
 
@@ -83,7 +86,8 @@ class Table(Analysis):
             return self._sorted(summarize(trace, self.raw))
         grouping = import_named(_GROUPINGS[self.by])
         options = {} if self.peak is None else {"peak": self.peak}
-        return self._sorted(grouping(timeline_of(trace), self.raw, **options))
+        result = grouping(timeline_of(trace), self.raw, **options)
+        return result if self.by == "line" else self._sorted(result)  # type: ignore[no-any-return]
 
     def answer_stored(
         self, stored: StoredTrace, on_progress: OnProgress | None = None
@@ -122,6 +126,8 @@ class Table(Analysis):
         return summary
 
     def render(self, result: Result, width: int | None) -> str:
+        if self.by == "line" and isinstance(result, list):
+            return result._top(self.rows, self.time_unit, width)  # type: ignore[attr-defined, no-any-return]
         if not isinstance(result, Summary | Listing):
             return result._text(width)
         table = result._top(self.rows, self.time_unit, width)
@@ -140,9 +146,11 @@ class Table(Analysis):
 
     @property
     def measure(self) -> str:
-        return self._measure.name
+        return "estimated_ns" if self.by == "line" else self._measure.name
 
     def figures(self, tables: Tables) -> dict[str, int]:
+        if self.by == "line":
+            return column_sums(tables["coverage"], "samples")
         rows = tables["rows"]
         figures = {
             "spans": sum(row["count"] for row in rows),
@@ -154,6 +162,10 @@ class Table(Analysis):
         return figures
 
     def below_ranks(self, tables: Tables) -> Sequence[Grid | str]:
+        if self.by == "line":
+            from tickline._analysis.lines.report import added_up, line_blocks
+
+            return line_blocks(*added_up(tables), self.rows, self.time_unit)
         if self.by != "shape":
             return []
         from tickline._analysis.summary.rates import rate_blocks
@@ -161,6 +173,8 @@ class Table(Analysis):
         return rate_blocks(tables["rows"], tables["coverage"], self.rows, self.time_unit)
 
     def items(self, tables: Tables) -> Mapping[str, int]:
+        if self.by == "line":
+            return sums_by_name((f"{x['file']}:{x['line']}", x["time_ns"]) for x in tables["rows"])
         rows, (column, is_per_call) = tables["rows"], self._measure
         names = [f"{x['name']} {x['shapes']}" if x.get("shapes") else x["name"] for x in rows]
         sums = sums_by_name(zip(names, (row.get(column) or 0 for row in rows), strict=True))

@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TIME",
         help="how long to record (default: %(default)s)",
     )
-    add_recording_options(parser, max_overhead="2%")
+    add_recording_options(parser)
 
 
 def _pid(text: str) -> int:
@@ -53,6 +53,7 @@ def execute(arguments: argparse.Namespace) -> int:
         check_output(output)
     with closing(connect(pid)) as channel:
         options = {"calls": arguments.calls, "max_overhead": arguments.max_overhead}
+        options["sample_hz"] = arguments.sample_hz
         channel.send(record={"seconds": seconds, "exporting": bool(output), **options})
         started = _await_start(channel, pid)
         remote = RemoteFolder(started["temporary"], started["folder"], pid, channel.peer()[1])

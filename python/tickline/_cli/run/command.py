@@ -28,7 +28,7 @@ _NOT_SAVED = 2
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] (SCRIPT | COMMAND | -m MODULE | -c CODE | -) [ARGS ...]"
-    add_recording_options(parser, max_overhead=None)
+    add_recording_options(parser)
     parser.add_argument(
         "--capture-dir", metavar="DIR", help="keep the recording here, to be read at any time"
     )
@@ -53,6 +53,7 @@ def execute(arguments: argparse.Namespace) -> int:
     options = {"calls": arguments.calls, "capture_dir": folder.path, "imports": True}
     options |= {"profile_memory": arguments.memory, "record_shapes": arguments.shapes}
     options |= {"with_modules": arguments.modules, "max_overhead": arguments.max_overhead}
+    options |= {"sample_hz": arguments.sample_hz, "is_supervised": True}
     if folder.temporary:
         budget = budget_in(folder.temporary, exporting=bool(output))
         options |= {"max_bytes": budget, "on_full": "overwrite", "is_temporary": True}

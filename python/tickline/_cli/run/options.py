@@ -4,9 +4,11 @@ import argparse
 import re
 
 from tickline._io.formats import export_suffixes
+from tickline._model.errors import ArgumentError
+from tickline._record.settings import DEFAULT_SAMPLE_HZ, checked_sample_hz
 
 
-def add_recording_options(parser: argparse.ArgumentParser, max_overhead: str | None) -> None:
+def add_recording_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", metavar="FILE", help=f"save a file that ends in {export_suffixes()}"
     )
@@ -19,11 +21,26 @@ def add_recording_options(parser: argparse.ArgumentParser, max_overhead: str | N
     parser.add_argument(
         "--max-overhead",
         type=_share,
-        default=max_overhead or "off",
+        default="2%",
         metavar="PERCENT",
-        help="mute the hottest small functions, so that tracing calls costs this share of the run, "
-        "as in 2%%; or off (default: %(default)s)",
+        help="trace only as many calls as cost this share of the run; off gives exact counts "
+        "(default: %(default)s)",
     )
+    parser.add_argument(
+        "--sample-hz",
+        type=_rate,
+        default=DEFAULT_SAMPLE_HZ,
+        metavar="N",
+        help="sample each thread's line and state N times a second; 0 takes no samples "
+        "(default: %(default)s)",
+    )
+
+
+def _rate(text: str) -> float:
+    try:
+        return checked_sample_hz(float(text) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text) else text)
+    except ArgumentError as error:
+        raise argparse.ArgumentTypeError(str(error).removeprefix("sample_hz ")) from None
 
 
 def _share(text: str) -> float | None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from tickline import _recorder
 from tickline._model.errors import TicklineError
-from tickline._record.capture_files import capture_files
+from tickline._record.capture_files import capture_files, disk_bytes
 from tickline._record.facts import note_once
 from tickline._record.guard import Guard
 from tickline._record.session import Session
@@ -32,10 +32,16 @@ def start(options: str) -> None:
 class OuterProfile:
     """Records from now until the process exits, except while a profile of the program's does."""
 
-    def __init__(self, is_temporary: bool = False, imports: bool = False, **options: Any) -> None:
+    def __init__(
+        self,
+        is_temporary: bool = False,
+        imports: bool = False,
+        is_supervised: bool = False,
+        **options: Any,
+    ) -> None:
         self._profile = profile(executors=True, children="all", **options)
         self._profile._settings = self._profile._settings._replace(
-            imports=imports, is_budget_shared=is_temporary
+            imports=imports, is_budget_shared=is_temporary, is_supervised=is_supervised
         )
         self._is_temporary = is_temporary
         self._pid = os.getpid()
@@ -63,7 +69,7 @@ class OuterProfile:
             folder = os.path.dirname(os.fsdecode(recording.path))
             earlier = {*capture_files(folder)} - {*capture_files(folder, recording.run)}
             if tally := recording.children():
-                tally.count_bytes(sum(os.stat(path).st_blocks * 512 for path in earlier))
+                tally.count_bytes(sum(map(disk_bytes, earlier)))
 
     def _start(self) -> None:
         Session.outer = None

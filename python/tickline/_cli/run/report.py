@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,6 +10,7 @@ from typing import Any, TextIO
 
 from tickline._analysis.copies import copies
 from tickline._analysis.explain.analysis import explain, explain_slices
+from tickline._analysis.lines.report import summarize_lines
 from tickline._analysis.queues.statistics import queue_depth
 from tickline._analysis.result import Result
 from tickline._analysis.summary.sliced import summarize_slices
@@ -22,7 +22,7 @@ from tickline._io.formats import export_format
 from tickline._model.errors import ReadError, WriteError
 from tickline._model.kinds import COPY_KINDS, DEVICE_KINDS, Kind
 from tickline._model.notes import Note, make_note
-from tickline._model.trace import Trace
+from tickline._model.trace import Timeline, Trace, timeline_of
 from tickline._record.capture_files import end_time_file
 from tickline._record.memory_limit import memory_limit
 from tickline._record.sources.call_cost import whole_call_ns
@@ -32,7 +32,7 @@ from tickline._text.phrases import percent
 from tickline._text.terminal import width_of
 from tickline._text.units import format_bytes, format_time
 
-_ROWS = 20
+_ROWS, _LINES = 20, 10
 _NAME_WIDTH = 60
 # Queues and copies are analysed on the whole trace, so only while that fits easily in memory.
 _WHOLE_TRACE_BYTES = 256 << 20
@@ -61,6 +61,7 @@ class Report:
             summary, explanation, outline = explain_slices(slices)
             self._show_threads_at_start(outline.metadata)
             self._show_table(summary)
+            self._show_lines(outline)
             self._show_result(explanation, summary.notes)
             return
         if not output and (needed := stored.bytes * _MEMORY_PER_BYTE) > memory_limit():
@@ -78,12 +79,13 @@ class Report:
         finally:
             self._show_answers(trace)
         if output:
-            where = "with tickline view" if export_format(output).is_for_viewer else "in a browser"
+            where = export_format(output).opened_with
             self._say(f"Saved {len(trace):,} spans to {output}; open it {where}")
 
     def _show_answers(self, trace: Trace) -> None:
         self._show_threads_at_start(trace.metadata)
         self._show_table(summarize(trace))
+        self._show_lines(timeline_of(trace))
         queues, copied = queue_depth(trace), copies(trace)
         shown = list(trace.notes)
         for result, rows in ((queues, queues.queues), (copied, copied.copies)):
@@ -117,6 +119,12 @@ class Report:
         width = width_of(self._stream)
         self._show(summary._top(_ROWS, None, width, _NAME_WIDTH) + Prose(hints).fitted(width))
 
+    def _show_lines(self, timeline: Timeline) -> None:
+        """A program that is all library code is shown the libraries' lines."""
+        timeline = timeline.replace(notes=())  # the table before this has shown them
+        if lines := summarize_lines(timeline, raw=False) or summarize_lines(timeline, raw=True):
+            self._show(lines._top(_LINES, None, width_of(self._stream)))
+
     def _overhead_hint(self, summary: Summary) -> list[str]:
         """Threads and processes share the cost, so it is set against the time of them all."""
         calls = sum(row.count for row in summary if row.is_python_function)
@@ -126,12 +134,9 @@ class Report:
             _NOTABLE_OVERHEAD_SHARE * busy_ns, _NOTABLE_OVERHEAD_NS
         ):
             return []
-        remedy = "--max-overhead 2% mutes the hottest small functions"
-        if sys.version_info < (3, 12):
-            remedy += ", though that saves little before Python 3.12"
         return [
             f"Tracing {calls:,} calls added roughly {format_time(added_ns)} to the run, which is "
-            f"{percent(added_ns, busy_ns)} of the recorded time; {remedy}."
+            f"{percent(added_ns, busy_ns)} of the recorded time; --max-overhead 2% avoids that."
         ]
 
     def _show_threads_at_start(self, metadata: Mapping[str, Any]) -> None:

@@ -45,6 +45,7 @@ class Supervisor:
         while True:
             changed, status = os.waitpid(self.pid, os.WNOHANG | os.WUNTRACED)
             if not changed:
+                self._reap_samplers()
                 self._pass_on(signal.sigwaitinfo(_CATCHABLE))
             elif os.WIFSTOPPED(status):
                 self._stop_too(os.WSTOPSIG(status))
@@ -57,6 +58,15 @@ class Supervisor:
         """Call once the capture folder has been removed, or the user has been told of it."""
         self._helper.ask(_REPORTED)
         self._helper.dismiss()
+        self._reap_samplers()
+
+    def _reap_samplers(self) -> None:
+        """The program makes each sampler that it starts a child of this process."""
+        with suppress(ChildProcessError):
+            while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                if ended.si_pid in (self.pid, self._helper.pid):
+                    return
+                os.waitpid(ended.si_pid, 0)
 
     def _pass_on(self, sent: signal.struct_siginfo) -> None:
         number, is_from_kernel = sent.si_signo, sent.si_code > 0

@@ -20,7 +20,7 @@ from tickline._analysis.diff.names import matching, split_function_name, stable_
 from tickline._model.kinds import Kind
 from tickline._model.trace import Trace, timeline_of
 from tickline._record.introspection import stored
-from tickline._record.sources.calls import is_library_file
+from tickline._record.sources.code_roots import is_library_file
 from tickline._recorder import Span, record_function
 
 _QUALIFIED_NAME = re.compile(r"[\w.<>*]+")

@@ -17,6 +17,7 @@ from tickline._model.kinds import Extra, Kind
 from tickline._model.labels import Labels
 from tickline._model.metadata import job_of_all
 from tickline._model.notes import Note, make_note
+from tickline._model.samples import NO_SAMPLES, Frame, Samples
 from tickline._model.trace import Timeline
 from tickline._model.tracks import Process, Track
 from tickline._recorder import Capture, Decoder
@@ -26,7 +27,7 @@ _MARKS_RESUMPTIONS_SINCE = 3  # a version of the capture format
 _FRAMES_SHOWN = 6
 _MUTED_SHOWN = 12
 _OPEN_TRACKS_SHOWN = 8
-_STAND_IN = "[no room for name]"  # as in csrc/capture/decoder.h
+_STAND_IN = "[no room for name]"  # as in csrc/capture/catalog.h
 
 
 def decode(captures: Sequence[Capture], keep_args: bool = True) -> Timeline:
@@ -38,7 +39,7 @@ def decode(captures: Sequence[Capture], keep_args: bool = True) -> Timeline:
 
 
 class Decoding:
-    """Yields the captures' events a slice at a time. Only the last slice has the notes."""
+    """Yields the captures' events a slice at a time. Only the last has the notes and the samples."""
 
     def __init__(self, captures: Sequence[Capture], keep_args: bool) -> None:
         self._captures = captures
@@ -72,6 +73,7 @@ class Decoding:
         if abandoned:
             spans = spans.take(np.flatnonzero(spans.duration >= 0))
         self._count(spans, marks, abandoned)
+        samples = self._samples() if self.done else NO_SAMPLES
 
         timeline = Timeline(
             labels=self._labels,
@@ -79,6 +81,7 @@ class Decoding:
             spans=spans,
             marks=marks,
             overlays=overlays,
+            samples=samples,
             args=Texts(*args),
             origin_ns=self._first.start_unix_ns,
             metadata=self._metadata(),
@@ -138,7 +141,7 @@ class Decoding:
             elif sort == "task":
                 track = Track(process, None, name or "asyncio task", is_task=True)
             else:
-                track = Track(process, number, name)
+                track = Track(process, number, self._facts[capture].threads.get(number, name))
             # The cycles of a profile share a track for each thread. Within one capture, a second
             # track with equal fields is a new thread that reused an id, or a new task that reused a
             # name.
@@ -148,6 +151,30 @@ class Decoding:
             if self._track_ids[-1] == len(self._tracks):
                 self._tracks.append(track)
         return np.array(self._track_ids, np.int32)
+
+    def _samples(self) -> Samples:
+        """Adds a track for each thread that has only samples."""
+        if not any(capture.samples for capture in self._captures):
+            return NO_SAMPLES
+        table = self._decoder.samples()
+        threads = {(x.process, x.tid): at for at, x in enumerate(self._tracks) if x.stream is None}
+
+        def track_of(capture: int, tid: int) -> int:
+            process = self._processes[capture]
+            if threads.setdefault((process, tid), len(self._tracks)) == len(self._tracks):
+                name = "MainThread" if tid == process.pid else f"thread {tid}"
+                self._tracks.append(
+                    Track(process, tid, self._facts[capture].threads.get(tid, name))
+                )
+            return threads[process, tid]
+
+        keys = table.pop("capture").astype(np.int64) << 32 | table.pop("tid")
+        distinct, position = np.unique(keys, return_inverse=True)
+        tracks = [track_of(*divmod(key, 1 << 32)) for key in distinct.tolist()]
+        table["track"] = np.array(tracks, np.int32)[position]
+        table["state"] = table["state"].astype(np.int32)
+        table["frames"] = [Frame(*frame) for frame in table["frames"]]
+        return Samples(**table).in_order()
 
     def _count(self, spans: Events, marks: Events, abandoned: int) -> None:
         self._abandoned += abandoned
@@ -188,8 +215,8 @@ class Decoding:
             metadata["executor_cpu_shares"] = shares
         if workers := {queue: n for facts in self._facts for queue, n in facts.workers.items()}:
             metadata["executor_workers"] = workers
-        if muted := self._muted():
-            metadata["muted_calls"] = muted
+        if partial := list(dict.fromkeys([*self._muted(), *self._estimated()])):
+            metadata["muted_calls"] = partial
         if all(capture.version >= _MARKS_RESUMPTIONS_SINCE for capture in self._captures):
             metadata["marks_resumptions"] = True
         if "distributedInfo" not in metadata:
@@ -198,6 +225,9 @@ class Decoding:
 
     def _muted(self) -> list[str]:
         return list(dict.fromkeys(name for facts in self._facts for name in facts.muted))
+
+    def _estimated(self) -> list[str]:
+        return [self._labels.names[label] for label in sorted(self._decoder.estimated_labels)]
 
     def _leads(self, capture: Capture) -> bool:
         """Whether it is the profiling process's or, for a rank that is a child, that rank's own."""
@@ -214,6 +244,7 @@ class Decoding:
             make_note("clipped_spans", self._clipped),
             make_note("unmatched_ends", self._decoder.unmatched_ends),
             _muted_note(self._muted()),
+            make_note("calls_estimated", len(self._estimated())),
             make_note("compiled_spans", int(any(f.holds("compiled_spans") for f in self._facts))),
             *(note for facts in self._facts for note in facts.notes),
         ]
@@ -241,7 +272,8 @@ def _rate(captures: Sequence[Capture]) -> float:
     """Nanoseconds per tick, from the longest stretch over which anyone measured it."""
     first = min(captures, key=lambda capture: capture.start)
     last = max(captures, key=lambda capture: capture.start)
-    best = max(captures, key=lambda capture: capture.calibrated - capture.start)
+    with_samples = [*captures, *(capture.samples for capture in captures if capture.samples)]
+    best = max(with_samples, key=lambda capture: capture.calibrated - capture.start)
     between = last.start - first.start
     if first.clock and between > max(best.calibrated - best.start, 0):
         return (last.start_ns - first.start_ns) / between

@@ -23,6 +23,7 @@ class Facts:
         self.pools: dict[str, tuple[int, int]] = {}
         self.workers: dict[str, int] = {}  # the most that each executor may have
         self.muted: list[str] = []  # the functions that the overhead budget turned off, in order
+        self.threads: dict[int, str] = {}  # by tid, the names of those that were only sampled
         self._others: dict[str, Any] = {}
         for text in texts:
             try:
@@ -34,6 +35,7 @@ class Facts:
         for queue, (cpu_ns, wall_ns) in dict(pools).items():
             self.pools[queue] = int(cpu_ns), int(wall_ns)
         self.workers.update(dict(others.pop("workers", ())))
+        self.threads |= {int(tid): str(x) for tid, x in dict(others.pop("threads", ())).items()}
         self.muted += map(str, others.pop("muted", ()))
         self.metadata.update({str(key): value for key, value in dict(metadata).items()})
         for code, count, message in notes:

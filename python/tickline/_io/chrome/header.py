@@ -10,7 +10,8 @@ from tickline._model.metadata import integer_in, object_in
 from tickline._model.note_catalog import entry_for
 from tickline._model.notes import Note
 
-FORMAT_VERSION = 1
+# A reader of version 1 would count the threads' states as spans, so only a file without them is one.
+FORMAT_VERSION, VERSION_WITHOUT_SAMPLES = 2, 1
 
 # Times past this, September 2001, are taken to count from the Unix epoch.
 _EPOCH_TIMES_NS = 10**18
@@ -23,6 +24,7 @@ class Header:
     is_own: bool = False
     shift_ns: int = 0  # what the export subtracted from every time, if it had no base time
     notes: tuple[Note, ...] = ()
+    samples: Any = None  # as stored
 
     @classmethod
     def of(cls, members: dict[str, Any]) -> Header:
@@ -41,7 +43,8 @@ class Header:
                 f"version {FORMAT_VERSION}; upgrade tickline"
             )
         metadata |= object_in(own.get("metadata"))
-        return cls(metadata, base_ns, True, integer_in(own.get("shift_ns")) or 0, _notes(own))
+        shift_ns = integer_in(own.get("shift_ns")) or 0
+        return cls(metadata, base_ns, True, shift_ns, _notes(own), own.get("samples"))
 
     def origin_ns(self, latest_ns: int) -> int | None:
         if self.base_ns is None and latest_ns > _EPOCH_TIMES_NS:

@@ -19,12 +19,14 @@ from tickline._io.chrome.dialects import XPROF_PROCESS
 from tickline._io.chrome.header import Header
 from tickline._io.chrome.labels import labels_of
 from tickline._io.chrome.rules import scanner_rules
+from tickline._io.chrome.samples import loaded_samples
 from tickline._io.chrome.tracks import TrackNamer
 from tickline._io.chrome.unpacking import TextSource
 from tickline._io.reading_notes import reading_notes
 from tickline._model.columns import ABSENT, Events, Texts
 from tickline._model.errors import ReadError
 from tickline._model.kinds import DEVICE_KINDS, Extra
+from tickline._model.samples import NO_SAMPLES
 from tickline._model.stored import Contents, OnProgress, StoredTrace
 from tickline._model.trace import Timeline
 
@@ -100,12 +102,16 @@ def _assemble(
     tracks, track_of_key = namer.tracks(keys, has_spans)
     tables = [replace(table, track=track_of_key[table.track]) for table in tables]
     spans, overlays, marks = _shifted(tables, header.shift_ns)
+    samples = NO_SAMPLES
+    if header.samples is not None:
+        samples = loaded_samples(header.samples, namer.finder(tracks), header.shift_ns)
     return Timeline(
         labels=labels,
         tracks=tracks,
         spans=spans,
         marks=marks,
         overlays=overlays,
+        samples=samples,
         args=Texts(*scanned["args"]),
         origin_ns=header.origin_ns(max(int(t.start.max(initial=0)) for t in (spans, marks))),
         metadata=header.metadata,

@@ -7,6 +7,7 @@ from tickline._kernels import Arg, Rule, Shape, Table
 from tickline._model.kinds import CATEGORIES, Kind
 
 DEPTH_CATEGORY = "queue_depth"
+STATE_CATEGORY = "sampled_state"
 DEVICE_ARROWS = "ac2g"
 QUEUE_ARROWS = "queue"
 AUTOGRAD_ARROWS = "fwdbwd"
@@ -49,6 +50,8 @@ def _slice_rules() -> Iterator[Rule]:
         table = Table.OVERLAYS if kind == Kind.OVERLAY else Table.SPANS
         return Rule(Shape.SLICE, category, name, kind, table, _bits(args))
 
+    # A writer draws these again from the samples.
+    yield Rule(Shape.SLICE, STATE_CATEGORY, None, Kind.FOREIGN, Table.NONE, 0)
     yield rule(MTIA_TASKS, "event_record", Kind.OVERLAY)
     yield rule(MTIA_TASKS, "event_wait", Kind.OVERLAY)
     yield rule(MTIA_TASKS, "dma_request", Kind.DEVICE_COPY, Arg.SIZE, Arg.DIRECTION)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,18 @@ class TrackNamer:
             # that stream's kernels.
             mapping[index] = tracks.setdefault(track if has_spans[index] else first, len(tracks))
         return list(tracks), mapping
+
+    def finder(self, tracks: list[Track]) -> Callable[[int, int], int]:
+        """A function that finds a thread in `tracks` by its pid and tid, or adds it there."""
+        known = {track: index for index, track in enumerate(tracks)}
+
+        def find(pid: int, tid: int) -> int:
+            track = self._track(pid, tid, None, None)
+            if known.setdefault(track, len(tracks)) == len(tracks):
+                tracks.append(track)
+            return known[track]
+
+        return find
 
     def _id(self, text_id: int) -> Id:
         text = self._texts[text_id]

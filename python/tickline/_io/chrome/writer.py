@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from tickline._io.chrome.header import FORMAT_VERSION
+from tickline._io.chrome.header import FORMAT_VERSION, VERSION_WITHOUT_SAMPLES
 from tickline._io.chrome.rules import (
     AUTOGRAD_ARROWS,
     DEPTH_CATEGORY,
     DEVICE_ARROWS,
     QUEUE_ARROWS,
 )
+from tickline._io.chrome.samples import stored_samples
 from tickline._io.chrome.template import Template
 from tickline._io.event_details import (
     Series,
@@ -23,6 +24,7 @@ from tickline._io.event_details import (
 )
 from tickline._io.lanes import Lanes
 from tickline._io.output import write_whole
+from tickline._io.state_tracks import with_state_tracks
 from tickline._io.strict_json import dumps
 from tickline._kernels import LATEST_TIME, Field
 from tickline._model.columns import Events, Int32s, Int64s, Texts
@@ -40,7 +42,7 @@ _EXACT_NS = 2**52
 
 
 def write_chrome_trace(timeline: Timeline, depths: Sequence[Series], path: StrPath) -> Timeline:
-    writer = _Writer(with_operator_ids(timeline))
+    writer = _Writer(with_state_tracks(with_operator_ids(timeline)))
     with write_whole(path) as file:
         file.write(writer.head().encode())
         for template in writer.templates(depths):
@@ -68,9 +70,12 @@ class _Writer:
         """Everything before the events, with the names of processes and threads."""
         timeline = self._timeline
         own: dict[str, Any] = {
-            "version": FORMAT_VERSION,
+            "version": FORMAT_VERSION if len(timeline.samples) else VERSION_WITHOUT_SAMPLES,
             "notes": [asdict(n) for n in timeline.notes if not entry_for(n.code).is_recounted],
         }
+        if len(timeline.samples):
+            threads = [(lane.pid, lane.tid) for lane in self._lanes.lanes]
+            own["samples"] = stored_samples(timeline.samples, threads, self._shift)
         top = {"schemaVersion": 1, "displayTimeUnit": "ms", "tickline": own}
         if timeline.origin_ns is not None:
             top["baseTimeNanoseconds"] = timeline.origin_ns + self._shift

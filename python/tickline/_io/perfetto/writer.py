@@ -24,6 +24,7 @@ from tickline._io.event_details import (
 from tickline._io.lanes import Lanes
 from tickline._io.output import write_whole
 from tickline._io.perfetto.tracks import DECLARING_SEQUENCE, TrackDeclarations, note_packets
+from tickline._io.state_tracks import with_state_tracks
 from tickline._kernels import EventType, Field
 from tickline._model.columns import Events, Int32s, Int64s, Sparse, Texts
 from tickline._model.kinds import Extra, Kind
@@ -36,7 +37,7 @@ from tickline._model.trace import Timeline
 def write_perfetto_trace(timeline: Timeline, depths: Sequence[Series], path: StrPath) -> Timeline:
     timeline = _without_foreign(timeline)
     with write_whole(path) as file:
-        _write(timeline, depths, file)
+        _write(with_state_tracks(timeline), depths, file)
     return timeline
 
 

@@ -33,7 +33,14 @@ class Attachment:
         self._lock = RLock()
         self._session: Session | None = None
 
-    def run(self, seconds: float, calls: Any, max_overhead: float | None, exporting: bool) -> None:
+    def run(
+        self,
+        seconds: float,
+        calls: Any,
+        max_overhead: float | None,
+        exporting: bool,
+        sample_hz: float,
+    ) -> None:
         if _recorder.active() or Session.outer:
             return self._channel.send(error=_BUSY)
         temporary, folder = make_temporary_folder()
@@ -48,6 +55,7 @@ class Attachment:
                 max_overhead=max_overhead,
                 open_frames=True,
                 is_budget_shared=True,
+                sample_hz=sample_hz,
             )
             if self._record(settings.checked(), seconds, temporary):
                 # `attach` takes the folder over by renaming it. If it dies first, this removes it.

@@ -19,7 +19,7 @@ _ADDRESS_VARIABLE = "TICKLINE_PARENT"  # read by startup/sitecustomize.py
 class Children:
     """The children of one recording.
 
-    Without a `capture_dir`, the first child makes a temporary folder.
+    Without a `capture_dir`, the first child or the sampler makes a temporary folder.
     """
 
     def __init__(self, settings: Settings) -> None:
@@ -61,9 +61,10 @@ class Children:
                     capture.mark_stopped(path, own.stop)
                 captures.append(capture)
         if own.stop and self._is_temporary:
-            for path in map(os.fsencode, paths):
-                with suppress(OSError):
-                    os.unlink(path)
+            with suppress(OSError):
+                for name in os.listdir(self.folder):
+                    with suppress(OSError):
+                        os.unlink(os.path.join(self.folder, name))
             with suppress(OSError):
                 os.rmdir(self.folder)
         return sorted(captures, key=lambda capture: capture.pid)

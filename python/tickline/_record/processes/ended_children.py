@@ -8,7 +8,7 @@ import json
 import os
 from contextlib import suppress
 
-from tickline._record.capture_files import capture_files
+from tickline._record.capture_files import capture_files, disk_bytes, with_samples
 from tickline._record.facts import publish_note
 from tickline._record.settings import Settings
 from tickline._recorder import Capture, CaptureError, Recording, active, is_of_ended_child
@@ -34,8 +34,7 @@ def make_room(parents_settings: str) -> None:
     files = []
     for path in paths:
         with suppress(OSError):
-            status = os.stat(path)
-            files.append((status.st_mtime_ns, status.st_blocks * 512, path))
+            files.append((os.stat(path).st_mtime_ns, disk_bytes(path), path))
     if sum(size for _, size, _ in files) <= room:
         return
     kept = 0
@@ -60,9 +59,10 @@ def _remove(path: str, recording: Recording, budget: int) -> None:
         for code, count, _ in json.loads(fact).get("notes", ()):
             if code in counts:
                 counts[code] += count
-    os.unlink(path)  # if two children get this far, the second fails here
+    for file in with_samples(path):
+        os.unlink(file)  # if two children get this far, the second fails here
     if tally := recording.children():
         tally.count_removed()
-        tally.count_bytes(-capture.bytes)
+        tally.count_bytes(-capture.bytes - (capture.samples.bytes if capture.samples else 0))
     for code, count in counts.items():
         publish_note(code, count, limit=format_bytes(budget))

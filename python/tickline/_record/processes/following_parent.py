@@ -43,6 +43,8 @@ def follow(settings: str | None) -> None:
         if Sources.current is None:
             folder = os.path.dirname(os.fsdecode(recording.path))
             _start(Sources(Settings.from_parent(settings)), recording.run, folder)
+        else:
+            Sources.current.continue_in_child()
     except Exception as error:
         if is_from_signal_handler(error):
             raise

@@ -11,8 +11,9 @@ from tickline._record.settings import Settings
 if TYPE_CHECKING:
     from tickline._model.trace import Trace
 
-# Runs a function under a profile of the CPU, and returns what was recorded.
-Trial = Callable[[Callable[[], object]], "Trace"]
+# Runs a function under a profile of the CPU, and returns what was recorded. Its keywords are
+# further options of the profile.
+Trial = Callable[..., "Trace"]
 
 
 class Source:
@@ -40,6 +41,9 @@ class Source:
 
     def start(self) -> None:
         """Begin to feed the active recording."""
+
+    def continue_in_child(self) -> None:
+        """Go on in a forked child, which has a recording of its own."""
 
     def set_paused(self, activity: str, paused: bool) -> None:
         """Pause or resume, if this source records the ProfilerActivity of that name."""

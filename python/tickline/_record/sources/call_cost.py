@@ -11,6 +11,7 @@ _EMPTY_CALLS = 4
 # caches and bear the cost of naming and muting functions.
 _BUDGETED_EMPTY_CALLS = 11
 _HOOK_EMPTY_CALLS = 0 if sys.version_info >= (3, 12) else 4.5  # which muting cannot avoid
+_HOOKED_STEP_EMPTY_CALLS = 1  # on Python 3.11, for a line or a call of C code
 _CALLS, _ROUNDS = 300, 3
 
 
@@ -32,6 +33,11 @@ def _empty_call_ns() -> float:
 def avoidable_call_ns() -> float:
     """What muting a function saves on each of its calls."""
     return _BUDGETED_EMPTY_CALLS * _empty_call_ns()
+
+
+def hook_costs_ns() -> tuple[float, float]:
+    """What Python 3.11's hook adds to any call of Python code, and to a line or a call of C code."""
+    return _HOOK_EMPTY_CALLS * _empty_call_ns(), _HOOKED_STEP_EMPTY_CALLS * _empty_call_ns()
 
 
 def whole_call_ns() -> float:

@@ -1,19 +1,18 @@
 """Traces Python calls, through `sys.monitoring` from Python 3.12 and the profile hook on 3.11."""
 
-import functools
 import gc
-import os
 import sys
-import sysconfig
 from collections.abc import Callable
 from contextlib import ExitStack
 
 from tickline import _recorder
-from tickline._model.paths import PACKAGE_FOLDER
 from tickline._record.facts import note_once, publish_note, warn_and_note
 from tickline._record.patching import patch
+from tickline._record.settings import Settings
 from tickline._record.sources.base import Source, Trial
-from tickline._record.sources.call_cost import avoidable_call_ns
+from tickline._record.sources.call_cost import avoidable_call_ns, hook_costs_ns
+from tickline._record.sources.code_roots import set_code_roots
+from tickline._record.sources.sampling import is_sampled
 from tickline._record.stacks import running_threads
 
 # Debuggers, coverage tools and optimisers expect the ids 0, 1 and 5. cProfile wants 2, so that is
@@ -39,22 +38,23 @@ class Calls(Source):
         everywhere = settings.calls == "all" or settings.with_stack
         own = everywhere or settings.calls == "own"
         wanted = own, everywhere, settings.with_modules, own and settings.imports
-        _set_code_roots()
+        set_code_roots()
         if not _recorder.prepare_calls(*wanted, settings.named_calls):
             self._untraced("other tools hold every slot on code objects")
             return
-        watching = bool(settings.max_overhead or settings.open_frames)
-        if watching:
+        if _is_watching(settings):
             _recorder.watch_calls(
                 settings.max_overhead or 0, avoidable_call_ns(), settings.open_frames
             )
-        if settings.max_overhead and not hasattr(sys, "monitoring"):
-            note_once("overhead_out_of_reach")
-        self._unhook = _hook(watching, self.undo, self._untraced)
+        self._unhook = _hook(settings, self.undo, self._untraced)
         if settings.calls != "none":
             gc.callbacks.append(_recorder.on_collection)
         if settings.with_stack:
             _recorder.record_frames(True)
+
+    def continue_in_child(self) -> None:
+        if self._unhook and _hook_was_removed():
+            _hook_threads(self.settings)  # the child has a budget of its own
 
     def stop(self) -> None:
         # The hook goes first, because unwinding `undo` calls code that would be traced.
@@ -65,7 +65,7 @@ class Calls(Source):
                 self._unhook()
                 if self.settings.with_stack:
                     _recorder.record_frames(False)
-                if self.settings.open_frames:
+                if self.settings.open_frames and not _hook_was_removed():
                     for thread in running_threads():
                         codes = [code for code, _ in thread.frames]
                         _recorder.record_idle_thread(thread.tid, codes)
@@ -78,32 +78,34 @@ class Calls(Source):
         tell("calls_untraced", cause=cause)
 
 
-def is_library_file(path: str) -> bool:
-    """Whether `calls="own"` leaves out the functions of this file."""
-    _set_code_roots()
-    return _recorder.is_library_file(os.fsencode(path))
+def _is_watching(settings: Settings) -> bool:
+    return bool(settings.max_overhead or settings.open_frames)
 
 
-@functools.cache
-def _set_code_roots() -> None:
-    folders = {sysconfig.get_path(key) for key in ("stdlib", "platstdlib", "purelib", "platlib")}
-    libraries = [_as_prefix(folder) for folder in {*folders, os.path.dirname(os.__file__)}]
-    _recorder.set_code_roots(_as_prefix(PACKAGE_FOLDER), libraries)
+def _hook_was_removed() -> bool:
+    return sys.version_info < (3, 12) and _recorder.hook_was_removed()
 
 
-def _as_prefix(folder: str) -> bytes:
-    return os.fsencode(os.path.join(folder, ""))
+def _hook_threads(settings: Settings) -> bool:
+    """Install Python 3.11's hook. Under a budget it may remove itself, if samples can stand in."""
+    needs_hook = settings.with_stack or settings.with_modules or settings.named_calls
+    share = settings.max_overhead if is_sampled() and not needs_hook else None
+    if settings.max_overhead and not share:
+        note_once("overhead_out_of_reach")
+    costs = hook_costs_ns() if share else (0, 0)
+    return _recorder.hook_threads(_is_watching(settings), share or 0, *costs)
 
 
 if sys.version_info >= (3, 12):
 
-    def _hook(watching: bool, undo: ExitStack, untraced: _Untraced) -> Callable[[], None]:
+    def _hook(settings: Settings, undo: ExitStack, untraced: _Untraced) -> Callable[[], None]:
         monitoring = sys.monitoring
         tool = next((tool for tool in _TOOL_IDS if monitoring.get_tool(tool) is None), None)
         if tool is None:
             holders = ", ".join(str(monitoring.get_tool(tool)) for tool in _TOOL_IDS)
             untraced(f"{holders} hold the hooks")
             return lambda: None
+        watching = _is_watching(settings)
         by_name = _recorder.watching_callbacks if watching else _recorder.monitoring_callbacks
         callbacks = {getattr(monitoring.events, name): each for name, each in by_name.items()}
         monitoring.use_tool_id(tool, "tickline")
@@ -134,7 +136,7 @@ if sys.version_info >= (3, 12):
 
 else:
 
-    def _hook(watching: bool, undo: ExitStack, untraced: _Untraced) -> Callable[[], None]:
+    def _hook(settings: Settings, undo: ExitStack, untraced: _Untraced) -> Callable[[], None]:
         held = "another profiler holds sys.setprofile on some threads"
 
         def hook_new_thread(arguments: object) -> None:
@@ -152,7 +154,7 @@ else:
             loss,
             before=lambda _: _recorder.check_ending_thread(),
         )
-        if not _recorder.hook_threads(watching):
+        if not _hook_threads(settings):
             untraced(held)
 
         def unhook() -> None:

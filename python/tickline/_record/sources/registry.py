@@ -34,6 +34,12 @@ SOURCES = (
         lambda settings: True,
     ),
     Entry(
+        "_record.sources.sampling:Sampling",
+        "samples are missing",
+        lambda settings: settings.sample_hz > 0,
+        title="Samples",
+    ),
+    Entry(
         "_record.sources.calls:Calls",
         "calls are not traced",
         lambda settings: settings.asks_for_calls or bool(settings.named_calls),

@@ -52,6 +52,9 @@ class Sources:
     def set_paused(self, activity: str, paused: bool) -> None:
         self._tell_each(lambda source: source.set_paused(activity, paused))
 
+    def continue_in_child(self) -> None:
+        self._tell_each(lambda source: source.continue_in_child())
+
     def flush(self) -> None:
         self._tell_each(lambda source: source.flush())
 

@@ -1,0 +1,204 @@
+// The part of the decoder that makes spans from samples, for the time after Python 3.11's profile
+// hook was removed. Such a stand-in lasts while consecutive samples show its function.
+//
+// Stand-ins must nest with the exact spans, which go on being recorded. So each change is dated to
+// the earliest moment since the previous sample at which no exact span is cut by it.
+#include <algorithm>
+
+#include "capture/decoder.h"
+#include "core/code_names.h"
+
+namespace tickline {
+namespace {
+
+constexpr std::string_view kStandInArguments = "\"estimated from samples\":true";
+
+// A sample that is taken inside such a span shows the functions around it.
+bool is_native(Kind kind) {
+  return kind == Kind::kOperator || kind == Kind::kGc || kind == Kind::kRuntime ||
+         kind == Kind::kDriver;
+}
+
+}  // namespace
+
+void Decoder::plan_stand_ins(std::span<const SampleRow> rows) {
+  sightings_.clear();
+  if (!catalog_->hook_removal) return;
+  int64_t removed = nanoseconds(catalog_->hook_removal->ticks);
+  for (const SampleRow& row : rows) {
+    if (row.start + row.duration < removed) continue;
+    std::deque<Sighting>& thread = sightings_[row.tid];
+    auto add = [&](int64_t time, int32_t stack, bool has_switched) {
+      thread.push_back({std::max(time, removed), stack, row.task, has_switched});
+    };
+    add(row.start, row.stack, row.has_switched);
+    // An idle thread was last seen one round before its row ends.
+    if (row.count > 1) add(row.start + row.duration - row.duration / row.count, row.stack, false);
+    if (row.is_last) add(row.start + row.duration, kThreadGone, false);
+  }
+}
+
+void Decoder::begin_stand_ins(uint32_t tid) {
+  bool is_wanted = catalog_->hook_removal.has_value();
+  stand_ins_ = {is_wanted ? &sightings_[tid] : nullptr};
+  if (is_wanted) stand_ins_.due = nanoseconds(catalog_->hook_removal->ticks);
+}
+
+void Decoder::stand_in_until(int64_t time) {
+  StandIns& state = stand_ins_;
+  if (!state.has_begun) {
+    // Where the thread's exact spans were overwritten, its functions would be given their time.
+    while (lost_beginning_ && open_[0].index == kNone && !state.sightings->empty() &&
+           state.sightings->front().time < time) {
+      state.sightings->pop_front();
+      state.due = time;
+    }
+    adopt_open_calls();
+  }
+  for (; !state.sightings->empty() && state.sightings->front().time <= time;
+       state.sightings->pop_front()) {
+    follow(state.sightings->front());
+  }
+  state.due = state.sightings->empty() ? INT64_MAX : state.sightings->front().time;
+}
+
+// The calls that were open when the hook was removed have no ends, so samples decide when they end.
+void Decoder::adopt_open_calls() {
+  stand_ins_.has_begun = true;
+  now_ = stand_ins_.seen_at = stand_ins_.free_at = std::max(now_, stand_ins_.due);
+  bool has_calls = false;
+  for (auto& [id, track] : open_) {
+    for (OpenSpan& span : track.spans) {
+      span.is_stand_in = kind_of(span.label) == Kind::kCall || kind_of(span.label) == Kind::kImport;
+      if (span.is_stand_in) estimated_labels_.insert(span.label);
+      has_calls |= span.is_stand_in;
+    }
+    if (id != 0 || stand_ins_.sightings->empty()) end_stand_ins(track, 0, now_);
+  }
+  // Otherwise nothing is known of the thread before its first sample, and it may not have existed.
+  if (!has_calls && !stand_ins_.sightings->empty()) {
+    stand_ins_.free_at = std::max(now_, stand_ins_.sightings->front().time);
+  }
+}
+
+void Decoder::follow(const Sighting& sighting) {
+  StandIns& state = stand_ins_;
+  now_ = std::max(now_, sighting.time);
+  if (sighting.stack == kThreadGone) state.free_at = now_;
+  auto [on_thread, on_task] = functions_in(sighting);
+
+  // A coroutine has a span for each time that it runs, on a track of its task's.
+  bool is_same_turn = sighting.task == state.task && !sighting.has_switched;
+  if (state.task >= 0 && !is_same_turn) end_stand_ins(track_of_task(state.task), 0, state.seen_at);
+  state.task = on_task.empty() && !is_same_turn ? -1 : sighting.task;
+  if (state.task >= 0) {
+    OpenTrack& track = track_of_task(state.task);
+    if (track.index == kNone)
+      track.index = tracks_.add_task(std::string(samples_.tasks[state.task]));
+    show(track, on_task, state.is_gone ? now_ : state.seen_at);
+  }
+  OpenTrack& own = open_[0];
+  if (own.index == kNone && !on_thread.empty()) own.index = tracks_.of_current_thread();
+  show(own, on_thread, state.is_gone ? now_ : std::min(state.free_at, now_));
+  state.seen_at = state.free_at = now_;
+  state.is_gone = sighting.stack == kThreadGone;
+}
+
+// Makes the track's open stand-ins those of `labels`, from `since` on, as far as exact spans allow.
+void Decoder::show(OpenTrack& track, std::span<const int32_t> labels, int64_t since) {
+  std::vector<OpenSpan>& spans = track.spans;
+  // An exact span that was open at the previous sample too keeps the spans around it open.
+  size_t fixed = 0;
+  for (size_t at = 0; at < spans.size(); ++at) {
+    if (spans[at].is_stand_in || spans[at].start > stand_ins_.seen_at) continue;
+    if (is_native(kind_of(spans[at].label))) return;
+    fixed = at + 1;
+  }
+  size_t first_stale = 0;
+  for (; first_stale < spans.size(); ++first_stale) {
+    if (!spans[first_stale].is_stand_in) continue;
+    if (!labels.empty() && labels[0] == spans[first_stale].label) {
+      labels = labels.subspan(1);
+    } else if (first_stale >= fixed) {
+      break;
+    }
+  }
+  for (size_t at = fixed; at < spans.size(); ++at) {
+    if (!spans[at].is_stand_in) since = std::min(since, spans[at].start);
+  }
+  end_stand_ins(track, first_stale, since);
+
+  auto place =
+      std::ranges::find_if(spans, [&](const OpenSpan& x) { return is_native(kind_of(x.label)); });
+  if (place != spans.begin()) since = std::max(since, (place - 1)->start);
+  for (int32_t label : labels) {
+    size_t row = slice_.spans.add(since, 0, label, track.index);
+    slice_.spans.set(Extra::kResumed, row, 1);  // samples cannot count calls
+    set_args(slice_.spans, row, kStandInArguments);
+    estimated_labels_.insert(label);
+    place = spans.insert(place, {row, kNoName, label, since, kNone, kNone, false, true}) + 1;
+  }
+}
+
+void Decoder::end_stand_ins(OpenTrack& track, size_t first, int64_t time) {
+  auto ended =
+      std::remove_if(track.spans.begin() + first, track.spans.end(), [&](const OpenSpan& span) {
+        if (span.is_stand_in)
+          slice_.spans.duration[span.row] = std::max<int64_t>(time - span.start, 0);
+        return span.is_stand_in;
+      });
+  track.spans.erase(ended, track.spans.end());
+}
+
+// The labels that the hook would have given the sample's frames, outermost first: those on the
+// thread's own track, and those on its task's.
+std::array<std::vector<int32_t>, 2> Decoder::functions_in(const Sighting& sighting) {
+  std::vector<int32_t> frames;
+  for (int32_t at = sighting.stack; at >= 0; at = samples_.stacks[at].parent) {
+    frames.push_back(samples_.stacks[at].frame);
+  }
+  const Catalog::HookRemoval& traced = *catalog_->hook_removal;
+  std::array<std::vector<int32_t>, 2> labels;
+  bool is_in_task = false, is_in_import = false;
+  for (auto id = frames.rbegin(); id != frames.rend(); ++id) {
+    const SampledFrame& frame = samples_.frames[*id];
+    is_in_task |= sighting.task >= 0 && frame.flags & StoredCode::kCoroutine;
+    if (frame.flags & StoredCode::kUsers) is_in_import = false;
+    bool is_import =
+        traced.imports && frame.flags & StoredCode::kImport && !std::exchange(is_in_import, true);
+    if (!is_import && !traced.libraries && !(frame.flags & StoredCode::kUsers)) continue;
+    auto [known, is_new] = stand_in_labels_.try_emplace({*id, is_import});
+    if (is_new) {
+      std::string label(1, static_cast<char>(is_import ? Kind::kImport : Kind::kCall));
+      label +=
+          is_import ? frame.called : call_span_name(frame.function, frame.file, frame.first_line);
+      known->second = labels_.intern(label);
+    }
+    labels[is_in_task].push_back(known->second);
+  }
+  return labels;
+}
+
+// Goes on to the end of the current thread, but not into a later thread that has its tid.
+void Decoder::finish_stand_ins() {
+  if (!stand_ins_.sightings) return;
+  std::deque<Sighting>& sightings = *stand_ins_.sightings;
+  auto gone =
+      std::ranges::find_if(sightings, [&](const Sighting& x) { return x.stack == kThreadGone; });
+  if (!stand_ins_.is_gone) stand_in_until(gone == sightings.end() ? INT64_MAX : gone->time);
+  stand_ins_ = {};
+}
+
+// The threads that began after the hook was removed may have recorded nothing themselves.
+void Decoder::stand_in_for_other_threads() {
+  lost_beginning_ = false;
+  for (auto& [tid, sightings] : sightings_) {
+    while (!sightings.empty()) {
+      tracks_.begin_thread_of_tid(tid);
+      begin_stand_ins(tid);
+      end_thread();
+    }
+  }
+}
+
+}  // namespace tickline

@@ -1,0 +1,35 @@
+// Works out what each instruction of a function is: its line and, for a call, where its callee is.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "sampler/layout.h"
+
+namespace tickline::sampler {
+
+using Opcodes = std::span<const tickline_opcode, 256>;
+
+inline constexpr size_t kUnitBytes = 2;
+
+// One code unit. An instruction's inline caches have the same values as the instruction, because a
+// frame may point at them.
+struct Instruction {
+  int32_t line = 0;
+  // For a call: the first of the two slots of the value stack that hold the callable, and the index
+  // in co_names of the name that it was loaded by. Each is -1 if it is unknown.
+  int32_t callable_slot = -1, callable_name = -1;
+  bool may_inline = true;  // whether a Python frame can be directly inside it
+};
+
+struct Bytecode {
+  std::string_view units, line_table, exception_table;
+  int32_t first_line, stack_size;
+};
+
+// The input may be garbage.
+std::vector<Instruction> decode_instructions(const Bytecode& code, Opcodes opcodes);
+
+}  // namespace tickline::sampler

@@ -1,0 +1,47 @@
+// Reads the few kinds of Python object that hold names. Each method checks the object's type first,
+// and returns an empty value if anything is amiss.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "sampler/layout.h"
+#include "sampler/remote_memory.h"
+
+namespace tickline::sampler {
+
+// From Python 3.14, the low bits of a reference in a frame say who owns it.
+constexpr Address untagged(Address reference) { return reference & ~Address{3}; }
+
+class Objects {
+ public:
+  Objects(const RemoteMemory& memory, const tickline_layout& layout)
+      : memory(memory), layout(layout) {}
+
+  Address type_of(Address object) const { return memory.word(object + layout.object.type); }
+
+  std::string text(Address str) const;  // as UTF-8
+  std::string bytes(Address object) const;
+  std::vector<Address> list_items(Address list) const;
+  Address tuple_item(Address tuple, uint32_t index) const;
+
+  // The values of a small dict whose keys are not strings.
+  std::vector<Address> dict_values(Address dict) const;
+
+  bool is_native_function(Address callable) const;
+
+  // The qualified name of a function, method or class, such as "Connection.commit".
+  std::string callable_name(Address callable) const;
+
+  // The name of `task`, if it is an asyncio task that runs `coroutine`.
+  std::string task_name(Address task, Address coroutine) const;
+
+  const RemoteMemory& memory;
+  const tickline_layout& layout;
+
+ private:
+  std::string type_name(Address type) const;
+  std::string builtin_name(const Copy& builtin) const;
+};
+
+}  // namespace tickline::sampler

@@ -1,0 +1,1 @@
+"""Time by line, estimated from samples."""

@@ -1,0 +1,81 @@
+"""The samples in tickline's own export, which are columns in its header."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tickline._kernels import LATEST_TIME
+from tickline._model.errors import ReadError
+from tickline._model.samples import ROW_COLUMNS, STATE_NAMES, Frame, Samples
+
+_FRAME_TYPES = (str, str, int, str, bool, bool)
+
+
+def stored_samples(
+    samples: Samples, threads: Sequence[tuple[int, int]], shift_ns: int
+) -> dict[str, Any]:
+    """`threads` has each track's pid and tid in the file. Only the stacks in use are kept."""
+    is_used = np.zeros(len(samples.parent) + 1, bool)
+    level = np.unique(samples.stack)
+    while len(level := level[~is_used[level] & (level >= 0)]):
+        is_used[level] = True
+        level = np.unique(samples.parent[level])
+    new_stack = np.where(is_used, np.cumsum(is_used) - 1, -1)
+    frames, frame = np.unique(samples.frame[is_used[:-1]], return_inverse=True)
+    tracks, track = np.unique(samples.track, return_inverse=True)
+    tasks, task = np.unique(np.append(samples.task, -1), return_inverse=True)
+    columns = {name: getattr(samples, name) for name in ROW_COLUMNS} | {
+        "start": samples.start - shift_ns,
+        "track": track,
+        "stack": new_stack[samples.stack],
+        "task": task[:-1] - 1,
+        "parent": new_stack[samples.parent[is_used[:-1]]],
+        "frame": frame,
+    }
+    return {name: column.tolist() for name, column in columns.items()} | {
+        "threads": [threads[index] for index in tracks.tolist()],
+        "frames": [samples.frames[index] for index in frames.tolist()],
+        "tasks": [samples.tasks[index] for index in tasks[1:].tolist()],
+    }
+
+
+def loaded_samples(stored: Any, track_of: Callable[[int, int], int], shift_ns: int) -> Samples:
+    """`track_of` gives the track of a pid and a tid."""
+    try:
+        types = ROW_COLUMNS | {"parent": np.int32, "frame": np.int32}
+        columns: dict[str, Any] = {x: np.fromiter(stored[x], kind) for x, kind in types.items()}
+        tracks = np.array(
+            [track_of(int(pid), int(tid)) for pid, tid in stored["threads"]], np.int32
+        )
+        frames = [Frame(*frame) for frame in stored["frames"]]
+        samples = Samples(**columns, frames=frames, tasks=list(map(str, stored["tasks"])))
+        if _is_sound(samples, len(tracks)):
+            samples.track, samples.start = tracks[samples.track], samples.start + shift_ns
+            return samples
+    except (KeyError, TypeError, ValueError, OverflowError):
+        pass
+    raise ReadError("its tickline.samples is damaged; export it again, or delete that member")
+
+
+def _is_sound(samples: Samples, threads: int) -> bool:
+    stacks = len(samples.parent)
+    ranges = [
+        (samples.start, -LATEST_TIME // 2, LATEST_TIME // 2),
+        (samples.duration, 0, LATEST_TIME // 2),
+        (samples.track, 0, threads),
+        (samples.count, 1, 2**31 - 1),
+        (samples.state, 0, len(STATE_NAMES)),
+        (samples.stack, -1, stacks),
+        (samples.task, -1, len(samples.tasks)),
+        (samples.parent, -1, np.arange(stacks)),
+        (samples.frame, 0, len(samples.frames)),
+    ]
+    return (
+        len(samples.frame) == stacks
+        and all(len(getattr(samples, name)) == len(samples) for name in ROW_COLUMNS)
+        and all(((low <= column) & (column < high)).all() for column, low, high in ranges)
+        and all(tuple(map(type, frame)) == _FRAME_TYPES for frame in samples.frames)
+    )
