@@ -72,13 +72,15 @@ lint: $(VENV)/has-lint
 	PYTHONPATH=python $(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run --Werror $(CPP_FILES)
 
+SAMPLED := py-spy docutils markdown-it-py pygments sqlglot sympy
+
 # NEWER is a Python of 3.12 or later, for the overhead budget and the comparison with trace0.
 # SKIP names benchmarks to leave out.
 bench: $(VENV)/has-test $(VENV)/has-peers $(READERS)/installed
+	$(PIP) $(SAMPLED)
 ifdef NEWER
 	$(MAKE) PYTHON=$(NEWER) VENV=$(VENV)-newer $(VENV)-newer/installed
-	$(VENV)-newer/bin/pip install --quiet trace0==0.1.16 viztracer==1.1.1 py-spy pyinstrument \
-	  docutils markdown-it-py pygments sqlglot sympy
+	$(VENV)-newer/bin/pip install --quiet trace0==0.1.16 viztracer==1.1.1 pyinstrument $(SAMPLED)
 endif
 	$(BIN)/python benchmarks/everything.py --hta-python $(READERS)/bin/python --skip $(SKIP) \
 	  $(if $(NEWER),--newer-python $(VENV)-newer/bin/python)

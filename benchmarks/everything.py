@@ -20,6 +20,7 @@ SCRIPTS = {
     "scale": ["scale.py"],
     "programs": ["programs.py"],
     "production": ["production.py"],
+    "sampling": ["sampling.py"],
     "reading": ["reading.py"],
     "bulk": ["bulk.py"],
     "devices": ["devices.py"],
@@ -41,6 +42,8 @@ def commands(options, report):
             if name in ("reading", "what-if") and options.hta_python:
                 flags += ["--hta-python", options.hta_python]
             yield [sys.executable, HERE / script, *flags]
+    if "sampling" not in options.skip and options.newer_python:
+        yield [options.newer_python, HERE / "sampling.py"]
     if "calls" not in options.skip and options.newer_python:
         yield [options.newer_python, HERE / "overhead.py", "--calls"]
         yield [options.newer_python, HERE / "budget.py"]

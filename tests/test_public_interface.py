@@ -5,6 +5,7 @@ import dataclasses
 import enum
 import inspect
 import re
+import time
 from pathlib import Path
 
 import tickline
@@ -53,7 +54,8 @@ def names():
 
 
 def results():
-    with tickline.profile() as profile:
+    with tickline.profile(sample_hz=1000) as profile:
+        time.sleep(0.1)
         for _ in range(2):
             with tickline.dequeue(tickline.enqueue("jobs")), tickline.memcpy("HtoH", 1):
                 profile.step()
@@ -63,6 +65,8 @@ def results():
     for name, result in {
         "summarize()": tickline.summarize(trace),
         "summarize()[0]": tickline.summarize(trace)[0],
+        "summarize(by='line')": tickline.summarize(trace, by="line"),
+        "summarize(by='line')[0]": tickline.summarize(trace, by="line")[0],
         "events()[0]": profile.events()[0],
         "queue_depth()": queues,
         "queue_depth().queues[0]": queues.queues[0],
@@ -96,6 +100,8 @@ def test_the_public_names_and_signatures_are_as_pinned():
     # A released signature keeps its line when it gains optional parameters at its end.
     for line in pinned - current:
         extended = re.escape(line.removesuffix(")")) + r"(, \w+=[^,]+)+\)"
+        if line.endswith("}"):  # and an option when it gains choices
+            extended = re.escape(line.removesuffix("}")) + r"(,\w+)+\}"
         assert any(re.fullmatch(extended, signature) for signature in current), line
 
 

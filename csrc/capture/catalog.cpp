@@ -16,8 +16,13 @@ Catalog::Catalog(const Capture& capture) {
       if (record.op == Op::kSkip && record.values.size() == 3) {
         skips[record.values[0]] = {Ticks(record.values[1]), Ticks(record.values[2])};
       }
-      if (record.op == Op::kHookRemoved && record.values.size() == 3) {
-        hook_removal = {Ticks(record.values[0]), record.values[1] != 0, record.values[2] != 0};
+      if (record.op == Op::kHookChange && record.values.size() == 4 &&
+          Ticks(record.values[0]) <= capture.cutoff()) {
+        was_hook_off = true;
+        if (auto state = static_cast<HookState>(record.values[1]); state != HookState::kPaused) {
+          hook_changes.push_back({Ticks(record.values[0]), state == HookState::kOn,
+                                  record.values[2] != 0, record.values[3] != 0});
+        }
       }
       // Ids are consecutive. Checking that means that damage leaves later names unknown, not wrong.
       if (record.op == Op::kName && record.name == kFirstName + names.size()) {

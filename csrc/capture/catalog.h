@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -31,11 +30,9 @@ struct Catalog {
     Ticks start = 0, end = 0;
   };
 
-  // When Python 3.11's profile hook was removed, and what it had been tracing beside the user's
-  // code.
-  struct HookRemoval {
+  struct HookChange {
     Ticks ticks;
-    bool libraries, imports;
+    bool is_on, traces_libraries, traces_imports;
   };
 
   explicit Catalog(const Capture& capture);
@@ -44,7 +41,8 @@ struct Catalog {
   std::map<uint32_t, std::string> thread_names;
   std::map<uint32_t, Skip> skips;  // by thread
   std::vector<std::string> facts;
-  std::optional<HookRemoval> hook_removal;
+  std::vector<HookChange> hook_changes;
+  bool was_hook_off = false;  // or paused
 };
 
 }  // namespace tickline

@@ -116,8 +116,6 @@ void Decoder::begin_capture() {
   }
   cutoff_ = capture().cutoff();
   end_time_ = nanoseconds(cutoff_);
-  if (catalog_->hook_removal && catalog_->hook_removal->ticks > cutoff_)
-    catalog_->hook_removal.reset();
   if (capture().is_cut_short() || capture().header().has_ends_elsewhere) prescan();
 
   std::map<uint32_t, Catalog::Skip> skips_by_tid;
@@ -132,10 +130,10 @@ void Decoder::begin_capture() {
 void Decoder::end_capture() {
   end_thread();
   stand_in_for_other_threads();
-  // Any function may have been called again after the hook was removed, between two samples.
+  // Any function may have been called while the hook was off, between two samples.
   for (int32_t label : label_by_name_) {
     bool is_call = label != kNone && kind_of(label) == Kind::kCall;
-    if (is_call && catalog_->hook_removal) estimated_labels_.insert(label);
+    if (is_call && catalog_->was_hook_off) estimated_labels_.insert(label);
   }
   catalog_.reset();
   ++capture_;
@@ -428,7 +426,7 @@ template <class Matches>
     const OpenSpan& span = spans[at];
     if (!matches(span)) continue;
     finish(span, time, thread_time);
-    if (stand_ins_.has_begun && track_id_ == 0) [[unlikely]] {
+    if (stand_ins_.changes_seen && track_id_ == 0) [[unlikely]] {
       if (span.start <= stand_ins_.seen_at) stand_ins_.free_at = time;
       end_stand_ins(*track_, at + 1, time);
     }

@@ -52,7 +52,7 @@ class Decoder {
   const std::vector<TrackInfo>& tracks() const { return tracks_.all(); }
   const DecodeCounts& counts() const { return counts_; }
   const SampleTable& samples() const { return samples_; }
-  // The labels of functions that may have run while samples stood in for the call hook.
+  // The labels of functions that may have run while the call hook was off.
   const std::set<int32_t>& estimated_labels() const { return estimated_labels_; }
 
  private:
@@ -87,7 +87,9 @@ class Decoder {
   struct StandIns {
     std::deque<Sighting>* sightings = nullptr;  // the thread's that are still to come
     int64_t due = INT64_MAX;                    // when stand_in_until() next has work
-    bool has_begun = false, is_gone = false;
+    size_t changes_seen = 0;                    // of the catalog's hook_changes
+    bool is_hook_on = true, is_gone = false;
+    bool is_unseen = false;  // so that its next stand-ins cannot be dated back
     int32_t task = -1;
     int64_t seen_at = 0;  // the time of the previous sighting
     int64_t free_at =
@@ -124,7 +126,8 @@ class Decoder {
   void plan_stand_ins(std::span<const SampleRow> rows);
   void begin_stand_ins(uint32_t tid);
   void stand_in_until(int64_t time);
-  void adopt_open_calls();
+  int64_t next_hook_change() const;
+  void change_hook();
   void follow(const Sighting& sighting);
   void show(OpenTrack& track, std::span<const int32_t> labels, int64_t since);
   void end_stand_ins(OpenTrack& track, size_t first, int64_t time);

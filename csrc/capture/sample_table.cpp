@@ -38,6 +38,7 @@ class OpenRows {
     row.duration = std::max<int64_t>(time - row.start, 0);
     row.count = static_cast<int32_t>(std::clamp<int64_t>(round_ - first_round, 1, INT32_MAX));
     row.is_last = is_last;
+    row.last_seen = std::max(row.start, round_began_ - period_);
     rows_.push_back(row);
   }
 

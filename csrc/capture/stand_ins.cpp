@@ -1,5 +1,5 @@
-// The part of the decoder that makes spans from samples, for the time after Python 3.11's profile
-// hook was removed. Such a stand-in lasts while consecutive samples show its function.
+// The part of the decoder that makes spans from samples, for the times at which Python 3.11's
+// profile hook was off. Such a stand-in lasts while consecutive samples show its function.
 //
 // Stand-ins must nest with the exact spans, which go on being recorded. So each change is dated to
 // the earliest moment since the previous sample at which no exact span is cut by it.
@@ -12,6 +12,7 @@ namespace tickline {
 namespace {
 
 constexpr std::string_view kStandInArguments = "\"estimated from samples\":true";
+constexpr NameId kNeverEnded = kLastName + 1;  // no end record has this name
 
 // A sample that is taken inside such a span shows the functions around it.
 bool is_native(Kind kind) {
@@ -23,8 +24,8 @@ bool is_native(Kind kind) {
 
 void Decoder::plan_stand_ins(std::span<const SampleRow> rows) {
   sightings_.clear();
-  if (!catalog_->hook_removal) return;
-  int64_t removed = nanoseconds(catalog_->hook_removal->ticks);
+  if (catalog_->hook_changes.empty()) return;
+  int64_t removed = nanoseconds(catalog_->hook_changes[0].ticks);
   for (const SampleRow& row : rows) {
     if (row.start + row.duration < removed) continue;
     std::deque<Sighting>& thread = sightings_[row.tid];
@@ -32,40 +33,47 @@ void Decoder::plan_stand_ins(std::span<const SampleRow> rows) {
       thread.push_back({std::max(time, removed), stack, row.task, has_switched});
     };
     add(row.start, row.stack, row.has_switched);
-    // An idle thread was last seen one round before its row ends.
-    if (row.count > 1) add(row.start + row.duration - row.duration / row.count, row.stack, false);
+    if (row.count > 1) add(row.last_seen, row.stack, false);
     if (row.is_last) add(row.start + row.duration, kThreadGone, false);
   }
 }
 
 void Decoder::begin_stand_ins(uint32_t tid) {
-  bool is_wanted = catalog_->hook_removal.has_value();
-  stand_ins_ = {is_wanted ? &sightings_[tid] : nullptr};
-  if (is_wanted) stand_ins_.due = nanoseconds(catalog_->hook_removal->ticks);
+  stand_ins_ = {catalog_->hook_changes.empty() ? nullptr : &sightings_[tid]};
+  stand_ins_.due = next_hook_change();
+}
+
+int64_t Decoder::next_hook_change() const {
+  auto changes = std::span(catalog_->hook_changes).subspan(stand_ins_.changes_seen);
+  return changes.empty() ? INT64_MAX : nanoseconds(changes[0].ticks);
 }
 
 void Decoder::stand_in_until(int64_t time) {
-  StandIns& state = stand_ins_;
-  if (!state.has_begun) {
-    // Where the thread's exact spans were overwritten, its functions would be given their time.
-    while (lost_beginning_ && open_[0].index == kNone && !state.sightings->empty() &&
-           state.sightings->front().time < time) {
-      state.sightings->pop_front();
-      state.due = time;
+  std::deque<Sighting>& sightings = *stand_ins_.sightings;
+  // Where the thread's exact spans were overwritten, its functions would be given their time.
+  bool is_unrecorded = lost_beginning_ && stand_ins_.changes_seen == 0 && open_[0].index == kNone;
+  while (is_unrecorded && !sightings.empty() && sightings.front().time < time)
+    sightings.pop_front();
+  for (;;) {
+    int64_t change = next_hook_change();
+    stand_ins_.due = sightings.empty() ? change : std::min(change, sightings.front().time);
+    if (stand_ins_.due > time || stand_ins_.due == INT64_MAX) return;
+    now_ = std::max(now_, stand_ins_.due);
+    if (stand_ins_.due == change) {
+      change_hook();
+    } else {
+      follow(sightings.front());
+      sightings.pop_front();
     }
-    adopt_open_calls();
   }
-  for (; !state.sightings->empty() && state.sightings->front().time <= time;
-       state.sightings->pop_front()) {
-    follow(state.sightings->front());
-  }
-  state.due = state.sightings->empty() ? INT64_MAX : state.sightings->front().time;
 }
 
-// The calls that were open when the hook was removed have no ends, so samples decide when they end.
-void Decoder::adopt_open_calls() {
-  stand_ins_.has_begun = true;
-  now_ = stand_ins_.seen_at = stand_ins_.free_at = std::max(now_, stand_ins_.due);
+// The calls that are open when the hook goes off get no ends, so they become stand-ins. Once it is
+// back on, no stand-in begins, and samples only end those that are left.
+void Decoder::change_hook() {
+  StandIns& state = stand_ins_;
+  state.is_hook_on = catalog_->hook_changes[state.changes_seen++].is_on;
+  state.seen_at = state.free_at = now_;
   bool has_calls = false;
   for (auto& [id, track] : open_) {
     for (OpenSpan& span : track.spans) {
@@ -73,17 +81,14 @@ void Decoder::adopt_open_calls() {
       if (span.is_stand_in) estimated_labels_.insert(span.label);
       has_calls |= span.is_stand_in;
     }
-    if (id != 0 || stand_ins_.sightings->empty()) end_stand_ins(track, 0, now_);
+    if (id != 0 || state.sightings->empty()) end_stand_ins(track, 0, now_);
   }
-  // Otherwise nothing is known of the thread before its first sample, and it may not have existed.
-  if (!has_calls && !stand_ins_.sightings->empty()) {
-    stand_ins_.free_at = std::max(now_, stand_ins_.sightings->front().time);
-  }
+  // Nothing is known of such a thread before its next sample, and it may not exist yet.
+  state.is_unseen |= !has_calls;
 }
 
 void Decoder::follow(const Sighting& sighting) {
   StandIns& state = stand_ins_;
-  now_ = std::max(now_, sighting.time);
   if (sighting.stack == kThreadGone) state.free_at = now_;
   auto [on_thread, on_task] = functions_in(sighting);
 
@@ -91,17 +96,18 @@ void Decoder::follow(const Sighting& sighting) {
   bool is_same_turn = sighting.task == state.task && !sighting.has_switched;
   if (state.task >= 0 && !is_same_turn) end_stand_ins(track_of_task(state.task), 0, state.seen_at);
   state.task = on_task.empty() && !is_same_turn ? -1 : sighting.task;
-  if (state.task >= 0) {
+  if (state.task >= 0 && !state.is_hook_on) {
     OpenTrack& track = track_of_task(state.task);
     if (track.index == kNone)
       track.index = tracks_.add_task(std::string(samples_.tasks[state.task]));
-    show(track, on_task, state.is_gone ? now_ : state.seen_at);
+    show(track, on_task, state.is_unseen ? now_ : state.seen_at);
   }
   OpenTrack& own = open_[0];
-  if (own.index == kNone && !on_thread.empty()) own.index = tracks_.of_current_thread();
-  show(own, on_thread, state.is_gone ? now_ : std::min(state.free_at, now_));
+  if (own.index == kNone && !on_thread.empty() && !state.is_hook_on)
+    own.index = tracks_.of_current_thread();
+  show(own, on_thread, state.is_unseen ? now_ : std::min(state.free_at, now_));
   state.seen_at = state.free_at = now_;
-  state.is_gone = sighting.stack == kThreadGone;
+  state.is_unseen = state.is_gone = sighting.stack == kThreadGone;
 }
 
 // Makes the track's open stand-ins those of `labels`, from `since` on, as far as exact spans allow.
@@ -127,6 +133,7 @@ void Decoder::show(OpenTrack& track, std::span<const int32_t> labels, int64_t si
     if (!spans[at].is_stand_in) since = std::min(since, spans[at].start);
   }
   end_stand_ins(track, first_stale, since);
+  if (stand_ins_.is_hook_on) return;
 
   auto place =
       std::ranges::find_if(spans, [&](const OpenSpan& x) { return is_native(kind_of(x.label)); });
@@ -136,7 +143,7 @@ void Decoder::show(OpenTrack& track, std::span<const int32_t> labels, int64_t si
     slice_.spans.set(Extra::kResumed, row, 1);  // samples cannot count calls
     set_args(slice_.spans, row, kStandInArguments);
     estimated_labels_.insert(label);
-    place = spans.insert(place, {row, kNoName, label, since, kNone, kNone, false, true}) + 1;
+    place = spans.insert(place, {row, kNeverEnded, label, since, kNone, kNone, false, true}) + 1;
   }
 }
 
@@ -157,16 +164,16 @@ std::array<std::vector<int32_t>, 2> Decoder::functions_in(const Sighting& sighti
   for (int32_t at = sighting.stack; at >= 0; at = samples_.stacks[at].parent) {
     frames.push_back(samples_.stacks[at].frame);
   }
-  const Catalog::HookRemoval& traced = *catalog_->hook_removal;
+  const Catalog::HookChange& hook = catalog_->hook_changes[0];
   std::array<std::vector<int32_t>, 2> labels;
   bool is_in_task = false, is_in_import = false;
   for (auto id = frames.rbegin(); id != frames.rend(); ++id) {
     const SampledFrame& frame = samples_.frames[*id];
     is_in_task |= sighting.task >= 0 && frame.flags & StoredCode::kCoroutine;
     if (frame.flags & StoredCode::kUsers) is_in_import = false;
-    bool is_import =
-        traced.imports && frame.flags & StoredCode::kImport && !std::exchange(is_in_import, true);
-    if (!is_import && !traced.libraries && !(frame.flags & StoredCode::kUsers)) continue;
+    bool is_import = hook.traces_imports && frame.flags & StoredCode::kImport &&
+                     !std::exchange(is_in_import, true);
+    if (!is_import && !hook.traces_libraries && !(frame.flags & StoredCode::kUsers)) continue;
     auto [known, is_new] = stand_in_labels_.try_emplace({*id, is_import});
     if (is_new) {
       std::string label(1, static_cast<char>(is_import ? Kind::kImport : Kind::kCall));

@@ -102,9 +102,15 @@ enum class Op : uint8_t {
   kFact = 26,        // the text is a JSON object about the process
   // [thread, start, end]: time that tickline itself used, to be subtracted from the thread's spans.
   kSkip = 27,
-  // [ticks, whether libraries' calls were traced, whether imports were]. No call was traced after
-  // this time, and samples stand in for them.
-  kHookRemoved = 28,
+  kHookChange =
+      28,  // [ticks, a HookState, whether libraries' calls are traced, whether imports are]
+};
+
+// What has become of Python 3.11's profile hook, under an overhead budget.
+enum class HookState : uint8_t {
+  kOn,
+  kOff,     // no call is traced from now on, and samples stand in for them
+  kPaused,  // some threads' calls are not traced during imports
 };
 
 inline constexpr Ticks kMaxOffset = Ticks{1} << 36;

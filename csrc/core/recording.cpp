@@ -205,10 +205,11 @@ void Recording::skip(uint32_t thread, Ticks start, Ticks end) {
   write_to_catalog({Op::kSkip, kNoName, values, {}});
 }
 
-bool Recording::note_hook_removed(bool traced_libraries, bool traced_imports) {
+bool Recording::note_hook(HookState state, bool traces_libraries, bool traces_imports) {
   std::lock_guard lock(recorder_mutex());
-  int64_t values[] = {static_cast<int64_t>(clock::now()), traced_libraries, traced_imports};
-  return write_to_catalog({Op::kHookRemoved, kNoName, values, {}});
+  int64_t values[] = {static_cast<int64_t>(clock::now()), static_cast<int64_t>(state),
+                      traces_libraries, traces_imports};
+  return write_to_catalog({Op::kHookChange, kNoName, values, {}});
 }
 
 bool Recording::write_to_catalog(const LongRecord& record, size_t other_bytes) {

@@ -88,7 +88,7 @@ class Recording : public std::enable_shared_from_this<Recording> {
   std::vector<uint32_t> name_live_threads(const std::map<uint32_t, std::string>& names_by_tid);
   bool add_fact(std::string_view json);  // returns whether there was room for it
   void skip(uint32_t thread, Ticks start, Ticks end);
-  bool note_hook_removed(bool traced_libraries, bool traced_imports);  // as add_fact()
+  bool note_hook(HookState state, bool traces_libraries, bool traces_imports);  // as add_fact()
   struct Growth {
     bool granted;
     bool exhausted;  // from now on, only ends will find room

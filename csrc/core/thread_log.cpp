@@ -219,6 +219,7 @@ void ThreadLog::rebase(Ticks& now) {
   base_ticks = now;
   base.write(queue_.claim_unsafe(base.words()), now + shift_);
   base_lifetime_ = std::min(recording_->calibrate(now + shift_), clock::trusted_ticks());
+  if (auto callback = g_now_and_then.load(std::memory_order_relaxed)) callback(*this);
 }
 
 NameId ThreadLog::cache_name_slow(NameSite& site, Kind kind, std::string_view text) noexcept {

@@ -51,6 +51,10 @@ class TrackSelector {
   virtual void select_track(ThreadLog& log) = 0;
 };
 
+// If set, each thread that records calls this every so often, from its slow path, with no lock
+// held. It must not write to the thread's log.
+inline constinit std::atomic<void (*)(ThreadLog&)> g_now_and_then{nullptr};
+
 // Only the thread that owns a log may call it. No method throws, and none waits for I/O except to
 // get a new block. A record that cannot be stored is counted as lost.
 class ThreadLog : public tickline_cursor {

@@ -22,7 +22,7 @@ Code::Role role_of(std::string_view name, std::string_view path) {
 }  // namespace
 
 CodeCache::CodeCache(const Objects& objects, const Subject& subject)
-    : objects_(objects), search_path_(subject.search_path) {
+    : objects_(objects), sys_dict_(subject.sys_dict), path_key_(subject.path_key) {
   std::vector<std::string> texts = texts_of(subject);
   main_file_ = texts[Subject::kMainFile];
   roots_ = {texts[Subject::kTicklineFolder], {texts.begin() + Subject::kLibraries, texts.end()}};
@@ -154,7 +154,11 @@ void CodeCache::classify(Code& code, const std::string& path) {
 
 std::string CodeCache::relative_to_search_path(const std::string& path) const {
   std::string_view shortest = path;
-  for (Address entry : objects_.list_items(search_path_)) {
+  Address search_path = 0;
+  for (auto [key, value] : objects_.dict_items(sys_dict_)) {
+    if (key == path_key_) search_path = value;
+  }
+  for (Address entry : objects_.list_items(search_path)) {
     std::string folder = objects_.text(entry);
     if (folder.empty()) {  // which stands for the current directory
       std::error_code ignored;

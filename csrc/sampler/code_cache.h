@@ -54,7 +54,7 @@ class CodeCache {
   std::string relative_to_search_path(const std::string& path) const;
 
   const Objects& objects_;
-  const Address search_path_;
+  const Address sys_dict_, path_key_;
   CodeRoots roots_;
   std::string main_file_;
   std::array<tickline_opcode, 256> opcodes_{};

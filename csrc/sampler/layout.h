@@ -64,7 +64,7 @@ typedef struct {
     int32_t length, state, ascii_data, compact_data, kind_mask, compact_mask, ascii_mask;
   } str;
   struct {
-    int32_t keys, log2_index_bytes, entry_count, indices;
+    int32_t keys, kind, log2_index_bytes, entry_count, indices;
   } dict;
 } tickline_layout;
 

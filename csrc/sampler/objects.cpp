@@ -70,8 +70,7 @@ Address Objects::tuple_item(Address tuple, uint32_t index) const {
   return memory.word(tuple + layout.object.tuple_items + index * sizeof(Address));
 }
 
-std::vector<Address> Objects::dict_values(Address dict) const {
-  constexpr size_t kEntryWords = 3;  // a hash, a key and a value
+std::vector<std::pair<Address, Address>> Objects::dict_items(Address dict) const {
   Copy head = memory.copy(dict, bytes_through(layout.dict.keys));
   if (head.at(layout.object.type) != layout.types.dict) return {};
   Copy keys = memory.copy(head.at(layout.dict.keys), layout.dict.indices);
@@ -79,12 +78,14 @@ std::vector<Address> Objects::dict_values(Address dict) const {
   auto log2_index_bytes = keys.at<uint8_t>(layout.dict.log2_index_bytes);
   if (count == 0 || count > kMostItems || log2_index_bytes > 32) return {};
   Address first = keys.address + layout.dict.indices + (Address{1} << log2_index_bytes);
-  std::vector<Address> words = words_in(memory.copy(first, count * kEntryWords * sizeof(Address)));
-  std::vector<Address> values;
-  for (size_t at = kEntryWords - 1; at < words.size(); at += kEntryWords) {
-    if (words[at]) values.push_back(words[at]);
+  // An entry is a key and a value, after a hash unless all the keys are strings.
+  size_t entry_words = keys.at<uint8_t>(layout.dict.kind) == 0 ? 3 : 2;
+  std::vector<Address> words = words_in(memory.copy(first, count * entry_words * sizeof(Address)));
+  std::vector<std::pair<Address, Address>> items;
+  for (size_t at = entry_words - 1; at < words.size(); at += entry_words) {
+    if (words[at]) items.emplace_back(words[at - 1], words[at]);
   }
-  return values;
+  return items;
 }
 
 bool Objects::is_native_function(Address callable) const {

@@ -25,8 +25,8 @@ class Objects {
   std::vector<Address> list_items(Address list) const;
   Address tuple_item(Address tuple, uint32_t index) const;
 
-  // The values of a small dict whose keys are not strings.
-  std::vector<Address> dict_values(Address dict) const;
+  // The keys and values of a small dict that is not an instance's.
+  std::vector<std::pair<Address, Address>> dict_items(Address dict) const;
 
   bool is_native_function(Address callable) const;
 

@@ -65,10 +65,11 @@ std::string StackReader::called_by(const LiveFrame& frame, const LiveFrame* next
 std::string StackReader::task_of(const LiveFrame& coroutine, const Copy& thread,
                                  Address current_tasks) const {
   int32_t field = objects_.layout.thread.task;
-  std::vector<Address> tasks = field == TICKLINE_ABSENT
-                                   ? objects_.dict_values(current_tasks)
-                                   : std::vector{objects_.memory.word(thread.address + field)};
-  for (Address task : tasks) {
+  auto tasks_by_loop =
+      field == TICKLINE_ABSENT
+          ? objects_.dict_items(current_tasks)
+          : std::vector{std::pair(Address{0}, objects_.memory.word(thread.address + field))};
+  for (auto [loop, task] : tasks_by_loop) {
     std::string name =
         objects_.task_name(task, coroutine.address - objects_.layout.frame.in_generator);
     if (!name.empty()) return name;

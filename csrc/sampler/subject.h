@@ -23,7 +23,7 @@ struct Subject {
   } live;
 
   tickline_layout layout;
-  uint64_t search_path;  // sys.path
+  uint64_t sys_dict, path_key;  // to find sys.path, which the program may replace
 
   // Strings that each end in a NUL, in the order below, and then an empty one. The main file is the
   // name that code given with -c or on stdin has, or else "-".

@@ -169,7 +169,7 @@ class Sampler:
         """From now on, a process that enrols names the sampler as one that may read it."""
 
 def sampler_of(recording: Recording, /) -> Sampler | None: ...
-def enrol_with_sampler(recording: Recording, main_file: str, search_path: list[str], /) -> bool:
+def enrol_with_sampler(recording: Recording, main_file: str, /) -> bool:
     """Ask to be sampled. Returns False if this interpreter is not laid out as expected."""
 
 def leave_sampler() -> None: ...

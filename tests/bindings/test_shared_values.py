@@ -13,15 +13,17 @@ from tickline._model.autograd import _SEQUENCE_BITS
 from tickline._model.kinds import CATEGORIES, CLIPPED_BY_SLICE, Extra, Kind
 from tickline._model.note_catalog import CATALOG
 from tickline._model.operator_inputs import RECORD_ID
-from tickline._record.capture_files import SUFFIX
+from tickline._model.samples import ThreadState
+from tickline._record.capture_files import SAMPLES_SUFFIX, SUFFIX
 from tickline._record.sources.torch.bridge import Option
 from tickline._record.sources.torch.versions import _DEVICE_WAITS
 
 # Each enum, with the members that only Python has and those that only C++ has.
 ENUMS = {
-    "Kind": (Kind, {"FOREIGN"}, {"ARGUMENTS"}),
+    "Kind": (Kind, {"FOREIGN"}, {"STACK", "FRAME", "CODE", "ARGUMENTS"}),
     "Extra": (Extra, {"RECORD_ID"}, {"COUNT"}),
     "Option": (Option, set(), set()),
+    "ThreadState": (ThreadState, set(), {"GONE"}),
 }
 
 
@@ -64,6 +66,7 @@ def test_constants_are_the_same_in_both_languages():
         "kEnqueueCategory": CATEGORIES[Kind.ENQUEUE],
         "kPlaceholderText": _STAND_IN,
         "kRecordIdKey": f'"{RECORD_ID}":',
+        "kSamplesSuffix": SAMPLES_SUFFIX,
         "kSequenceBits": _SEQUENCE_BITS,
     }
 

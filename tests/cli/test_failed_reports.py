@@ -15,7 +15,7 @@ from support.kept import advised_commands, table_of_kept, writer_among_children
 from support.recording import counts, mark, python, record, write_script
 from support.traces import write_rank
 
-RUN = "-m", "tickline", "run"
+RUN = "-m", "tickline", "run", "--max-overhead", "off"
 # Its export is larger than a pipe holds.
 PROGRAM = "-c", "def work(): pass\nfor _ in range(20_000): work()"
 

@@ -56,7 +56,8 @@ def run(tmp_path, scratch):
 
 
 def span_names(path):
-    return [e["name"] for e in strict_json(path.read_bytes())["traceEvents"] if e["ph"] == "X"]
+    events = strict_json(path.read_bytes())["traceEvents"]
+    return [e["name"] for e in events if e["ph"] == "X" and e["cat"] != "sampled_state"]
 
 
 @pytest.mark.parametrize(

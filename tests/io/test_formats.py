@@ -1,4 +1,5 @@
 import gzip
+import re
 
 import pytest
 
@@ -8,15 +9,15 @@ from tickline._cli.main import main
 from tickline._io.formats import FORMATS
 
 SUFFIXES = [suffix for each in FORMATS for suffix in each.suffixes]
-FIRST_BYTES = {".json": b"{", ".pftrace": b"\n", ".html": b"<"}
+BEGINNINGS = {".json": rb"\{", ".pftrace": b"\n", ".html": b"<", ".folded": rb"\w.* \d+\n"}
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_each_suffix_gives_its_own_format(tmp_path, suffix):
     path = tmp_path / f"trace{suffix.upper()}"
-    tickline.export(worked_example().build(), path)
+    tickline.export(worked_example().span("long", 0, 10**6, thread=9).build(), path)
     written = gzip.decompress(path.read_bytes()) if suffix.endswith(".gz") else path.read_bytes()
-    assert written[:1] == FIRST_BYTES[suffix.removesuffix(".gz")]
+    assert re.match(BEGINNINGS[suffix.removesuffix(".gz")], written)
 
 
 @pytest.mark.parametrize("command", ["run", "export"])

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstddef>
+#include <map>
 #include <mutex>
 #include <set>
 #include <string>
@@ -16,6 +17,7 @@
 #include "bindings/recorder/lookup.h"
 #include "bindings/recorder/named_calls.h"
 #include "bindings/recorder/python_thread.h"
+#include "bindings/recorder/running_imports.h"
 #include "bindings/recorder/torch_modules.h"
 #include "core/platform.h"
 
@@ -46,25 +48,6 @@ std::atomic<bool> g_wants_imports{false}, g_wants_module_paths{false};
 py::object local_of_running_frame(const char* name) {
   PyFrameObject* frame = PyEval_GetFrame();
   return lookup::checked(frame ? compat::local_variable(frame, name) : nullptr);
-}
-
-// Whether the running import is part of a library's own import. One library can import a thousand
-// modules, so only the outermost import is recorded, and those that the program's own code makes.
-bool is_inner_import() {
-  auto frame = py::reinterpret_borrow<py::object>(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
-  while (frame) {
-    PyFrameObject* caller = PyFrame_GetBack(reinterpret_cast<PyFrameObject*>(frame.ptr()));
-    frame = lookup::checked(reinterpret_cast<PyObject*>(caller));
-    if (!caller) break;
-    PyCodeObject* code = PyFrame_GetCode(caller);
-    Origin origin = origin_by_name(code);
-    // Libraries run generated code as they are imported, which would look like the program's.
-    bool is_generated = std::string_view(Utf8(code->co_filename)).starts_with('<');
-    Py_DECREF(code);
-    if (origin == Origin::kImport) return true;
-    if (origin == Origin::kProgram && !is_generated) break;
-  }
-  return false;
 }
 
 // Finding a name can run Python code, which invalidates a pointer to the log. So each of these
@@ -335,19 +318,84 @@ void report_every_event_again() {}  // this hook cannot be turned off for one fu
 HookBudget g_hook_budget;
 bool g_hook_was_removed = false;  // for its cost
 
+std::map<PyObject*, uint64_t> g_paused_threads;  // each one's `id`, by a weak reference to its lock
+uint32_t g_pause_noted_in = 0;                   // a recording
+
+PyThreadState* first_thread() { return PyInterpreterState_ThreadHead(PyInterpreterState_Get()); }
+
+bool hook_thread(PyThreadState* thread);
+void unhook_thread(PyThreadState* thread);
 bool unhook_threads();
 
-// Returns false if that has removed the hook.
-bool charge_hook(bool is_call) {
-  if (!g_hook_budget.is_set() || g_hook_budget.spend(is_call)) return true;
-  // The recording must say so first, or its rows would pass for exact.
-  ThreadLog* log = recorder::thread_log();
-  bool traces_libraries = g_wanted & bit(Origin::kLibrary);
-  if (!wants_calls(log) || !log->recording().note_hook_removed(traces_libraries, g_wants_imports))
-    return true;
+// The recording must say that the hook is off before it is, or its rows would pass for exact.
+bool note_hook(ThreadLog* log, HookState state) {
+  return wants_calls(log) &&
+         log->recording().note_hook(state, g_wanted & bit(Origin::kLibrary), g_wants_imports);
+}
+
+// Without a signal or a thread, the only chance to do this is when the program records something
+// else.
+void restore_hook_if_due(ThreadLog& log) try {
+  PyThreadState* own = PyGILState_GetThisThreadState();
+  bool holds_gil = own && own == _PyThreadState_UncheckedGet();
+  if (!holds_gil || !g_now_and_then || !g_hook_budget.has_rested()) return;
+  g_now_and_then = nullptr;
+  if (!note_hook(&log, HookState::kOn)) return;
+  g_hook_budget.end_rest();
+  g_hooked = true;
+  for (PyThreadState* at = first_thread(); at; at = PyThreadState_Next(at))
+    g_hook_was_replaced |= !hook_thread(at);
+} catch (const std::bad_alloc&) {
+  g_hook_was_replaced = true;
+}
+
+void remove_hook() {
+  if (!note_hook(recorder::thread_log(), HookState::kOff)) return;
   unhook_threads();
   g_hook_was_removed = true;
-  return false;
+  g_hook_budget.begin_rest();
+  g_now_and_then = restore_hook_if_due;
+}
+
+// The callback of such a weak reference. It runs just before the import's own frame returns.
+PyObject* on_import_ending(PyObject*, PyObject* reference) {
+  auto paused = g_paused_threads.extract(reference);
+  if (paused && g_hooked) {
+    // If another thread waited for the same import and kept its lock alive, that return is past.
+    bool is_in_time = paused.mapped() == PyThreadState_Get()->id;
+    if (!is_in_time || !hook_thread(PyThreadState_Get())) remove_hook();
+  }
+  Py_DECREF(reference);
+  Py_RETURN_NONE;
+}
+
+// Unlike other work, an import has an end that can be noticed with the hook off.
+void pause_hook_during_import(py::handle lock) {
+  static PyMethodDef kMethod = {"on_import_ending", on_import_ending, METH_O};
+  static PyObject* const kCallback = PyCFunction_New(&kMethod, nullptr);
+  ThreadLog* log = recorder::thread_log();
+  if (!wants_calls(log) ||
+      (g_pause_noted_in != log->recording_id() && !note_hook(log, HookState::kPaused)))
+    return;
+  g_pause_noted_in = log->recording_id();
+  py::object reference = lookup::checked(PyWeakref_NewRef(lock.ptr(), kCallback));
+  if (!reference) return;
+  g_paused_threads[reference.release().ptr()] = PyThreadState_Get()->id;
+  unhook_thread(PyThreadState_Get());
+}
+
+// Returns false if this thread's hook is now off.
+[[gnu::noinline]] bool settle_hook_budget() try {
+  // Where libraries are traced too, their calls inside the import would be left without ends.
+  py::object lock = g_wanted & bit(Origin::kLibrary) ? py::object() : lock_of_library_import();
+  if (!g_hook_budget.settle(bool(lock))) lock ? pause_hook_during_import(lock) : remove_hook();
+  return PyThreadState_Get()->c_profileobj == g_hook_object;
+} catch (const std::bad_alloc&) {
+  return true;
+}
+
+bool charge_hook(bool is_call) {
+  return !g_hook_budget.is_set() || !g_hook_budget.count(is_call) || settle_hook_budget();
 }
 
 // The profile hook also slows a loop that makes no calls, and only a trace function hears of that.
@@ -418,12 +466,11 @@ void unhook_thread(PyThreadState* thread) {
   if (thread->c_profileobj == g_hook_object) set_hook(thread, false);
 }
 
-PyThreadState* first_thread() { return PyInterpreterState_ThreadHead(PyInterpreterState_Get()); }
-
 // Hooks every thread. Returns false if another tool already held the hook on any of them.
 bool hook_threads(bool watching, double share, double call_ns, double step_ns) {
   g_hook_budget = HookBudget(share, call_ns, step_ns);
   g_hook_was_removed = false;
+  g_now_and_then = nullptr;
   g_hook = watching ? on_profile_event<true> : on_profile_event<false>;
   g_hooked = true;
   g_hook_was_replaced = false;
@@ -438,6 +485,7 @@ bool hook_threads(bool watching, double share, double call_ns, double step_ns) {
 // Unhooks every thread. Returns false if any of them lost the hook to another tool meanwhile.
 bool unhook_threads() {
   g_hooked = false;
+  g_now_and_then = nullptr;
   for (PyThreadState* at = first_thread(); at; at = PyThreadState_Next(at)) unhook_thread(at);
   return !g_hook_was_replaced;
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
 #include "core/clock.h"
 
@@ -18,38 +19,63 @@ class HookBudget {
       : share_(share),
         call_ns_(call_ns),
         step_ns_(step_ns),
-        checked_at_ns_(clock::nanoseconds(CLOCK_MONOTONIC)) {}
+        settled_at_ns_(clock::nanoseconds(CLOCK_MONOTONIC)) {}
 
   bool is_set() const { return share_ > 0; }
 
-  // Counts an event. Returns false if the hook is over its budget.
-  bool spend(bool is_call) {
+  // Counts an event. Returns true if it is time to call settle().
+  bool count(bool is_call) {
     calls_ += is_call;
-    return ++events_ < kEventsPerCheck || check();
+    return ++events_ >= kEventsPerSettlement;
+  }
+
+  // Charges the events that were counted. Returns false if the hook is over its budget. Imports
+  // have an account of their own, so that a large library does not use up what the program needs.
+  bool settle(bool is_importing) {
+    int64_t now_ns = clock::nanoseconds(CLOCK_MONOTONIC);
+    double earned_ns = share_ * static_cast<double>(now_ns - std::exchange(settled_at_ns_, now_ns));
+    double on_calls_ns = calls_ * call_ns_, on_all_ns = on_calls_ns + (events_ - calls_) * step_ns_;
+    calls_ = events_ = 0;
+    if (is_importing) return imports_.charge(on_calls_ns - earned_ns);
+    bool are_calls_within = program_calls_.charge(on_calls_ns - earned_ns);
+    return program_.charge(on_all_ns - earned_ns) && are_calls_within;
+  }
+
+  // Call when the hook goes off. Each time that it proves too costly again at once, it stays off
+  // longer.
+  void begin_rest() {
+    bool was_on_briefly = settled_at_ns_ - rested_until_ns_ < rest_ns_;
+    rest_ns_ = was_on_briefly ? std::min(2 * rest_ns_, kLongestRestNs) : kShortestRestNs;
+    rested_until_ns_ = settled_at_ns_ + rest_ns_;
+  }
+
+  bool has_rested() const { return clock::nanoseconds(CLOCK_MONOTONIC) >= rested_until_ns_; }
+
+  // Call when the hook comes back. It gets only enough to show whether the program has calmed down.
+  void end_rest() {
+    settled_at_ns_ = rested_until_ns_ = clock::nanoseconds(CLOCK_MONOTONIC);
+    for (Account* account : {&program_calls_, &program_}) {
+      account->debt_ns =
+          std::min(account->debt_ns, account->spare_ns - share_ * kShortestRestNs / 4);
+    }
   }
 
  private:
-  static constexpr uint32_t kEventsPerCheck = 1024;
+  static constexpr int64_t kShortestRestNs = 250'000'000, kLongestRestNs = 64'000'000'000;
+  static constexpr uint32_t kEventsPerSettlement = 1024;
 
+  struct Account {
+    bool charge(double cost_ns) { return (debt_ns = std::max(debt_ns + cost_ns, 0.0)) < spare_ns; }
+
+    double spare_ns, debt_ns = 0;
+  };
+
+  double share_ = 0, call_ns_ = 0, step_ns_ = 0;
+  int64_t settled_at_ns_ = 0, rested_until_ns_ = 0, rest_ns_ = 0;
   // Beyond its share of the time, the hook may cost this much, so that a short program keeps its
   // exact counts. Calls get less than loops do, because a program with many has little use for
   // their counts.
-  static constexpr double kSpareForCallsNs = 20e6, kSpareNs = 150e6;
-
-  bool check() {
-    int64_t now_ns = clock::nanoseconds(CLOCK_MONOTONIC);
-    double earned_ns = share_ * static_cast<double>(now_ns - checked_at_ns_);
-    double on_calls_ns = calls_ * call_ns_, on_steps_ns = (events_ - calls_) * step_ns_;
-    debt_for_calls_ns_ = std::max(debt_for_calls_ns_ + on_calls_ns - earned_ns, 0.0);
-    debt_ns_ = std::max(debt_ns_ + on_calls_ns + on_steps_ns - earned_ns, 0.0);
-    checked_at_ns_ = now_ns;
-    calls_ = events_ = 0;
-    return debt_for_calls_ns_ < kSpareForCallsNs && debt_ns_ < kSpareNs;
-  }
-
-  double share_ = 0, call_ns_ = 0, step_ns_ = 0;
-  int64_t checked_at_ns_ = 0;
-  double debt_for_calls_ns_ = 0, debt_ns_ = 0;
+  Account imports_{20e6}, program_calls_{20e6}, program_{150e6};
   uint32_t calls_ = 0, events_ = 0;
 };
 

@@ -160,6 +160,7 @@ static void describe_objects(tickline_layout* layout) {
   layout->object.descriptor_type = offsetof(PyDescrObject, d_type);
   layout->object.descriptor_name = offsetof(PyDescrObject, d_name);
   layout->dict.keys = offsetof(PyDictObject, ma_keys);
+  layout->dict.kind = offsetof(PyDictKeysObject, dk_kind);
   layout->dict.log2_index_bytes = offsetof(PyDictKeysObject, dk_log2_index_bytes);
   layout->dict.entry_count = offsetof(PyDictKeysObject, dk_nentries);
   layout->dict.indices = offsetof(PyDictKeysObject, dk_indices);

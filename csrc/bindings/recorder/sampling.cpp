@@ -8,6 +8,7 @@
 
 #include "bindings/gil.h"
 #include "bindings/recorder/code_info.h"
+#include "bindings/recorder/lookup.h"
 #include "core/platform.h"
 #include "core/recorder.h"
 #include "sampler/launch.h"
@@ -40,11 +41,13 @@ void set_texts(const Recording& recording, const std::string& main_file) {
   std::memcpy(g_subject.texts, texts.c_str(), texts.size() + 1);
 }
 
-bool enrol(const Recording& recording, const std::string& main_file, py::handle search_path) {
+bool enrol(const Recording& recording, const std::string& main_file) {
   store_for_sampler(g_subject.live.token, uint64_t{0});
   if (!tickline_describe_interpreter(&g_subject.layout)) return false;
   set_texts(recording, main_file);
-  g_subject.search_path = reinterpret_cast<uintptr_t>(search_path.ptr());
+  py::object sys = lookup::item(PyImport_GetModuleDict(), lookup::interned<"sys">());
+  g_subject.sys_dict = reinterpret_cast<uintptr_t>(lookup::dict_of(sys).ptr());
+  g_subject.path_key = reinterpret_cast<uintptr_t>(lookup::interned<"path">());
   store_for_sampler(g_subject.live.is_paused, uint64_t{0});
   uint64_t token = platform::random_id();
   store_for_sampler(g_subject.live.token, token);

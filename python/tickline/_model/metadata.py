@@ -53,6 +53,11 @@ def muted_calls_in(metadata: Mapping[str, Any]) -> frozenset[str]:
     return frozenset(names) if names and is_sound else frozenset()
 
 
+def has_estimated_calls(metadata: Mapping[str, Any]) -> bool:
+    """If so, the times of those functions include estimates, from samples, of their other calls."""
+    return metadata.get("estimated_calls") is True
+
+
 def marks_resumptions(metadata: Mapping[str, Any]) -> bool:
     """If not, each time that a generator or coroutine ran looks like a call of its own."""
     return metadata.get("marks_resumptions") is True

@@ -87,9 +87,9 @@ _RECORDING = {
         "functions",
     ),
     "calls_estimated": _remark(
-        "tracing calls went over the overhead budget, so Python 3.11's profile hook was removed; "
-        "from then on, functions' times are estimated from samples and their calls are not counted, "
-        "so their rows are marked partial; `--max-overhead off` gives exact counts",
+        "to keep to the overhead budget, Python 3.11's profile hook was off for part of the run, "
+        "where calls were not counted and times are estimated from samples; those functions' rows "
+        "are marked partial, and `--max-overhead off` gives exact ones",
         "functions",
     ),
     "overhead_out_of_reach": _remark(

@@ -14,7 +14,12 @@ from tickline._model.columns import Events, Sparse, Texts
 from tickline._model.errors import ArgumentError
 from tickline._model.kinds import Extra, Kind
 from tickline._model.launches import unstamped_rows
-from tickline._model.metadata import job_of_all, marks_resumptions, muted_calls_in
+from tickline._model.metadata import (
+    has_estimated_calls,
+    job_of_all,
+    marks_resumptions,
+    muted_calls_in,
+)
 from tickline._model.notes import Note, make_note
 from tickline._model.samples import Samples
 from tickline._model.trace import Label, Timeline
@@ -77,6 +82,8 @@ def _shared_metadata(parts: Sequence[Timeline]) -> dict[str, Any]:
     shared = job_of_all(part.metadata for part in parts)
     if muted := {name for part in parts for name in muted_calls_in(part.metadata)}:
         shared["muted_calls"] = sorted(muted)
+    if any(has_estimated_calls(part.metadata) for part in parts):
+        shared["estimated_calls"] = True
     if all(marks_resumptions(part.metadata) for part in parts):
         shared["marks_resumptions"] = True
     first, *others = (part.metadata.get("deviceProperties") for part in parts)

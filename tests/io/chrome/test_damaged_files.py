@@ -130,7 +130,7 @@ def zipped():
         (zipped(), "zip archive"),
         (b"\n\x12\x08\x01\x10\x02", "Perfetto"),
         ("version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
-        ({"tickline": {"version": 2}, "traceEvents": []}, "upgrade tickline"),
+        ({"tickline": {"version": 3}, "traceEvents": []}, "upgrade tickline"),
     ],
     ids=lambda value: value if isinstance(value, str) and value.isprintable() else "",
 )

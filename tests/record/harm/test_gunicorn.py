@@ -57,7 +57,8 @@ def test_every_request_is_recorded_through_scaling_and_restarts(tmp_path, kind):
             return int(response.read())
 
     with socket.create_server(("127.0.0.1", 0)) as listener, open(tmp_path / "log", "w") as log:
-        run = [sys.executable, "-m", "tickline", "run", "-o", "trace.json", "-m", "gunicorn"]
+        run = [sys.executable, "-m", "tickline", "run", "--max-overhead", "off"]
+        run += ["-o", "trace.json", "-m", "gunicorn"]
         options = ["-b", f"fd://{listener.fileno()}", "-w", "2", "-k", kind, "site_app"]
         environment = os.environ | {"HOME": str(tmp_path)}  # where it may put a control socket
         server = subprocess.Popen(

@@ -197,13 +197,13 @@ HOT = """
 """
 
 
-def test_run_suggests_a_budget_and_then_marks_the_partial_row(tmp_path):
+def test_run_has_a_budget_and_suggests_it_if_that_is_turned_off(tmp_path):
     run = "-m", "tickline", "run"
     script = write_script(tmp_path, HOT)
-    plain = python(*run, script).stderr
+    plain = python(*run, "--max-overhead", "off", script).stderr
     assert "Tracing 1,500,001 calls added roughly" in plain
     assert "--max-overhead 2%" in plain
-    limited = python(*run, "--max-overhead", "2%", script).stderr
+    limited = python(*run, script).stderr
     assert "added roughly" not in limited
     assert any("tiny (" in line and "[partial]" in line for line in limited.splitlines())
     refused = python(*run, "--max-overhead", "0.02", script, check=False)

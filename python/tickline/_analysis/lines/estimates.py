@@ -27,7 +27,7 @@ class Estimates(NamedTuple):
 
 def estimate_times(timeline: Timeline) -> Estimates:
     samples, spans = timeline.samples, timeline.spans
-    # What a line calls is part of that line's time, and a muted function has too few spans to go by.
+    # What a line calls is part of that line's time, and a muted function's spans are too few.
     is_divided = (
         user_labels(timeline) & ~partial_labels(timeline) & ~timeline.labels_of(Kind.IMPORT)
     )
@@ -36,7 +36,7 @@ def estimate_times(timeline: Timeline) -> Estimates:
     charged = np.flatnonzero(self_ns)
 
     # A group is a thread and a label. The label after the last stands for no span.
-    no_span = len(timeline.labels)
+    no_span = np.int32(len(timeline.labels))
     span = tree.innermost_at(samples.track, samples.start)
     label = np.append(spans.label, no_span)[span]
     parts = (

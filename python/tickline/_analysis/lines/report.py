@@ -26,7 +26,6 @@ _NO_SAMPLES = (
 )
 # With fewer samples, a row's time can be off by a factor of two, and the shares of its states more.
 _FEW_SAMPLES = 10
-_MANY_SAMPLES = 100  # from here on, the second digit of a time says something
 _LEAST_STATE_SHARE, _NOTABLE_SHARE = 0.05, 0.02
 _CALLEE_WIDTH = 40
 
@@ -156,7 +155,7 @@ def _cells(line: Line, whole: int, unit: str | None) -> list[str]:
     return [
         f"{line.file}:{line.line} {line.function}",
         callee if len(callee) <= _CALLEE_WIDTH else "..." + callee[3 - _CALLEE_WIDTH :],
-        format_estimate(line.time_ns, 1 if line.samples < _MANY_SAMPLES else 2, unit),
+        format_estimate(line.time_ns, 1 if is_few else 2, unit),
         "too few" if is_few else percent(line.time_ns, whole),
         f"{line.samples:,}",
         ", ".join(states),

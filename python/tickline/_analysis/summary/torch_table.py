@@ -11,7 +11,7 @@ from tickline._analysis.costs import SpanCosts
 from tickline._analysis.summary.rows import Row
 from tickline._analysis.summary.sorting import sorted_rows
 from tickline._model.errors import TicklineWarning
-from tickline._model.metadata import muted_calls_in
+from tickline._model.metadata import has_estimated_calls, muted_calls_in
 from tickline._model.notes import Note
 from tickline._text.cells import display_width, pad, printable, room_for_marks, shorten_all
 from tickline._text.grid import Grid, Prose, note_lines
@@ -34,6 +34,7 @@ class TableContext(NamedTuple):
     optional_costs: Sequence[str] = ()
     steps: Sequence[int] = ()
     has_muted_calls: bool = False
+    has_estimated_calls: bool = False
 
     @classmethod
     def of(cls, costs: SpanCosts) -> TableContext:
@@ -43,6 +44,7 @@ class TableContext(NamedTuple):
             [name for name in costs.columns if name not in _ALWAYS_SHOWN],
             steps if isinstance(steps, list) and all(type(s) is int for s in steps) else (),
             bool(muted_calls_in(costs.timeline.metadata)),
+            has_estimated_calls(costs.timeline.metadata),
         )
 
 
@@ -133,6 +135,8 @@ def render_chosen(
         *_shape_columns(overall.widest_shapes, layout.max_shapes_width),
         *_flop_columns(overall.fewest_flops),
     ]
+    if context.has_estimated_calls:
+        columns = list(map(_with_uncounted_calls, columns))
     footer = [f"Self CPU time total: {format_time(host_ns, unit)}"]
     if on_device:
         footer.append(f"Self CUDA time total: {format_time(device_ns, unit)}")
@@ -222,6 +226,17 @@ def _name_columns(overall: Overall, shown: Sequence[Row], limit: int | None) -> 
     if overall.has_overloads:
         columns.append(_Column("Overload Name", lambda row: names[row.overload_name], width))
     return columns
+
+
+def _with_uncounted_calls(column: _Column) -> _Column:
+    """A time that is estimated from samples includes calls that were never counted."""
+
+    def cell(row: Row) -> str:
+        if row.is_partial and column.title.endswith("time avg"):
+            return "--"
+        return column.cell(row) + "+" * (row.is_partial and column.title == "# of Calls")
+
+    return column._replace(cell=cell)
 
 
 def _host_columns(whole: int, unit: str | None, thread_time: bool) -> list[_Column]:

@@ -217,6 +217,8 @@ class Decoding:
             metadata["executor_workers"] = workers
         if partial := list(dict.fromkeys([*self._muted(), *self._estimated()])):
             metadata["muted_calls"] = partial
+        if self._decoder.estimated_labels:
+            metadata["estimated_calls"] = True
         if all(capture.version >= _MARKS_RESUMPTIONS_SINCE for capture in self._captures):
             metadata["marks_resumptions"] = True
         if "distributedInfo" not in metadata:

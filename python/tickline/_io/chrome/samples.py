@@ -26,7 +26,7 @@ def stored_samples(
     new_stack = np.where(is_used, np.cumsum(is_used) - 1, -1)
     frames, frame = np.unique(samples.frame[is_used[:-1]], return_inverse=True)
     tracks, track = np.unique(samples.track, return_inverse=True)
-    tasks, task = np.unique(np.append(samples.task, -1), return_inverse=True)
+    tasks, task = np.unique(np.append(samples.task, np.int32(-1)), return_inverse=True)
     columns = {name: getattr(samples, name) for name in ROW_COLUMNS} | {
         "start": samples.start - shift_ns,
         "track": track,

@@ -27,8 +27,6 @@ _HOW_TO_ALLOW = (
 )
 
 _ended_samplers: list[int] = []  # the pids of this process's earlier ones
-# The sampler knows these by their addresses, so they must stay alive if the program replaces them.
-_shown: dict[str, object] = {}
 
 
 class Sampling(Source):
@@ -107,8 +105,7 @@ class Sampling(Source):
         self.flush()
 
     def _enrol(self, recording: _recorder.Recording) -> bool:
-        _shown["path"] = sys.path
-        if not (is_known := _recorder.enrol_with_sampler(recording, _main_file(), sys.path)):
+        if not (is_known := _recorder.enrol_with_sampler(recording, _main_file())):
             self._note("tickline was built for another build of Python; install it from source")
         return is_known
 
@@ -125,7 +122,6 @@ def is_sampled() -> bool:
 
 
 def _show_tasks(tasks: Any) -> None:
-    _shown["tasks"] = tasks._current_tasks
     _recorder.show_sampler_tasks(tasks._current_tasks)
 
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, largest, mostly_in
 from tickline._analysis.explain.run import Run
-from tickline._analysis.intervals import union_of_rows
+from tickline._analysis.intervals import Union, union_of_rows
 from tickline._analysis.replay.changes import Change
 from tickline._analysis.tasks import group_rows
 from tickline._model.columns import Int64s
 from tickline._model.kinds import Kind
+from tickline._model.samples import ThreadState
 from tickline._text.phrases import percent
 from tickline._text.units import format_time
 
@@ -53,7 +54,10 @@ def event_loop_blocked(run: Run) -> Iterator[Diagnosis]:
         evidence,
         run.caller_of(evidence[0].name),
     )
-    if _interpreting_ns(run, calls[in_long[calls]]) > _INTERPRETING_SHARE * blocked.length:
+    interpreting_ns = max(
+        _interpreting_ns(run, calls[in_long[calls]]), _sampled_in_python_ns(run, blocked)
+    )
+    if interpreting_ns > _INTERPRETING_SHARE * blocked.length:
         advice = (
             "Much of that time is in short Python calls, which a thread would not speed up. "
             "Do less of that work, cache its result, or share it among processes."
@@ -70,6 +74,16 @@ def _interpreting_ns(run: Run, calls: Int64s) -> int:
     children = run.tree.add_at(run.tree.parent, np.ones(len(run.spans), np.int64))
     self_ns = run.tree.self_ns[calls]
     return int(self_ns[self_ns < _INTERPRETING_NS * (children[calls] + 1)].sum())
+
+
+def _sampled_in_python_ns(run: Run, blocked: Union) -> int:
+    """The same from samples, which also see the calls that the overhead budget left out."""
+    samples = run.timeline.samples
+    is_native = np.array([bool(frame.called) for frame in samples.frames], bool)[samples.frame]
+    is_running = (samples.state == ThreadState.RUNNING) & (samples.task >= 0)
+    chosen = samples.take(is_running & ~np.append(is_native, True)[samples.stack])
+    chosen = chosen.take(run.own_tracks[chosen.track])
+    return int(blocked.overlap(chosen.start, chosen.end()).sum())
 
 
 def _awaited_side_by_side(run: Run, rows: Int64s) -> Change:

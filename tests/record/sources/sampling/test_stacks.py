@@ -1,0 +1,249 @@
+"""What a sample says of a thread's stack. The programs block, so that no test depends on speed."""
+
+import sys
+
+import pytest
+
+import tickline
+from support.recording import python
+from support.samples import rows_at, run_sampled, sampled_tracks, samples_of
+
+CALLS = """
+    import asyncio, contextlib, dataclasses, functools, queue, select, threading, time
+
+    PAUSE = 0.06
+    held = threading.Lock()
+    held.acquire()
+    nap = functools.partial(time.sleep, PAUSE)
+
+    @dataclasses.dataclass
+    class Slow:
+        size: int
+        def __post_init__(self):
+            time.sleep(PAUSE)  # inside generated code
+
+    @dataclasses.dataclass
+    class Default:
+        value: object = dataclasses.field(default_factory=nap)
+
+    def produce():
+        for _ in range(1):
+            yield time.sleep(PAUSE)  # generator
+
+    async def serve():
+        async with contextlib.nullcontext():
+            held.acquire(True, PAUSE)  # coroutine
+
+    def größe(*values):
+        first, *middle, last = values
+        try:
+            for _ in [0]:
+                with contextlib.nullcontext():
+                    [1, 2, {3: time.sleep(PAUSE if first else 0)}]  # deep in the value stack
+            raise KeyError
+        except KeyError:
+            held.acquire(timeout=PAUSE)  # keyword
+        finally:
+            select.select(*([], [], [], PAUSE))  # starred
+        nap()  # callable object
+        threading.Event().wait(PAUSE)  # library
+        Slow(1)
+        Default()  # generated code
+        list(produce())
+        asyncio.run(serve())
+
+    größe(1, 2, 3)
+"""
+
+
+@pytest.fixture(scope="module", params=["2%", "off"])
+def calls(request, tmp_path_factory):
+    return run_sampled(tmp_path_factory.mktemp("calls"), CALLS, "--max-overhead", request.param)
+
+
+@pytest.mark.parametrize(
+    ("mark", "function", "callee"),
+    [
+        ("deep in the value stack", "größe", "sleep"),
+        ("keyword", "größe", "lock.acquire"),
+        ("starred", "größe", "select"),
+        ("callable object", "größe", "nap"),
+        ("library", "größe", "Event.wait"),
+        ("inside generated code", "Slow.__post_init__", "sleep"),
+        ("generated code", "größe", "__init__"),
+        ("generator", "produce", "sleep"),
+        ("coroutine", "serve", "lock.acquire"),
+    ],
+)
+def test_a_line_is_found_with_what_it_calls(calls, mark, function, callee):
+    trace, lines = calls
+    longest = rows_at(trace, lines[mark])[0]
+    assert longest.function == function
+    assert longest.callee in (callee, "Default" if callee == "__init__" else callee)
+    assert longest.time_ns > 30e6
+
+
+def test_library_frames_are_sampled_too(calls):
+    rows = tickline.summarize(calls[0], raw=True, by="line")
+    assert ("threading.py", "Condition.wait", "lock.acquire") in {
+        (row.file, row.function, row.callee) for row in rows
+    }
+
+
+def test_an_import_is_named_after_its_module(tmp_path):
+    (tmp_path / "site-packages").mkdir()
+    (tmp_path / "site-packages" / "slow_library.py").write_text("import time; time.sleep(0.1)")
+    source = """
+        import os, sys
+        sys.path.append(os.path.join(os.path.dirname(__file__), "site-packages"))
+        import slow_library  # import
+    """
+    trace, lines = run_sampled(tmp_path, source)
+    assert rows_at(trace, lines["import"])[0].callee == "import slow_library"
+
+
+def test_code_that_reuses_an_address_gets_its_own_name(tmp_path):
+    source = """
+        import time
+        for number in range(10, 22):
+            space = {"time": time}
+            exec(compile(f"def made_{number}(): time.sleep(0.04)", "made.py", "exec"), space)
+            space[f"made_{number}"]()
+            space.clear()
+    """
+    trace, _ = run_sampled(tmp_path, source, "--calls", "none")
+    rows = [row for row in tickline.summarize(trace, by="line") if row.callee == "sleep"]
+    assert {row.function for row in rows} == {f"made_{number}" for number in range(10, 22)}
+
+
+def test_a_deep_stack_is_whole_and_a_deeper_one_keeps_its_innermost_frames(tmp_path):
+    source = """
+        import sys, time
+        sys.setrecursionlimit(5000)
+        def descend(depth):
+            return descend(depth - 1) if depth else time.sleep(0.1)
+        descend(500)
+        descend(3000)
+    """
+    samples = samples_of(run_sampled(tmp_path, source, "--calls", "none")[0])
+    stacks = [samples.frames_of(stack) for stack in set(samples.stack.tolist())]
+    asleep = {(len(x), x[0].function) for x in stacks if x and x[-1].called == "sleep"}
+    assert asleep == {(502, "<module>"), (1024, "descend")}
+
+
+def test_the_stack_of_a_thread_that_makes_tiny_calls_is_never_torn(tmp_path):
+    source = """
+        import time
+        def leaf(x): return x + 1
+        def other_leaf(x): return x - 1
+        def numbers():
+            for x in range(100): yield leaf(x)
+        def through_generator(): return sum(numbers())
+        def through_c(): return sorted(range(100), key=other_leaf)
+        def main():
+            end = time.monotonic() + 1
+            while time.monotonic() < end:
+                for _ in range(100): through_generator()
+                for _ in range(100): through_c()
+        main()
+    """
+    samples = samples_of(run_sampled(tmp_path, source, "--calls", "none", "--sample-hz", "1000")[0])
+    paths = [[x.function for x in samples.frames_of(stack)] for stack in samples.stack.tolist()]
+    real = [["main", "through_generator", "numbers", "leaf"], ["main", "through_c", "other_leaf"]]
+    inside = [path[1:] for path in paths if {"numbers", "leaf", "other_leaf"} & set(path)]
+    possible = [path for path in inside if any(path == whole[: len(path)] for whole in real)]
+    assert len(inside) > 50
+    assert all(path[0] == "main" for path in inside)
+    assert len(possible) > 0.8 * len(inside)
+
+
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
+def test_a_sample_names_the_running_task_and_an_idle_loop_is_idle(tmp_path, loop):
+    pytest.importorskip(loop)
+    source = f"""
+        import asyncio, time, {loop}
+        async def block():
+            time.sleep(0.1)
+        async def main():
+            await asyncio.gather(asyncio.create_task(block(), name="loader"), block())
+            await asyncio.sleep(0.3)
+        {loop}.run(main())  # loop
+    """
+    trace, lines = run_sampled(tmp_path, source)
+    samples = samples_of(trace)
+    blocking = {
+        samples.tasks[task]
+        for stack, task in zip(samples.stack, samples.task, strict=True)
+        if any(frame.function == "block" for frame in samples.frames_of(stack))
+    }
+    assert len(blocking) == 2
+    assert {name.rstrip("0123456789") for name in blocking} == {"loader", "Task-"}
+    assert rows_at(trace, lines["loop"])[0].states["sleep"] > 0.2e9
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_every_thread_of_every_process_is_sampled(tmp_path, method):
+    source = f"""
+        import multiprocessing, threading, time
+        def rest():
+            time.sleep(0.2)  # rest
+        def work():
+            library_only = threading.Thread(target=time.sleep, args=[0.2], name="library only")
+            library_only.start()
+            rest()
+            library_only.join()
+        if __name__ == "__main__":
+            child = multiprocessing.get_context("{method}").Process(target=work)
+            child.start()
+            work()
+            child.join()
+    """
+    trace, lines = run_sampled(tmp_path, source)
+    assert rows_at(trace, lines["rest"])[0].time_ns > 0.3e9
+    assert len({x.process.pid for x in sampled_tracks(trace) if x.name == "library only"}) == 2
+
+
+def test_an_idle_forked_worker_is_not_charged_to_the_line_that_started_it(tmp_path):
+    source = """
+        import multiprocessing, time
+        with multiprocessing.get_context("fork").Pool(4):  # pool
+            time.sleep(0.5)  # sleep
+    """
+    trace, lines = run_sampled(tmp_path, source)
+    started, slept = (sum(x.time_ns for x in rows_at(trace, lines[key])) for key in lines)
+    assert started < slept
+
+
+def test_code_given_with_dash_c_is_the_users(tmp_path):
+    python("-m", "tickline", "run", "--capture-dir", tmp_path, "-c", "import time\ntime.sleep(0.1)")
+    assert rows_at(tickline.load(tmp_path), 2, "<string>")[0].callee == "sleep"
+
+
+def test_a_trace_holds_no_source_text_and_no_values(tmp_path):
+    source = """
+        import time
+        def wait(password):
+            time.sleep(0.1 if password != "hunter2-literal" else 0)  # a-private-comment
+        wait("hunter2" + str(4242))
+    """
+    trace, _ = run_sampled(tmp_path, source)
+    stored = b"".join(path.read_bytes() for path in (tmp_path / "capture").iterdir())
+    assert tickline.summarize(trace, by="line")[0].function == "wait"
+    assert b"hunter2" not in stored
+    assert b"private" not in stored
+
+
+def test_a_debuggers_line_events_do_not_hide_the_line(tmp_path):
+    source = """
+        import sys, time
+        def trace(*event): return trace
+        def wait():
+            time.sleep(0.1)  # wait
+        sys.settrace(trace)
+        wait()
+        assert sys.gettrace() is trace
+    """
+    trace, lines = run_sampled(tmp_path, source)
+    (row, *_) = rows_at(trace, lines["wait"])
+    assert row.states["sleep"] > 50e6
+    assert row.callee == "sleep" or sys.version_info >= (3, 12)
