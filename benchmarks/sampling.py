@@ -16,7 +16,9 @@ import tickline
 from harness import HERE, Report, interval_of, parser
 from libraries import WORK
 from sampling_programs import LOADS, SECONDS, SHARES, STATES
+from tickline._analysis.base import sums_by_name
 from tickline._analysis.lines.estimates import estimate_times
+from tickline._analysis.lines.report import summarize_lines
 from tickline._model.samples import STATE_NAMES
 from tickline._model.trace import timeline_of
 
@@ -75,10 +77,10 @@ def overhead(report, replicates):
             report.figure(f"Time added by {title}", 100 * (mean - 1), "%")
 
 
-def sampled(program):
+def sampled(program, run=RUN):
     """What the program printed, its main thread's samples, and the bytes that all samples took."""
     with tempfile.TemporaryDirectory() as folder:
-        truth = printed_by([*RUN, "--capture-dir", folder, HERE / "sampling_programs.py", program])
+        truth = printed_by([*run, "--capture-dir", folder, HERE / "sampling_programs.py", program])
         size = sum(path.stat().st_size for path in Path(folder).glob("*.samples"))
         timeline = timeline_of(tickline.load(folder))
     samples = timeline.samples
@@ -113,6 +115,16 @@ def shares(report):
         report.at_most(
             f"Worst error of a share: {program}", worst_points(truth, estimate), 3, "points"
         )
+
+    # No timer can see a line this short. But on one core the sampler stops the program as it reads, so
+    # no stack is torn. Both runs have sampling error.
+    by_line = []
+    for run in (ONE_CORE + RUN, RUN):
+        rows = summarize_lines(sampled("lines", [*run, "--sample-hz", "1000"])[1], raw=False)
+        by_line.append(sums_by_name((row.line, row.time_ns) for row in rows))
+    report.at_most(
+        "Worst error of a share: lines of nanoseconds", worst_points(*by_line), 3, "points"
+    )
 
 
 def states(report):

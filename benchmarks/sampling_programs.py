@@ -94,6 +94,15 @@ SHARES = {
 }
 
 
+def lines_of_nanoseconds():
+    end = time.perf_counter() + SECONDS
+    while time.perf_counter() < end:
+        for x in range(10_000):
+            y = (x & 7) + (x & 3) + (x & 1) + (x & 15)
+            add_two(y)
+    return {}
+
+
 def waits():
     near, far = socket.socketpair()
     echo = "import os, time\nwhile os.read(0, 1): time.sleep(0.007); os.write(0, b'x')"
@@ -184,4 +193,5 @@ LOADS = {
 }
 
 if __name__ == "__main__":
-    print(json.dumps((SHARES | STATES | LOADS)[sys.argv[1]]()))
+    sys.setrecursionlimit(5000)
+    print(json.dumps((SHARES | STATES | LOADS | {"lines": lines_of_nanoseconds})[sys.argv[1]]()))

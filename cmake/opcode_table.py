@@ -7,6 +7,8 @@ from pathlib import Path
 
 _HIDDEN = {"INSTRUMENTED_LINE", "INSTRUMENTED_INSTRUCTION", "ENTER_EXECUTOR", "TRACE_RECORD"}
 _CALLS = {"CALL", "CALL_KW", "CALL_FUNCTION_EX"}
+# The specialised forms of those that may inline, which do.
+_INLINING = ("_SUBSCR_GETITEM", "_ATTR_PROPERTY", "_GETATTRIBUTE_OVERRIDDEN")
 _NAMES_BY_FLAG = {
     "ENDS_FLOW": {"RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE"}
     | {"JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"},
@@ -14,7 +16,7 @@ _NAMES_BY_FLAG = {
     "UNPACKS": {"UNPACK_EX"},
     "CALLS": {*_CALLS, "PRECALL"},
     "PRECALLS": {"PRECALL"},
-    "INLINES": {*_CALLS, "BINARY_SUBSCR", "BINARY_OP", "LOAD_ATTR"},
+    "MAY_INLINE": {"BINARY_SUBSCR", "BINARY_OP", "LOAD_ATTR"},
     "LOADS_NAME": {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_ATTR", "LOAD_METHOD"},
     "NEUTRAL": {"PUSH_NULL", "NOP", "NOT_TAKEN", "POP_TOP", "PRECALL", "KW_NAMES", "EXTENDED_ARG"},
 }
@@ -36,6 +38,8 @@ def row(number: int) -> str:
     if name not in dis.opmap or dis._all_opname[number] in _HIDDEN:
         return "{0}"
     flags = ["KNOWN", *(flag for flag, names in _NAMES_BY_FLAG.items() if name in names)]
+    if dis._all_opname[number].endswith(_INLINING):
+        flags.append("INLINES")
     # The argument of END_ASYNC_FOR is an offset, but only for sys.monitoring.
     if dis.opmap[name] in dis.hasjrel and name != "END_ASYNC_FOR":
         flags += ["JUMPS", "NEUTRAL", *(["BACKWARD"] if "BACKWARD" in name else [])]

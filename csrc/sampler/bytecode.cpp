@@ -157,8 +157,13 @@ std::vector<Instruction> decode_instructions(const Bytecode& code, Opcodes opcod
       slot = static_cast<int32_t>(step.depth_after - 1 - step.is(TICKLINE_OP_PRECALLS));
       name = name_of_callable(std::span(steps).first(at), slot);
     }
+    using enum Instruction::Inlining;
+    auto inlining = step.is(TICKLINE_OP_CALLS)        ? kPossible
+                    : step.is(TICKLINE_OP_MAY_INLINE) ? kIfSpecialised
+                                                      : kImpossible;
     for (size_t unit = step.unit; unit < std::min(step.next_unit, instructions.size()); ++unit) {
-      instructions[unit] = {instructions[unit].line, slot, name, step.is(TICKLINE_OP_INLINES)};
+      instructions[unit] = {instructions[unit].line, slot, name, inlining,
+                            static_cast<uint8_t>(unit - step.unit)};
     }
   }
   return instructions;

@@ -21,7 +21,13 @@ struct Instruction {
   // For a call: the first of the two slots of the value stack that hold the callable, and the index
   // in co_names of the name that it was loaded by. Each is -1 if it is unknown.
   int32_t callable_slot = -1, callable_name = -1;
-  bool may_inline = true;  // whether a Python frame can be directly inside it
+  // Whether a Python frame can be directly inside it. That may depend on how it is specialised now.
+  enum class Inlining : uint8_t {
+    kPossible,
+    kIfSpecialised,
+    kImpossible
+  } inlining = Inlining::kPossible;
+  uint8_t units_past_opcode = 0;
 };
 
 struct Bytecode {

@@ -47,6 +47,8 @@ class CodeCache {
   // Returns null if there is no code object there.
   Code* find(Address address);
 
+  Opcodes opcodes() const { return opcodes_; }
+
  private:
   std::unique_ptr<Code> load(Address address);
   std::array<Address, 7> identity_in(const Copy& head) const;

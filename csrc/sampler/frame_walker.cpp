@@ -100,6 +100,7 @@ std::optional<FrameWalker::Link> FrameWalker::read_link(Address address) {
   link.frame = {address,
                 link.previous,
                 untagged(copy.at(fields.function)),
+                bytecode,
                 code,
                 static_cast<size_t>(unit),
                 is_in_generator,
@@ -158,7 +159,13 @@ std::vector<LiveFrame> FrameWalker::follow_links(Address current) {
 bool FrameWalker::is_stale_child(const LiveFrame& parent, const LiveFrame& child) const {
   if (child.previous != parent.address || child.is_called_from_c) return false;
   if (child.is_in_generator || parent.is_in_generator) return false;  // copied at another time
-  if (!parent.instruction().may_inline) return true;
+  const Instruction& instruction = parent.instruction();
+  if (instruction.inlining == Instruction::Inlining::kImpossible) return true;
+  if (instruction.inlining == Instruction::Inlining::kIfSpecialised) {
+    Address opcode = parent.bytecode + (parent.unit - instruction.units_past_opcode) * kUnitBytes;
+    return !(codes_.opcodes()[objects_.memory.copy(opcode, 1).at<uint8_t>(0)].flags &
+             TICKLINE_OP_INLINES);
+  }
   Address callable = callable_of(parent);
   return callable && callable != child.function && objects_.is_native_function(callable);
 }

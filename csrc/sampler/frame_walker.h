@@ -15,7 +15,7 @@ namespace tickline::sampler {
 struct LiveFrame {
   const Instruction& instruction() const { return code->instructions[unit]; }
 
-  Address address, previous, function;
+  Address address, previous, function, bytecode;
   Code* code;
   size_t unit;
   bool is_in_generator, is_called_from_c;

@@ -14,10 +14,12 @@ enum tickline_opcode_flags {
   TICKLINE_OP_EXTENDS = 1 << 4,    // EXTENDED_ARG
   TICKLINE_OP_UNPACKS = 1 << 5,    // UNPACK_EX, whose argument is two counts
   TICKLINE_OP_CALLS = 1 << 6,
-  TICKLINE_OP_PRECALLS = 1 << 7,    // Python 3.11 may make a call here, one instruction early
-  TICKLINE_OP_INLINES = 1 << 8,     // it can push a Python frame with no C code in between
-  TICKLINE_OP_LOADS_NAME = 1 << 9,  // a global or an attribute
-  TICKLINE_OP_NEUTRAL = 1 << 10,    // it computes no value
+  TICKLINE_OP_PRECALLS = 1 << 7,  // Python 3.11 may make a call here, one instruction early
+  // Like a call, it pushes a Python frame with no C code in between.
+  TICKLINE_OP_INLINES = 1 << 8,
+  TICKLINE_OP_MAY_INLINE = 1 << 9,   // it can be specialised into such an instruction
+  TICKLINE_OP_LOADS_NAME = 1 << 10,  // a global or an attribute
+  TICKLINE_OP_NEUTRAL = 1 << 11,     // it computes no value
 };
 
 typedef struct {

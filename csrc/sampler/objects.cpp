@@ -129,6 +129,7 @@ std::string Objects::task_name(Address task, Address coroutine) const {
 
 std::string Objects::type_name(Address type) const {
   std::string name = memory.c_string(memory.word(type + layout.object.type_name));
+  if (name.ends_with("._VariableFunctionsClass")) return "torch";  // which holds torch's functions
   return name.substr(name.rfind('.') + 1);
 }
 

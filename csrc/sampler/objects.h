@@ -28,6 +28,7 @@ class Objects {
   // The keys and values of a small dict that is not an instance's.
   std::vector<std::pair<Address, Address>> dict_items(Address dict) const;
 
+  std::string type_name(Address type) const;
   bool is_native_function(Address callable) const;
 
   // The qualified name of a function, method or class, such as "Connection.commit".
@@ -40,7 +41,6 @@ class Objects {
   const tickline_layout& layout;
 
  private:
-  std::string type_name(Address type) const;
   std::string builtin_name(const Copy& builtin) const;
 };
 

@@ -6,12 +6,8 @@
 namespace tickline::sampler {
 namespace {
 
-// The name of a decorator's inner function, or of the method through which an object is called,
-// says less than the name that the caller used.
-bool is_wrapper(const Code& code) {
-  return !code.is_users && (code.name.find("<locals>") != code.name.npos ||
-                            code.name.ends_with("__call__") || code.name.ends_with("_call_impl"));
-}
+// Such as a decorator's wrapper, whose name says nothing of what it wraps.
+bool is_inner_function(std::string_view name) { return name.find("<locals>") != name.npos; }
 
 }  // namespace
 
@@ -52,10 +48,20 @@ std::string StackReader::called_by(const LiveFrame& frame, const LiveFrame* next
     });
     return import_span_name(is_name ? module : "?");
   }
-  if (next && !(frame.code->is_users && is_wrapper(*next->code))) return {};
-  // While a Python function runs, the slot of its callable no longer owns it.
-  Address callable = next ? 0 : walker_.callable_of(frame);
-  std::string name = callable ? objects_.callable_name(callable) : "";
+  std::string name;
+  if (!next) {
+    if (Address callable = walker_.callable_of(frame)) name = objects_.callable_name(callable);
+  } else if (!frame.code->is_users || next->code->is_users) {
+    return {};
+  } else if (next->code->name == "Module._wrapped_call_impl") {
+    // Every module of torch's is called through this one method.
+    name = objects_.type_name(objects_.type_of(walker_.local_of(*next, 0)));
+  } else if (is_inner_function(next->code->name)) {
+    name = objects_.callable_name(next->function);  // as functools.wraps has set it
+    if (is_inner_function(name)) name.clear();
+  } else {
+    return {};
+  }
   int32_t index = frame.instruction().callable_name;
   return name.empty() && index >= 0 ? objects_.text(objects_.tuple_item(frame.code->names, index))
                                     : name;

@@ -395,3 +395,14 @@ def test_a_training_loop_gives_its_operators_and_steps(start, tmp_path):
     found = bare_counts(tmp_path / "t.json")
     assert abs(found["aten::addmm"] - found["Optimizer.step#SGD.step"]) <= 1
     assert target.poll() is None
+
+
+def test_every_thread_is_sampled_where_it_already_is(start, tmp_path):
+    target = start()
+    assert "Time by line" in attach(target, "-o", tmp_path / "t.json").stdout
+    rows = {
+        row.function: row for row in reversed(tickline.summarize(tmp_path / "t.json", by="line"))
+    }
+    assert (rows["stuck"].callee, *rows["stuck"].states) == ("Event.wait", "lock")
+    assert rows["tick"].states["sleep"] > 0
+    assert "Time by line" not in attach(target, "--sample-hz", "0").stdout

@@ -47,15 +47,24 @@ def check_demo():
     assert "Memcpy FileToHost" in result.stderr
 
 
+def check_sampler():
+    command("run", "-o", "sleep.json", "-c", "import time; time.sleep(0.2)")
+    assert tickline.summarize("sleep.json", by="line")[0].callee == "sleep"
+
+
 def check_bridge():
     Path("add.py").write_text("import torch\nfor _ in range(7): torch.ones(1).add_(1)")
-    assert "compiling its bridge" in command("run", "-o", "add.json", "add.py").stderr
+    assert (
+        "compiling its bridge"
+        in command("run", "--max-overhead=off", "-o", "add.json", "add.py").stderr
+    )
     assert (counts("add.json")["aten::add_"], tickline.load("add.json").notes) == (7, [])
     assert "through the bridge" in command("doctor").stdout
 
 
 def main():
-    checks = [check_files, check_demo] + [check_bridge] * bool(importlib.util.find_spec("torch"))
+    checks = [check_files, check_demo, check_sampler]
+    checks += [check_bridge] * bool(importlib.util.find_spec("torch"))
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.environ["TICKLINE_CACHE"] = f"{folder}/cache"

@@ -1,5 +1,6 @@
 #!/bin/sh
-# Builds tickline with a sanitizer and runs stress.py on it, with any further arguments.
+# Builds tickline with a sanitizer and runs stress.py on it, with any further arguments. With the
+# address sanitizer, it first fuzzes the sampler.
 #   PYTHON=.venv/bin/python sanitized.sh (address | thread) [--seconds N] [--torch]
 set -eu
 cd "$(dirname "$0")/../.."
@@ -28,4 +29,5 @@ export TSAN_OPTIONS="halt_on_error=1 suppressions=$PWD/tests/stress/tsan_suppres
 preload="$(c++ -print-file-name=$runtime) $(c++ -print-file-name=libstdc++.so)"
 # The sanitizers of older compilers cannot cope with the address randomisation of newer kernels.
 fixed=$(setarch -R true 2> /dev/null && echo setarch -R || true)
+[ $runtime = libtsan.so ] || $fixed env LD_PRELOAD="$preload" "$python" tests/fuzz/frames.py --seeds 4
 exec $fixed env LD_PRELOAD="$preload" "$python" tests/stress/stress.py --sanitized "$@"

@@ -34,7 +34,7 @@ SETTLED_PROFILES = 200
 MOST_GROWTH = {"files": 0, "threads": 0, "mappings": 200, "megabytes": 64}
 NEVER = {"damaged_bytes", "damaged_records", "dropped_ends", "recording_failed", "incomplete"}
 NEVER |= {"child_hooks_failed", "calls_untraced", "unreadable_file", "damaged_arguments"}
-NEVER |= {"hook_failed", "children_lost", "capture_removed"}
+NEVER |= {"hook_failed", "children_lost", "capture_removed", "samples_missing"}
 OWN_BYTES = b"A" * 200_000
 
 
@@ -69,6 +69,7 @@ class Round:
             "thread_time": choose([False, False, True]),
             "max_bytes": choose([1 << 16, 1 << 18, 1 << 22, 1 << 30]),
             "on_full": choose(["drop", "overwrite"]),
+            "sample_hz": choose([0, 200, 5000]),
             "capture_dir": choose([None, None, stress.folder / "capture"]),
         }
         if stress.arguments.torch:
@@ -193,6 +194,9 @@ class Round:
                 assert not notes["clipped_spans"] + notes["unmatched_ends"], context
                 self.stress.totals["exact counts"] += 1
                 self.stress.totals["exact counts with losses"] += lost > 0
+        lines = tickline.summarize(trace, by="line")
+        assert all(line.time_ns >= 0 for line in lines), lines
+        self.stress.totals["samples"] += sum(line.samples for line in lines)
         self.stress.totals.update({"checks": 1, "spans recorded": len(trace), "spans lost": lost})
 
 
@@ -273,6 +277,7 @@ def main():
         excused = unsettled and what in ("mappings", "megabytes")
         assert excused or last[what] - warm[what] <= most, f"{what} leak"
     assert not unraised, unraised
+    assert stress.totals["samples"], "nothing was sampled"
     assert stress.totals["exact counts"], "too short a run to have checked anything exactly"
     if "t" in sys.abiflags:
         assert not sys._is_gil_enabled(), "something turned the GIL back on"

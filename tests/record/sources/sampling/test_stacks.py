@@ -70,7 +70,7 @@ def calls(request, tmp_path_factory):
         ("callable object", "größe", "nap"),
         ("library", "größe", "Event.wait"),
         ("inside generated code", "Slow.__post_init__", "sleep"),
-        ("generated code", "größe", "__init__"),
+        ("generated code", "größe", "Default.__init__"),
         ("generator", "produce", "sleep"),
         ("coroutine", "serve", "lock.acquire"),
     ],
@@ -79,7 +79,7 @@ def test_a_line_is_found_with_what_it_calls(calls, mark, function, callee):
     trace, lines = calls
     longest = rows_at(trace, lines[mark])[0]
     assert longest.function == function
-    assert longest.callee in (callee, "Default" if callee == "__init__" else callee)
+    assert longest.callee == callee
     assert longest.time_ns > 30e6
 
 
@@ -131,7 +131,7 @@ def test_a_deep_stack_is_whole_and_a_deeper_one_keeps_its_innermost_frames(tmp_p
     assert asleep == {(502, "<module>"), (1024, "descend")}
 
 
-def test_the_stack_of_a_thread_that_makes_tiny_calls_is_never_torn(tmp_path):
+def test_the_stack_of_a_thread_that_makes_tiny_calls_is_repaired(tmp_path):
     source = """
         import time
         def leaf(x): return x + 1
@@ -153,8 +153,8 @@ def test_the_stack_of_a_thread_that_makes_tiny_calls_is_never_torn(tmp_path):
     inside = [path[1:] for path in paths if {"numbers", "leaf", "other_leaf"} & set(path)]
     possible = [path for path in inside if any(path == whole[: len(path)] for whole in real)]
     assert len(inside) > 50
-    assert all(path[0] == "main" for path in inside)
-    assert len(possible) > 0.8 * len(inside)
+    assert sum(path[0] == "main" for path in inside) > 0.98 * len(inside)
+    assert len(possible) > 0.9 * len(inside)
 
 
 @pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
@@ -247,3 +247,19 @@ def test_a_debuggers_line_events_do_not_hide_the_line(tmp_path):
     (row, *_) = rows_at(trace, lines["wait"])
     assert row.states["sleep"] > 50e6
     assert row.callee == "sleep" or sys.version_info >= (3, 12)
+
+
+def test_a_line_that_calls_through_a_wrapper_names_what_is_wrapped(tmp_path):
+    pytest.importorskip("torch")
+    source = """
+        import time, torch
+        class Slow(torch.nn.Module):
+            forward = staticmethod(time.sleep)
+        def main(model, decorated):
+            model(0.1)  # Slow
+            decorated(0.1)  # sleep
+            torch.tensor(list(range(1_000_000)))  # torch.tensor
+        main(Slow(), torch.no_grad()(time.sleep))
+    """
+    trace, lines = run_sampled(tmp_path, source)
+    assert [rows_at(trace, line)[0].callee for line in lines.values()] == list(lines)

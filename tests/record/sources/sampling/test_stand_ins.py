@@ -10,6 +10,7 @@ from support.recording import spans
 from support.samples import run_sampled
 from tickline._io.capture import reader
 from tickline._io.lanes import has_crossing_spans
+from tickline._model.kinds import Extra, Kind
 from tickline._model.trace import timeline_of
 
 HAS_HOOK = sys.version_info < (3, 12)
@@ -90,8 +91,12 @@ def test_stand_ins_nest_with_spans_and_add_up_the_same_in_slices(tmp_path, monke
     while time.monotonic() < end: step(0)
     """
     trace, _ = run_sampled(tmp_path, source, "--sample-hz", "2000")
-    assert not has_crossing_spans(timeline_of(trace))
-    assert np.all(timeline_of(trace).spans.duration >= 0)
+    timeline = timeline_of(trace)
+    # A traced call that is muted ends early, and may cross a span.
+    is_kept = ~timeline.labels_of(Kind.CALL)[timeline.spans.label]
+    is_kept[timeline.spans.extra(Extra.RESUMED).rows] = True
+    assert not has_crossing_spans(timeline.replace(spans=timeline.spans.where(is_kept)))
+    assert np.all(timeline.spans.duration >= 0)
     monkeypatch.setattr(reader, "_SLICE_BYTES", 1)
     whole, sliced = rows_of(trace), rows_of(tmp_path / "capture")
     # The last stand-ins may end up to a sample later, because none reaches back into a slice.
