@@ -116,8 +116,8 @@ def shares(report):
             f"Worst error of a share: {program}", worst_points(truth, estimate), 3, "points"
         )
 
-    # No timer can see a line this short. But on one core the sampler stops the program as it reads, so
-    # no stack is torn. Both runs have sampling error.
+    # No timer can see a line this short. But on one core the program stands still while it is read,
+    # so no stack is torn. Both runs have sampling error.
     by_line = []
     for run in (ONE_CORE + RUN, RUN):
         rows = summarize_lines(sampled("lines", [*run, "--sample-hz", "1000"])[1], raw=False)

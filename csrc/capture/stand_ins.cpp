@@ -30,7 +30,9 @@ void Decoder::plan_stand_ins(std::span<const SampleRow> rows) {
     if (row.start + row.duration < removed) continue;
     std::deque<Sighting>& thread = sightings_[row.tid];
     auto add = [&](int64_t time, int32_t stack, bool has_switched) {
-      thread.push_back({std::max(time, removed), stack, row.task, has_switched});
+      // The times in a damaged file may be out of order.
+      thread.push_back({std::max(time, thread.empty() ? removed : thread.back().time), stack,
+                        row.task, has_switched});
     };
     add(row.start, row.stack, row.has_switched);
     if (row.count > 1) add(row.last_seen, row.stack, false);

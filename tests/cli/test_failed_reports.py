@@ -109,7 +109,7 @@ def test_a_recording_with_allocations_that_outgrows_the_memory_still_gets_its_ti
         from tickline._cli.main import main
         from tickline._cli.run import report
         report.memory_limit = lambda: 1 << 20
-        sys.exit(main(["run", "--memory", "app.py"]))
+        sys.exit(main(["run", "--memory", "--max-overhead=off", "app.py"]))
     """
     said = python(write_script(tmp_path, with_little_memory), **place).stderr
     (row,) = [line for line in said.splitlines() if "work (app.py" in line]

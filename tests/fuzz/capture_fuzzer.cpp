@@ -1,8 +1,14 @@
 // A libFuzzer target for the reader of capture files. In addition to what the sanitizers catch, it
 // checks that every id is in range, and that decoding in slices finds the same number of spans.
+//
+// A capture and its samples are read together, so SAMPLED names a sound capture that has both
+// files. An input of the same run takes the place of one of them.
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
 #include <random>
 
 #include "capture/decoder.h"
@@ -37,13 +43,35 @@ size_t count_spans(std::shared_ptr<const Capture> capture, uint64_t slice_bytes,
     }
     spans += slice.spans.size() - extra(slice.spans, Extra::kContinued).rows.size();
   }
+  const SampleTable& samples = decoder.samples();
+  for (const SampleRow& row : samples.rows) {
+    require(row.stack >= -1 && row.stack < std::ssize(samples.stacks), "stacks exist");
+    require(row.duration >= 0 && row.count > 0, "a sample stands for some time");
+  }
   require(spans % 2 == 0, "both copies have as many spans");
   return spans;
+}
+
+// Returns false if the input has nothing to do with the sampled capture.
+bool decode_with_samples(std::string_view input) {
+  namespace fs = std::filesystem;
+  static const std::string sound = std::getenv("SAMPLED"), own = sound + ".fuzzed.tickline";
+  static const uint64_t run = Capture(sound).header().run;
+  CaptureHeader header;
+  if (std::string_view rest = input; !take_bytes(rest, header) || header.run != run) return false;
+  fs::copy_file(sound, own, fs::copy_options::overwrite_existing);
+  fs::copy_file(samples_path_of(sound), samples_path_of(own), fs::copy_options::overwrite_existing);
+  std::ofstream(header.is_child ? samples_path_of(own) : own) << input;
+  // A stand-in does not reach back into an earlier slice, so the two counts may differ.
+  for (uint64_t slice_bytes : {UINT64_MAX, uint64_t{1}})
+    count_spans(std::make_shared<Capture>(own), slice_bytes, true);
+  return true;
 }
 
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) try {
+  if (decode_with_samples({reinterpret_cast<const char*>(data), size})) return 0;
   static const int file = platform::memory_file(0);
   require(ftruncate(file, 0) == 0 && pwrite(file, data, size, 0) >= 0, "the input is stored");
   auto capture = std::make_shared<Capture>(platform::path_of_open_file(file));

@@ -23,6 +23,9 @@ capture)
   for packed in tests/fixtures/capture-v*/*.gz; do
     gzip -dc "$packed" > "$seeds/$(basename "$packed" .gz)"
   done
+  export SAMPLED=$out/sampled.tickline
+  gzip -dc tests/fixtures/capture-v3-samples/*.tickline.gz > "$SAMPLED"
+  gzip -dc tests/fixtures/capture-v3-samples/*.samples.gz > "$out/sampled.samples"
   ;;
 *) usage ;;
 esac

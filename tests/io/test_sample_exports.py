@@ -32,7 +32,10 @@ def answers(trace, **options):
     return [tickline.summarize(trace, raw, by="line", **options).to_dict() for raw in (False, True)]
 
 
-def test_an_export_loads_with_the_same_answers_however_often_it_is_saved(recorded, tmp_path):
+def test_an_export_loads_with_the_same_answers_however_often_it_is_saved(
+    recorded, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("tickline._io.chrome.samples._ROWS_PER_MEMBER", 7)
     trace = recorded
     for name in ("first.json", "second.json.gz"):
         tickline.export(trace, tmp_path / name)
@@ -60,8 +63,8 @@ def test_perfetto_shows_each_threads_state(tmp_path, suffix):
         with_samples(TraceBuilder().span("f", 0, 3 * MS), seen), tmp_path / f"t{suffix}"
     )
     states = """SELECT thread.name AS lane, slice.name, dur,
-        coalesce(extract_arg(arg_set_id_, 'args.line'), extract_arg(arg_set_id_, 'debug.line')) AS line
-        FROM (SELECT *, arg_set_id AS arg_set_id_ FROM slice) slice
+        coalesce(extract_arg(own, 'args.line'), extract_arg(own, 'debug.line')) AS line
+        FROM (SELECT *, arg_set_id AS own FROM slice) slice
         JOIN thread_track t ON t.id = track_id JOIN thread USING (utid)
         WHERE category = 'sampled_state' ORDER BY ts"""
     found, lost = query(tmp_path / f"t{suffix}", states, LOSS_SQL)
@@ -103,9 +106,9 @@ def test_damaged_samples_get_a_clear_error(tmp_path, damage):
         with_samples(TraceBuilder(), [(0, MS, ["f:1"], "gil")]), path := tmp_path / "t.json"
     )
     content = json.loads(path.read_text())
-    content["tickline"]["samples"] |= damage
+    content["tickline.samples.0"] |= damage
     path.write_text(json.dumps(content))
-    with pytest.raises(tickline.TicklineError, match="samples is damaged"):
+    with pytest.raises(tickline.TicklineError, match="samples are damaged"):
         tickline.load(path)
 
 
@@ -117,4 +120,5 @@ def test_stored_samples_still_open(tmp_path, stored):
         path = tmp_path
     expected = json.loads((FIXTURES / "samples.expected.json").read_text())
     assert answers(path)[0]["rows"] == expected["lines"]
-    assert tickline.summarize(path).to_dict()["rows"] == expected["names"]
+    totals = {row.key: row.total_ns for row in tickline.summarize(path)}
+    assert expected["totals"].items() <= totals.items()

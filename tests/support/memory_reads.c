@@ -14,6 +14,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <time.h>
 #include <unistd.h>
 
 static int is_mode(const char* mode) { return strcmp(getenv("MEMORY_READS"), mode) == 0; }
@@ -34,6 +35,14 @@ int prctl(int option, ...) {
   char path[4096];
   permission_path(path, sizeof path, getpid(), values[0]);
   return fclose(fopen(path, "w"));
+}
+
+// The sampler slows down according to the CPU time that it uses. A fuzzer wants all the rounds it
+// can get.
+int clock_gettime(clockid_t clock, struct timespec* time) {
+  int result = syscall(SYS_clock_gettime, clock, time);
+  if (clock == CLOCK_THREAD_CPUTIME_ID && is_mode("garble")) memset(time, 0, sizeof *time);
+  return result;
 }
 
 // Words are replaced by extremes, by near misses, and by words of earlier reads, which make

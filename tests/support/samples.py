@@ -58,8 +58,8 @@ def memory_reads(mode, folder):
 def with_samples(builder, seen, **fields):
     """A TraceBuilder's trace, with samples of its first thread.
 
-    Each is a start, a duration, a stack, a state and perhaps a count. A frame is "function:line", or
-    "library/function:line".
+    Each is a start, a duration, a stack, a state and perhaps a count. A frame is "function:line",
+    or "library/function:line".
     """
     builder.tracks.setdefault(Track(HOST, 1, "thread 1"), 0)
     parents, frames, rows = [], [], []

@@ -18,6 +18,7 @@ def reading_notes(timeline: Timeline, counted: Mapping[str, int]) -> list[Note]:
         "overflow": int(spans.duration.sum(dtype=np.float64) >= 2**63),
     }
     notes = [make_note(code, counts[code]) for code in CATALOG if counts.get(code)]
-    if not len(spans) and not any(note.code == "empty" for note in timeline.notes):
+    is_empty = not len(spans) and not len(timeline.samples)
+    if is_empty and not any(note.code == "empty" for note in timeline.notes):
         notes.append(make_note("empty", subject="the file", why=""))
     return notes

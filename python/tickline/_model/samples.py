@@ -54,9 +54,9 @@ _NO_IDS: Int32s = np.empty(0, np.int32)
 class Samples:
     """A row is a thread as it was seen at `start`, and it stands for the time until the next row.
 
-    A thread that had not run was seen `count` times in all, at even intervals. Each track's rows are
-    together, and in order of time. Stack `i` is the frame `frame[i]` inside the stack `parent[i]`,
-    which is an earlier one. A stack, a parent or a task of -1 is none.
+    A thread that had not run was seen `count` times in all, at even intervals. Rows are in order of
+    track and then of time. Stack `i` is the frame `frame[i]` inside the stack `parent[i]`, which is
+    an earlier one. A stack, a parent or a task of -1 is none.
     """
 
     start: Int64s

@@ -32,7 +32,7 @@ _CALLEE_WIDTH = 40
 
 @dataclass(frozen=True)
 class Line:
-    """The time that one line spent in one callee, or by itself if that is None. It is an estimate."""
+    """The estimated time that one line spent in one callee, or by itself if that is None."""
 
     file: str
     line: int
@@ -128,7 +128,7 @@ def line_blocks(
     whole = coverage.lines_ns + coverage.unsampled_ns
     cells = [_cells(line, whole, unit) for line in (lines if rows < 0 else lines[:rows])]
     title = f"Time by line, estimated from {counted(coverage.samples, 'sample')}"
-    headers = ["Line", "Calls", "Time", "Share", "Samples", "State"]
+    headers = ["Line", "Callee", "Time", "Share", "Samples", "State"]
     grid = [Grid(title, headers, cells).top(rows, len(lines))] if lines else []
     remarks = [f"Shares are of {format_estimate(whole, 2, unit)}, added up over threads."] * bool(
         lines
@@ -138,8 +138,8 @@ def line_blocks(
         remarks.append(f"Of that, {share} is in spans in which no sample fell, and is in no row.")
     if coverage.libraries_ns > _NOTABLE_SHARE * whole:
         remarks.append(
-            f"Threads spent {format_estimate(coverage.libraries_ns, 2, unit)} with no line of yours "
-            "on their stack; `tickline table --by line --raw` shows the libraries' own lines."
+            f"Threads spent {format_estimate(coverage.libraries_ns, 2, unit)} with no line of "
+            "yours on their stack; `tickline table --by line --raw` shows the libraries' lines."
         )
     return [*grid, " ".join(remarks)]
 

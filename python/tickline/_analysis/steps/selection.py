@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -78,7 +79,9 @@ def samples_in_step(timeline: Timeline, number: int) -> Samples:
         own = tracks[samples.track] & ~rows & (samples.start < end) & (samples.end() > start)
         parts.append(samples.take(own).within(start, end))
         rows |= own
-    columns = {x: np.concatenate([getattr(part, x) for part in parts]) for x in ROW_COLUMNS}
+    columns: dict[str, Any] = {
+        x: np.concatenate([getattr(part, x) for part in parts]) for x in ROW_COLUMNS
+    }
     return replace(samples, **columns).in_order()
 
 

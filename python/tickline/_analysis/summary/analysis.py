@@ -87,7 +87,7 @@ class Table(Analysis):
         grouping = import_named(_GROUPINGS[self.by])
         options = {} if self.peak is None else {"peak": self.peak}
         result = grouping(timeline_of(trace), self.raw, **options)
-        return result if self.by == "line" else self._sorted(result)  # type: ignore[no-any-return]
+        return result if self.by == "line" else self._sorted(result)
 
     def answer_stored(
         self, stored: StoredTrace, on_progress: OnProgress | None = None

@@ -39,7 +39,7 @@ def decode(captures: Sequence[Capture], keep_args: bool = True) -> Timeline:
 
 
 class Decoding:
-    """Yields the captures' events a slice at a time. Only the last has the notes and the samples."""
+    """Yields the captures' events a slice at a time. Only the last has notes and samples."""
 
     def __init__(self, captures: Sequence[Capture], keep_args: bool) -> None:
         self._captures = captures

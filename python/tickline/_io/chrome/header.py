@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from tickline._io.chrome.samples import SAMPLES_PREFIX
 from tickline._model.errors import ReadError
 from tickline._model.metadata import integer_in, object_in
 from tickline._model.note_catalog import entry_for
 from tickline._model.notes import Note
 
-# A reader of version 1 would count the threads' states as spans, so only a file without them is one.
+# A reader of version 1 would count the threads' states as spans.
 FORMAT_VERSION, VERSION_WITHOUT_SAMPLES = 2, 1
 
 # Times past this, September 2001, are taken to count from the Unix epoch.
@@ -24,7 +25,7 @@ class Header:
     is_own: bool = False
     shift_ns: int = 0  # what the export subtracted from every time, if it had no base time
     notes: tuple[Note, ...] = ()
-    samples: Any = None  # as stored
+    samples: tuple[Any, ...] = ()  # the members that hold them
 
     @classmethod
     def of(cls, members: dict[str, Any]) -> Header:
@@ -42,9 +43,10 @@ class Header:
                 f"it is version {version} of tickline's export, and this tickline reads up to "
                 f"version {FORMAT_VERSION}; upgrade tickline"
             )
+        samples = tuple(metadata.pop(key) for key in members if key.startswith(SAMPLES_PREFIX))
         metadata |= object_in(own.get("metadata"))
         shift_ns = integer_in(own.get("shift_ns")) or 0
-        return cls(metadata, base_ns, True, shift_ns, _notes(own), own.get("samples"))
+        return cls(metadata, base_ns, True, shift_ns, _notes(own), samples)
 
     def origin_ns(self, latest_ns: int) -> int | None:
         if self.base_ns is None and latest_ns > _EPOCH_TIMES_NS:

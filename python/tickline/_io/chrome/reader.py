@@ -19,7 +19,7 @@ from tickline._io.chrome.dialects import XPROF_PROCESS
 from tickline._io.chrome.header import Header
 from tickline._io.chrome.labels import labels_of
 from tickline._io.chrome.rules import scanner_rules
-from tickline._io.chrome.samples import loaded_samples
+from tickline._io.chrome.samples import samples_in
 from tickline._io.chrome.tracks import TrackNamer
 from tickline._io.chrome.unpacking import TextSource
 from tickline._io.reading_notes import reading_notes
@@ -103,8 +103,8 @@ def _assemble(
     tables = [replace(table, track=track_of_key[table.track]) for table in tables]
     spans, overlays, marks = _shifted(tables, header.shift_ns)
     samples = NO_SAMPLES
-    if header.samples is not None:
-        samples = loaded_samples(header.samples, namer.finder(tracks), header.shift_ns)
+    if header.samples:
+        samples = samples_in(header.samples, namer.finder(tracks), header.shift_ns)
     return Timeline(
         labels=labels,
         tracks=tracks,

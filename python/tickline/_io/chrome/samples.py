@@ -1,8 +1,8 @@
-"""The samples in tickline's own export, which are columns in its header."""
+"""The samples in tickline's own export, which are columns in top-level members."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,30 @@ from tickline._kernels import LATEST_TIME
 from tickline._model.errors import ReadError
 from tickline._model.samples import ROW_COLUMNS, STATE_NAMES, Frame, Samples
 
+SAMPLES_PREFIX = "tickline.samples."
+# A member of this many rows is about 10 MB, which is far below the longest value that can be read.
+_ROWS_PER_MEMBER = 1 << 18
 _FRAME_TYPES = (str, str, int, str, bool, bool)
 
 
-def stored_samples(
+def sample_members(
     samples: Samples, threads: Sequence[tuple[int, int]], shift_ns: int
-) -> dict[str, Any]:
-    """`threads` has each track's pid and tid in the file. Only the stacks in use are kept."""
+) -> Iterator[tuple[str, Any]]:
+    """`threads` has each track's pid and tid in the file."""
+    for number, first in enumerate(range(0, len(samples), _ROWS_PER_MEMBER)):
+        part = samples.take(np.arange(first, min(first + _ROWS_PER_MEMBER, len(samples))))
+        yield f"{SAMPLES_PREFIX}{number}", _stored(part, threads, shift_ns)
+
+
+def samples_in(
+    members: Iterable[Any], track_of: Callable[[int, int], int], shift_ns: int
+) -> Samples:
+    """`track_of` gives the track of a pid and a tid."""
+    return Samples.concatenate([_loaded(x, track_of, shift_ns) for x in members]).in_order()
+
+
+def _stored(samples: Samples, threads: Sequence[tuple[int, int]], shift_ns: int) -> dict[str, Any]:
+    """Only the stacks in use are kept."""
     is_used = np.zeros(len(samples.parent) + 1, bool)
     level = np.unique(samples.stack)
     while len(level := level[~is_used[level] & (level >= 0)]):
@@ -42,8 +59,7 @@ def stored_samples(
     }
 
 
-def loaded_samples(stored: Any, track_of: Callable[[int, int], int], shift_ns: int) -> Samples:
-    """`track_of` gives the track of a pid and a tid."""
+def _loaded(stored: Any, track_of: Callable[[int, int], int], shift_ns: int) -> Samples:
     try:
         types = ROW_COLUMNS | {"parent": np.int32, "frame": np.int32}
         columns: dict[str, Any] = {x: np.fromiter(stored[x], kind) for x, kind in types.items()}
@@ -57,12 +73,14 @@ def loaded_samples(stored: Any, track_of: Callable[[int, int], int], shift_ns: i
             return samples
     except (KeyError, TypeError, ValueError, OverflowError):
         pass
-    raise ReadError("its tickline.samples is damaged; export it again, or delete that member")
+    raise ReadError(
+        f"its samples are damaged; export it again, or delete its members {SAMPLES_PREFIX}*"
+    )
 
 
 def _is_sound(samples: Samples, threads: int) -> bool:
     stacks = len(samples.parent)
-    ranges = [
+    ranges: list[tuple[Any, int, Any]] = [
         (samples.start, -LATEST_TIME // 2, LATEST_TIME // 2),
         (samples.duration, 0, LATEST_TIME // 2),
         (samples.track, 0, threads),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from itertools import chain
 from typing import Any
 
 from tickline._io.chrome.header import FORMAT_VERSION, VERSION_WITHOUT_SAMPLES
@@ -13,7 +14,7 @@ from tickline._io.chrome.rules import (
     DEVICE_ARROWS,
     QUEUE_ARROWS,
 )
-from tickline._io.chrome.samples import stored_samples
+from tickline._io.chrome.samples import SAMPLES_PREFIX, sample_members
 from tickline._io.chrome.template import Template
 from tickline._io.event_details import (
     Series,
@@ -52,6 +53,10 @@ def write_chrome_trace(timeline: Timeline, depths: Sequence[Series], path: StrPa
     return timeline
 
 
+def _is_reserved(key: str) -> bool:
+    return key in _RESERVED_KEYS or key.startswith(SAMPLES_PREFIX)
+
+
 class _Writer:
     def __init__(self, timeline: Timeline) -> None:
         self._timeline = timeline
@@ -73,19 +78,18 @@ class _Writer:
             "version": FORMAT_VERSION if len(timeline.samples) else VERSION_WITHOUT_SAMPLES,
             "notes": [asdict(n) for n in timeline.notes if not entry_for(n.code).is_recounted],
         }
-        if len(timeline.samples):
-            threads = [(lane.pid, lane.tid) for lane in self._lanes.lanes]
-            own["samples"] = stored_samples(timeline.samples, threads, self._shift)
         top = {"schemaVersion": 1, "displayTimeUnit": "ms", "tickline": own}
         if timeline.origin_ns is not None:
             top["baseTimeNanoseconds"] = timeline.origin_ns + self._shift
         elif self._shift:
             own["shift_ns"] = self._shift
         for key, value in timeline.metadata.items():
-            holder = own.setdefault("metadata", {}) if key in _RESERVED_KEYS else top
+            holder = own.setdefault("metadata", {}) if _is_reserved(key) else top
             holder[key] = value
+        threads = [(lane.pid, lane.tid) for lane in self._lanes.lanes]
+        pairs = chain(top.items(), sample_members(timeline.samples, threads, self._shift))
         # The default separators matter: HolisticTraceAnalysis looks for `"rank": `, with a space.
-        members = "".join(f"{dumps(key)}: {dumps(value)},\n" for key, value in top.items())
+        members = "".join(f"{dumps(key)}: {dumps(value)},\n" for key, value in pairs)
         return f'{{{members}"traceEvents": [\n' + ",\n".join(map(dumps, self._naming_events()))
 
     def _naming_events(self) -> Iterator[dict[str, Any]]:

@@ -36,7 +36,7 @@ def avoidable_call_ns() -> float:
 
 
 def hook_costs_ns() -> tuple[float, float]:
-    """What Python 3.11's hook adds to any call of Python code, and to a line or a call of C code."""
+    """What Python 3.11's hook adds to a call of Python code, and to a line or a call of C code."""
     return _HOOK_EMPTY_CALLS * _empty_call_ns(), _HOOKED_STEP_EMPTY_CALLS * _empty_call_ns()
 
 

@@ -33,6 +33,7 @@ class Sampling(Source):
     """The profiling process starts one sampler, with which it and each of its children enrol."""
 
     _sampler: _recorder.Sampler | None = None  # only in the process that started it
+    _enrolled_pid = 0
     _has_noted = False
 
     @classmethod
@@ -75,7 +76,9 @@ class Sampling(Source):
 
     def stop(self) -> None:
         try:
-            if self._sampler and _recorder.active():
+            if self._enrolled_pid != os.getpid():
+                return  # it never started, or this is a fork that is not recorded
+            if self._sampler:
                 self._sampler.await_answer(_STOP_SECONDS)
                 self.flush()
                 _ended_samplers.append(self._sampler.pid)
@@ -105,6 +108,7 @@ class Sampling(Source):
         self.flush()
 
     def _enrol(self, recording: _recorder.Recording) -> bool:
+        self._enrolled_pid = os.getpid()
         if not (is_known := _recorder.enrol_with_sampler(recording, _main_file())):
             self._note("tickline was built for another build of Python; install it from source")
         return is_known

@@ -217,3 +217,21 @@ def test_a_paused_profile_takes_no_samples():
     }
     assert "test_a_paused_profile_takes_no_samples" in functions
     assert "paused" not in functions
+
+
+def test_run_goes_on_sampling_around_the_programs_own_profiles(tmp_path):
+    source = """
+        import time, tickline
+        only_warming_up = lambda step: tickline.profiler.ProfilerAction.WARMUP
+        with tickline.profile(sample_hz=200, schedule=only_warming_up):
+            pass
+        time.sleep(0.1)
+        with tickline.profile(sample_hz=200) as own:
+            time.sleep(0.1)
+        assert tickline.summarize(own.trace, by="line")[0].callee == "sleep"
+        time.sleep(0.1)
+    """
+    write_script(tmp_path, source)
+    python("-m", "tickline", "run", "-o", "t.json", "program.py", cwd=tmp_path)
+    trace = tickline.load(tmp_path / "t.json")
+    assert [rows_at(trace, line)[0].callee for line in (6, 10)] == ["sleep", "sleep"]

@@ -163,10 +163,10 @@ def test_a_sample_names_the_running_task_and_an_idle_loop_is_idle(tmp_path, loop
     source = f"""
         import asyncio, time, {loop}
         async def block():
-            time.sleep(0.1)
+            time.sleep(0.15)
         async def main():
             await asyncio.gather(asyncio.create_task(block(), name="loader"), block())
-            await asyncio.sleep(0.3)
+            await asyncio.sleep(0.5)
         {loop}.run(main())  # loop
     """
     trace, lines = run_sampled(tmp_path, source)
@@ -179,6 +179,7 @@ def test_a_sample_names_the_running_task_and_an_idle_loop_is_idle(tmp_path, loop
     assert len(blocking) == 2
     assert {name.rstrip("0123456789") for name in blocking} == {"loader", "Task-"}
     assert rows_at(trace, lines["loop"])[0].states["sleep"] > 0.2e9
+    assert tickline.explain(trace).findings[-1].names[0].startswith("block ")
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])

@@ -1,4 +1,4 @@
-"""`tickline run` keeps to its budget by default. On Python 3.11, samples then stand in for the hook."""
+"""`tickline run` has a budget by default. On Python 3.11, samples then stand in for the hook."""
 
 import sys
 

@@ -14,7 +14,7 @@ from tickline._analysis.explain.diagnosis import Diagnosis, Evidence, brief, lar
 from tickline._analysis.explain.run import Run
 from tickline._analysis.intervals import union_of_rows
 from tickline._analysis.names import operator_labels
-from tickline._analysis.waits import recorded_waits
+from tickline._analysis.waits import native_loop_waits, recorded_waits
 from tickline._model.columns import Int64s, Mask
 from tickline._model.kinds import Extra, Kind
 from tickline._text.phrases import percent
@@ -55,7 +55,8 @@ def working_time(run: Run) -> Int64s:
         return run.self_time(run.main_threads, run.steady)
     spans = run.spans
     times = run.self_time(np.arange(len(run.timeline.tracks)), run.working)
-    times -= np.minimum(run.tree.charge(*recorded_waits(run.timeline)), times)
+    for waits in (recorded_waits, native_loop_waits):
+        times -= np.minimum(run.tree.charge(*waits(run.timeline)), times)
     times[run.tree.inside(run.timeline.labels_of(Kind.IMPORT)) >= 0] = 0
     awake = times - np.minimum(_parked_time(run), times)
     awake[_waiting_labels(run)[spans.label]] = 0

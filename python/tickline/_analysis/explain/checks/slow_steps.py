@@ -11,6 +11,7 @@ from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, brief, large
 from tickline._analysis.explain.loops import Loop, loop_of
 from tickline._analysis.explain.run import Run
 from tickline._analysis.intervals import union_of
+from tickline._analysis.names import partial_labels
 from tickline._analysis.replay.changes import Change
 from tickline._analysis.summary.groupings import spell_shapes
 from tickline._model.columns import Int64s, Mask
@@ -128,12 +129,13 @@ class _Difference:
             )
         is_named = np.array([each == name for each in run.names], bool)
         slow, usual = (rows[is_named[run.spans.label[rows]]] for rows in self._rows)
+        is_counted = not (is_named & partial_labels(run.timeline)).any()
         if not len(usual) and len(slow):
             return (
-                "the median step does not call that",
+                f"the median step {'does not call' if is_counted else 'has no time in'} that",
                 "Do that less often or in the background, or make it faster.",
             )
-        if len(slow) >= 2 * len(usual) > 0:
+        if is_counted and len(slow) >= 2 * len(usual) > 0:
             return (
                 f"it ran {len(slow):,} times, against {len(usual):,}",
                 "Even out the amount of work, for example by limiting the size of an input.",
