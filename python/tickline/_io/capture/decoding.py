@@ -228,6 +228,10 @@ class Decoding:
     def _muted(self) -> list[str]:
         return list(dict.fromkeys(name for facts in self._facts for name in facts.muted))
 
+    def _is_over_budget(self) -> bool:
+        """Muting shows that calls cost too much, and on Python 3.11 it saves little."""
+        return bool(self._muted()) and any(facts.holds("hook_stays_on") for facts in self._facts)
+
     def _estimated(self) -> list[str]:
         return [self._labels.names[label] for label in sorted(self._decoder.estimated_labels)]
 
@@ -246,6 +250,7 @@ class Decoding:
             make_note("clipped_spans", self._clipped),
             make_note("unmatched_ends", self._decoder.unmatched_ends),
             _muted_note(self._muted()),
+            make_note("overhead_out_of_reach", int(self._is_over_budget())),
             make_note("calls_estimated", len(self._estimated())),
             make_note("compiled_spans", int(any(f.holds("compiled_spans") for f in self._facts))),
             *(note for facts in self._facts for note in facts.notes),

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from tickline import _recorder
-from tickline._record.facts import note_once, publish_note, warn_and_note
+from tickline._record.facts import note_once, publish, publish_note, warn_and_note
 from tickline._record.patching import patch
 from tickline._record.settings import Settings
 from tickline._record.sources.base import Source, Trial
@@ -91,7 +91,7 @@ def _hook_threads(settings: Settings) -> bool:
     needs_hook = settings.with_stack or settings.with_modules or settings.named_calls
     share = settings.max_overhead if is_sampled() and not needs_hook else None
     if settings.max_overhead and not share:
-        note_once("overhead_out_of_reach")
+        publish(hook_stays_on=True)
     costs = hook_costs_ns() if share else (0, 0)
     return _recorder.hook_threads(_is_watching(settings), share or 0, *costs)
 

@@ -94,6 +94,7 @@ def test_a_bad_rate_is_refused(rate):
 def test_where_reads_are_refused_one_note_says_how_to_allow_them(tmp_path, mode):
     trace, _ = run_sampled(tmp_path, SLEEPS, env=memory_reads(mode, tmp_path))
     (message,) = missing(trace)
+    assert len(trace.notes) == 1
     assert "SYS_PTRACE" in message
     assert {row.key.split()[0]: row.count for row in tickline.summarize(trace)}["rest"] == 2
 
