@@ -120,9 +120,12 @@ class Report:
         self._show(summary._top(_ROWS, None, width, _NAME_WIDTH) + Prose(hints).fitted(width))
 
     def _show_lines(self, timeline: Timeline) -> None:
-        """A program that is all library code is shown the libraries' lines."""
+        """An installed tool has no lines of the user's but its launcher's, so it shows its own."""
         timeline = timeline.replace(notes=())  # the table before this has shown them
-        if lines := summarize_lines(timeline, raw=False) or summarize_lines(timeline, raw=True):
+        lines = summarize_lines(timeline, raw=False)
+        if all(x.function == "<module>" and not x.file.endswith((".py", ">")) for x in lines):
+            lines = summarize_lines(timeline, raw=True)
+        if lines:
             self._show(lines._top(_LINES, None, width_of(self._stream)))
 
     def _overhead_hint(self, summary: Summary) -> list[str]:

@@ -223,6 +223,13 @@ def test_code_given_with_dash_c_is_the_users(tmp_path):
     assert rows_at(tickline.load(tmp_path), 2, "<string>")[0].callee == "sleep"
 
 
+@pytest.mark.parametrize(("name", "shown"), [("tool", "threading.py:"), ("tool.py", "tool.py:2 ")])
+def test_the_report_of_an_installed_tool_shows_its_libraries_lines(tmp_path, name, shown):
+    (tmp_path / name).write_text("import threading\nthreading.Event().wait(0.2)")
+    report = python("-m", "tickline", "run", tmp_path / name).stderr
+    assert report.partition("Time by line")[2].splitlines()[3].startswith(shown)
+
+
 def test_a_trace_holds_no_source_text_and_no_values(tmp_path):
     source = """
         import time
