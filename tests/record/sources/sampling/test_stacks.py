@@ -263,14 +263,14 @@ def test_a_debuggers_line_events_do_not_hide_the_line(tmp_path):
 def test_a_line_that_calls_through_a_wrapper_names_what_is_wrapped(tmp_path):
     pytest.importorskip("torch")
     source = """
-        import time, torch
+        import contextlib, time, torch
         class Slow(torch.nn.Module):
             forward = staticmethod(time.sleep)
         def main(model, decorated):
             model(0.1)  # Slow
             decorated(0.1)  # sleep
             torch.tensor(list(range(1_000_000)))  # torch.tensor
-        main(Slow(), torch.no_grad()(time.sleep))
+        main(Slow(), contextlib.contextmanager(lambda: (yield))()(time.sleep))
     """
     trace, lines = run_sampled(tmp_path, source)
     assert [rows_at(trace, line)[0].callee for line in lines.values()] == list(lines)
