@@ -15,7 +15,7 @@ from pathlib import Path
 import tickline
 from harness import HERE, Report, interval_of, parser
 from libraries import WORK
-from sampling_programs import LOADS, SECONDS, SHARES, STATES
+from sampling_programs import LOADS, SECONDS, SHARES, SHORT_WAITS, STATES
 from tickline._analysis.base import sums_by_name
 from tickline._analysis.lines.estimates import estimate_times
 from tickline._analysis.lines.report import summarize_lines
@@ -128,13 +128,15 @@ def shares(report):
 
 
 def states(report):
-    for program in STATES:
-        truth, timeline, _ = sampled(program)
+    cases = [(program, program, RUN) for program in STATES]
+    cases += [(f"{x}, on the sampler's core", x, ONE_CORE + RUN) for x in SHORT_WAITS]
+    for title, program, run in cases:
+        truth, timeline, _ = sampled(program, run)
         estimate = Counter()
         for _, state, time in in_timed_loop(timeline):
             estimate[state] += time
         report.at_most(
-            f"Worst error of a state: {program}", worst_points(truth, estimate), 5, "points"
+            f"Worst error of a state: {title}", worst_points(truth, estimate), 5, "points"
         )
 
 

@@ -132,6 +132,10 @@ def disk():
         return off_core("file", lambda: (file.seek(0), file.write(DATA), os.fsync(file)))
 
 
+def naps():
+    return off_core("sleep", lambda: (sum(range(2000)), time.sleep(20e-6)))
+
+
 def gil():
     for _ in range(2):
         threading.Thread(target=timed, args=named(loop)).start()
@@ -147,7 +151,8 @@ def one_core():
     return off_core("core", loop)
 
 
-STATES = {"five kinds of wait": waits, "fsync": disk, "the GIL": gil, "one core": one_core}
+SHORT_WAITS = {"fsync": disk, "short sleeps": naps}
+STATES = {"five kinds of wait": waits, "the GIL": gil, "one core": one_core} | SHORT_WAITS
 
 
 def descend(depth, work):

@@ -83,7 +83,7 @@ void SampledProcess::list_threads(Address newest, int64_t now_ns) {
 
 void SampledProcess::sample(Thread& thread, Address current_tasks, int64_t now_ns) {
   if (!thread.latest && !find_tid(thread)) return;
-  ThreadProbe::Reading reading = thread.probe->read(now_ns);
+  ThreadProbe::Reading reading = thread.probe->read();
   Ticks ticks = clock::now();
   if (thread.latest && !reading.has_run) {
     thread.latest->fields.ticks = ticks;
@@ -105,6 +105,8 @@ void SampledProcess::sample(Thread& thread, Address current_tasks, int64_t now_n
   uint64_t context_version = state.at(layout_.thread.context_version);
   fields.has_switched = std::exchange(thread.context_version, context_version) != context_version;
   thread.latest = writer_->encode(fields, *stack);
+  thread.latest->fields.state =
+      thread.short_waits.correct(fields.state, thread.latest->stack, reading.since_last);
   write(thread, now_ns);
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "sampler/sample_writer.h"
+#include "sampler/short_waits.h"
 #include "sampler/wait_causes.h"
 
 namespace tickline::sampler {
@@ -31,6 +32,7 @@ class SampledProcess {
     uint64_t id;
     uint32_t tid = 0;
     std::unique_ptr<ThreadProbe> probe;
+    ShortWaits short_waits;
     std::optional<EncodedSample> latest;  // empty while it is not being sampled
     int64_t written_at_ns = 0;
     uint64_t context_version = 0;

@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <utility>
 
+#include "core/clock.h"
+
 namespace tickline::sampler {
 namespace {
 
@@ -18,38 +20,41 @@ SystemCall parse_call(const std::string& text) {
   return call;
 }
 
-// The second of three numbers: time on a core, time waiting for one, and turns on one.
-int64_t delay_in(const std::string& schedule) {
-  return std::strtoll(schedule.c_str() + std::min(schedule.find(' '), schedule.size()), nullptr,
-                      10);
-}
-
 }  // namespace
 
 ThreadProbe::ThreadProbe(const std::string& folder)
     : folder_(folder), call_file_(folder + "/syscall"), schedule_file_(folder + "/schedstat") {}
 
-ThreadProbe::Reading ThreadProbe::read(int64_t now_ns) {
+ThreadProbe::Totals ThreadProbe::read_totals() {
+  std::string text = schedule_file_.read();
+  char* rest = text.data();
+  auto next = [&] { return std::strtoll(rest, &rest, 10); };
+  return {next(), next(), next()};
+}
+
+ThreadProbe::Reading ThreadProbe::read() {
   // The system call comes last, so that it is closest in time to the reading of the stack.
-  std::string schedule = schedule_file_.read(), call = call_file_.read();
+  Totals before = std::exchange(totals_, read_totals());
+  std::string call = call_file_.read();
   if (call.empty()) {
     // Sandboxes such as gVisor have neither file, and say only whether the thread is running.
     std::string status = read_proc_file(folder_ + "/stat");
     call = status.substr(status.rfind(')') + 1, 2) == " R" ? "running" : "-1";
   }
   bool is_running = call.starts_with("running");
-  bool is_counted = !schedule.empty() && !schedule.starts_with("0 0 0");
-  Reading reading{is_running || !is_counted || schedule != schedule_ || call != call_};
+  Reading reading{is_running || totals_ == Totals{} || totals_ != before || call != call_};
   if (!is_running) reading.blocked_in = parse_call(call);
 
-  int64_t earlier_delay = std::exchange(delay_ns_, delay_in(schedule));
+  // Reading the system call can take a timer tick, so the clock is read after it.
+  int64_t now_ns = clock::nanoseconds(CLOCK_MONOTONIC);
   if (int64_t earlier = std::exchange(read_at_ns_, now_ns)) {
-    unspent_delay_ns_ =
-        std::min(unspent_delay_ns_ + delay_ns_ - earlier_delay, kMostUnspentDelayNs);
-    reading.lacks_core = is_running && spend_delay(now_ns - earlier);
+    int64_t delay_ns = totals_.delay_ns - before.delay_ns;
+    reading.since_last = {now_ns - earlier, totals_.running_ns - before.running_ns + delay_ns,
+                          totals_.turns - before.turns};
+    unspent_delay_ns_ = std::min(unspent_delay_ns_ + delay_ns, kMostUnspentDelayNs);
+    reading.lacks_core = is_running && spend_delay(reading.since_last.length_ns);
   }
   call_ = std::move(call);
-  schedule_ = std::move(schedule);
   return reading;
 }
 

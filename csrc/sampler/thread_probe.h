@@ -17,25 +17,40 @@ struct SystemCall {
 
 class ThreadProbe {
  public:
+  // What the kernel counted between two readings. All but the length is 0 if it counts nothing.
+  struct Interval {
+    int64_t length_ns;
+    int64_t ready_ns;  // on a core or waiting for one
+    int64_t turns;     // on a core
+  };
+
   struct Reading {
     bool has_run;                          // since the reading before
     std::optional<SystemCall> blocked_in;  // empty if it is running, or ready to
     bool lacks_core;
+    Interval since_last;
   };
 
-  // `folder` is the thread's in /proc. `now_ns` is on the monotonic clock.
+  // `folder` is the thread's in /proc.
   explicit ThreadProbe(const std::string& folder);
-  Reading read(int64_t now_ns);
+  Reading read();
 
  private:
+  // The three numbers of `schedstat`.
+  struct Totals {
+    int64_t running_ns, delay_ns, turns;  // delay is time spent waiting for a core
+    bool operator==(const Totals&) const = default;
+  };
+
+  Totals read_totals();
   bool spend_delay(int64_t interval_ns);
 
   const std::string folder_;
   ProcFile call_file_, schedule_file_;
-  std::string call_, schedule_;
+  std::string call_;
+  Totals totals_{};
   int64_t read_at_ns_ = 0;
-  int64_t delay_ns_ = 0;          // the thread's total of time spent waiting for a core
-  int64_t unspent_delay_ns_ = 0;  // the part of that which no sample has stood for yet
+  int64_t unspent_delay_ns_ = 0;  // the delay that no sample has stood for yet
 };
 
 }  // namespace tickline::sampler

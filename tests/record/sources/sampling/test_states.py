@@ -96,3 +96,26 @@ def test_processes_that_share_a_core_wait_for_it(tmp_path):
     states = states_of(rows_at(trace, lines["spin"]))
     assert states["core"] > 0.6
     assert states["running"] > 0.02
+
+
+def test_waits_of_microseconds_are_seen_by_a_sampler_on_the_same_core(tmp_path):
+    source = """
+        import os, time
+        from pathlib import Path
+        from tickline import _recorder
+        for pid in 0, _recorder.sampler_of(_recorder.active()).pid:
+            os.sched_setaffinity(pid, [min(os.sched_getaffinity(0))])
+        ready = lambda: sum(map(int, Path("/proc/thread-self/schedstat").read_text().split()[:2]))
+
+        began, before = time.monotonic_ns(), ready()
+        while time.monotonic_ns() < began + 1.5e9:
+            sum(range(2000))  # work
+            time.sleep(2e-5)  # nap
+        asleep = 1 - (ready() - before) / (time.monotonic_ns() - began)
+        Path(__file__).with_name("asleep").write_text(str(asleep))
+    """
+    trace, lines = run_sampled(tmp_path, source, "--sample-hz", "500")
+    work, nap = rows_at(trace, lines["work"]), rows_at(trace, lines["nap"])
+    asleep = float((tmp_path / "asleep").read_text())
+    assert states_of(work + nap)["sleep"] == pytest.approx(asleep, abs=0.15)
+    assert states_of(work)["sleep"] < 0.1

@@ -1,0 +1,53 @@
+#include "sampler/short_waits.h"
+
+#include <algorithm>
+
+namespace tickline::sampler {
+namespace {
+
+using enum ThreadState;
+
+// A thread with fewer turns on a core between two samples has no short waits. Its total of running
+// can also be stale, since the kernel may update that only when a turn ends.
+constexpr int64_t kFewestTurns = 3;
+
+// An excess must not be charged to much later work.
+constexpr int64_t kMostExcessNs = 100'000'000;
+
+// A wait that was seen once must not take much from a call that mostly runs.
+constexpr int kSamplesPerSighting = 4, kMostSamples = 16;
+
+constexpr size_t kMostStacks = 256;
+
+bool is_ready(ThreadState state) { return state == kRunning || state == kCore; }
+
+}  // namespace
+
+ThreadState ShortWaits::correct(ThreadState seen, NameId stack,
+                                const ThreadProbe::Interval& since_last) {
+  ThreadState state = seen;
+  if (since_last.turns >= kFewestTurns) {
+    excess_ns_ += (was_ready_ ? since_last.length_ns : 0) - since_last.ready_ns;
+    excess_ns_ = std::clamp(excess_ns_, -kMostExcessNs, kMostExcessNs);
+    if (!is_ready(seen)) remember(seen, stack);
+    if (seen == kRunning && excess_ns_ > since_last.length_ns) state = take_wait_on(stack);
+  }
+  was_ready_ = is_ready(state);
+  return state;
+}
+
+void ShortWaits::remember(ThreadState state, NameId stack) {
+  if (stack == kNoName) return;
+  if (waits_.size() >= kMostStacks) waits_.clear();
+  Wait& wait = waits_[stack];
+  wait = {state, std::min(wait.more_samples + kSamplesPerSighting, kMostSamples)};
+}
+
+ThreadState ShortWaits::take_wait_on(NameId stack) {
+  auto found = waits_.find(stack);
+  if (found == waits_.end() || found->second.more_samples == 0) return kRunning;
+  --found->second.more_samples;
+  return found->second.state;
+}
+
+}  // namespace tickline::sampler
