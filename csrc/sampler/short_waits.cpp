@@ -7,14 +7,15 @@ namespace {
 
 using enum ThreadState;
 
-// A thread with fewer turns on a core between two samples has no short waits. Its total of running
-// can also be stale, since the kernel may update that only when a turn ends.
+// A thread with fewer turns on a core between two samples has no short waits. Its CPU time can also
+// be stale, since the kernel may update that only when a turn ends.
 constexpr int64_t kFewestTurns = 3;
 
-// An excess must not be charged to much later work.
+// The excess is bounded, so that an old error does not change the samples of much later work.
 constexpr int64_t kMostExcessNs = 100'000'000;
 
-// A wait that was seen once must not take much from a call that mostly runs.
+// Each sample of a wait lets only a few others be changed, so that a call which rarely blocks is
+// still shown as running.
 constexpr int kSamplesPerSighting = 4, kMostSamples = 16;
 
 constexpr size_t kMostStacks = 256;

@@ -45,7 +45,7 @@ ThreadProbe::Reading ThreadProbe::read() {
   Reading reading{is_running || totals_ == Totals{} || totals_ != before || call != call_};
   if (!is_running) reading.blocked_in = parse_call(call);
 
-  // Reading the system call can take a timer tick, so the clock is read after it.
+  // Reading the `syscall` file can block for milliseconds, so the clock is read after it.
   int64_t now_ns = clock::nanoseconds(CLOCK_MONOTONIC);
   if (int64_t earlier = std::exchange(read_at_ns_, now_ns)) {
     int64_t delay_ns = totals_.delay_ns - before.delay_ns;

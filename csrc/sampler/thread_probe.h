@@ -17,11 +17,11 @@ struct SystemCall {
 
 class ThreadProbe {
  public:
-  // What the kernel counted between two readings. All but the length is 0 if it counts nothing.
+  // What the kernel counted between two readings. If it keeps no counts, only the length is set.
   struct Interval {
     int64_t length_ns;
     int64_t ready_ns;  // on a core or waiting for one
-    int64_t turns;     // on a core
+    int64_t turns;     // how many times the thread was given a core
   };
 
   struct Reading {
