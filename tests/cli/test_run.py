@@ -238,3 +238,11 @@ def test_an_import_is_a_span_that_holds_what_a_library_imports_for_itself(run, t
 def test_ranks_never_share_an_output_file(tmp_path, given, written):
     python(*RUN, "-o", given, "-c", "pass", cwd=tmp_path, env={"RANK": 1, "WORLD_SIZE": 2})
     assert [path.name for path in tmp_path.iterdir()] == [written]
+
+
+def test_a_tickline_on_pythonpath_records_the_program_although_another_is_installed(tmp_path):
+    (folder := tmp_path / "path").mkdir()
+    (folder / "tickline").symlink_to(Path(tickline.__file__).parent)
+    program = "import tickline; print(tickline.__file__)"
+    result = python("-m", "tickline", "run", "-c", program, env={"PYTHONPATH": folder})
+    assert result.stdout.startswith(str(folder))

@@ -37,8 +37,10 @@ def _is_main_interpreter() -> bool:
 
 def _record(options: "str | None", parent: str) -> None:
     path, loaded, finders = sys.path[:], set(sys.modules), dict(sys.path_importer_cache)
-    # PYTHONPATH comes before the standard library, and may hold a module of the same name.
-    sys.path.sort(key=lambda entry: not entry.startswith(os.path.dirname(os.__file__)))
+    # PYTHONPATH comes before the standard library, and may hold a module of the same name. It still
+    # comes before site-packages, which may be inside that library's folder and hold another tickline.
+    standard = os.path.dirname(os.__file__)
+    sys.path.sort(key=lambda entry: entry not in (standard, os.path.join(standard, "lib-dynload")))
     try:
         # Import these two now, while the program's own modules cannot shadow what they import.
         from tickline._record.processes import ended_children  # noqa: F401
