@@ -15,7 +15,7 @@ from pathlib import Path
 import tickline
 from harness import HERE, Report, interval_of, parser
 from libraries import WORK
-from sampling_programs import LOADS, SECONDS, SHARES, SHORT_WAITS, STATES
+from sampling_programs import LOADS, SECONDS, SHARES, SHORT_LINES, SHORT_WAITS, STATES
 from tickline._analysis.base import sums_by_name
 from tickline._analysis.lines.estimates import estimate_times
 from tickline._analysis.lines.report import summarize_lines
@@ -118,13 +118,12 @@ def shares(report):
 
     # No timer can see a line this short. But on one core the program stands still while it is read,
     # so no stack is torn. Both runs have sampling error.
-    by_line = []
-    for run in (ONE_CORE + RUN, RUN):
-        rows = summarize_lines(sampled("lines", [*run, "--sample-hz", "1000"])[1], raw=False)
-        by_line.append(sums_by_name((row.line, row.time_ns) for row in rows))
-    report.at_most(
-        "Worst error of a share: lines of nanoseconds", worst_points(*by_line), 3, "points"
-    )
+    for program in SHORT_LINES:
+        by_line = []
+        for run in (ONE_CORE + RUN, RUN):
+            rows = summarize_lines(sampled(program, [*run, "--sample-hz", "1000"])[1], raw=False)
+            by_line.append(sums_by_name((row.line, row.time_ns) for row in rows))
+        report.at_most(f"Worst error of a share: {program}", worst_points(*by_line), 3, "points")
 
 
 def states(report):

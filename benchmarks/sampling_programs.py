@@ -4,6 +4,7 @@ Those in SHARES give the seconds that their own timers saw in each function, and
 seconds that their main threads spent in each state.
 """
 
+import asyncio
 import json
 import os
 import socket
@@ -103,6 +104,47 @@ def lines_of_nanoseconds():
     return {}
 
 
+def generators_of_microseconds():
+    def parts():
+        for word in "alpha", "beta", "gamma":
+            letters = sorted(word)
+            yield letters, sum(range(20))
+
+    end = time.perf_counter() + SECONDS
+    while time.perf_counter() < end:
+        for _ in range(100):
+            for _ in parts():
+                sum(range(10))
+    return {}
+
+
+def coroutines_of_a_microsecond():
+    async def inner():
+        sorted(range(20))
+        sum(range(20))
+
+    async def middle():
+        await inner()
+        sum(range(20))
+
+    async def outer():
+        end = time.perf_counter() + SECONDS
+        while time.perf_counter() < end:
+            for _ in range(100):
+                await middle()
+                sum(range(20))
+
+    asyncio.run(outer())
+    return {}
+
+
+SHORT_LINES = {
+    "lines of nanoseconds": lines_of_nanoseconds,
+    "generators of microseconds": generators_of_microseconds,
+    "coroutines of a microsecond": coroutines_of_a_microsecond,
+}
+
+
 def waits():
     near, far = socket.socketpair()
     echo = "import os, time\nwhile os.read(0, 1): time.sleep(0.007); os.write(0, b'x')"
@@ -199,4 +241,4 @@ LOADS = {
 
 if __name__ == "__main__":
     sys.setrecursionlimit(5000)
-    print(json.dumps((SHARES | STATES | LOADS | {"lines": lines_of_nanoseconds})[sys.argv[1]]()))
+    print(json.dumps((SHARES | STATES | LOADS | SHORT_LINES)[sys.argv[1]]()))

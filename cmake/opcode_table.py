@@ -23,6 +23,8 @@ _NAMES_BY_FLAG = {
 _FLAGGED_NAME_LOADS = (
     {"LOAD_GLOBAL", "LOAD_ATTR"} if sys.version_info >= (3, 12) else {"LOAD_GLOBAL"}
 )
+# The value that it gave lies above an iterator, and from Python 3.15 so does its index.
+_ITERATOR_DEPTH = 3 if sys.version_info >= (3, 15) else 2
 
 
 def effect(name: str, argument: int, *, jump: bool = False) -> int:
@@ -50,7 +52,8 @@ def row(number: int) -> str:
     on_jump = effect(name, 0, jump=True) - effect(name, 0)
     joined = " | ".join(f"TICKLINE_OP_{flag}" for flag in flags)
     shift = int(name in _FLAGGED_NAME_LOADS)
-    return f"{{{joined}, {caches}, {shift}, {{{effects}}}, {slope}, {on_jump}}}"
+    iterator = _ITERATOR_DEPTH if name in {"FOR_ITER", "SEND"} else 0
+    return f"{{{joined}, {caches}, {shift}, {iterator}, {{{effects}}}, {slope}, {on_jump}}}"
 
 
 Path(sys.argv[1]).write_text("".join(f"{row(number)},\n" for number in range(256)))

@@ -7,6 +7,7 @@ namespace tickline::sampler {
 namespace {
 
 constexpr int64_t kUnreached = -1;
+constexpr uint32_t kArgumentsSearched = 2;
 
 // Reads the two tables of a code object. Both have numbers in chunks of six bits.
 class TableReader {
@@ -151,19 +152,26 @@ std::vector<Instruction> decode_instructions(const Bytecode& code, Opcodes opcod
   if (!set_depths(code, steps)) return instructions;
   for (size_t at = 0; at < steps.size(); ++at) {
     const Step& step = steps[at];
-    int32_t slot = -1, name = -1;
+    Instruction decoded;
     if (step.is(TICKLINE_OP_CALLS) && step.depth_after > 0) {
       // The result of a call takes the place of its callable.
-      slot = static_cast<int32_t>(step.depth_after - 1 - step.is(TICKLINE_OP_PRECALLS));
-      name = name_of_callable(std::span(steps).first(at), slot);
+      auto slot = static_cast<int32_t>(step.depth_after - 1 - step.is(TICKLINE_OP_PRECALLS));
+      decoded.callable_slot = slot;
+      decoded.callable_name = name_of_callable(std::span(steps).first(at), slot);
+      decoded.first_operand = slot + 1;  // which may be `self`
+      decoded.operand_count = static_cast<uint8_t>(1 + std::min(step.argument, kArgumentsSearched));
+    } else if (uint8_t below = step.opcode->iterator_depth; below && step.depth_after >= below) {
+      decoded.first_operand = static_cast<int32_t>(step.depth_after - below);
+      decoded.operand_count = 1;
     }
     using enum Instruction::Inlining;
-    auto inlining = step.is(TICKLINE_OP_CALLS)        ? kPossible
-                    : step.is(TICKLINE_OP_MAY_INLINE) ? kIfSpecialised
-                                                      : kImpossible;
+    decoded.inlining = step.is(TICKLINE_OP_CALLS)        ? kPossible
+                       : step.is(TICKLINE_OP_MAY_INLINE) ? kIfSpecialised
+                                                         : kImpossible;
     for (size_t unit = step.unit; unit < std::min(step.next_unit, instructions.size()); ++unit) {
-      instructions[unit] = {instructions[unit].line, slot, name, inlining,
-                            static_cast<uint8_t>(unit - step.unit)};
+      decoded.line = instructions[unit].line;
+      decoded.units_past_opcode = static_cast<uint8_t>(unit - step.unit);
+      instructions[unit] = decoded;
     }
   }
   return instructions;

@@ -17,10 +17,16 @@ inline constexpr size_t kUnitBytes = 2;
 // One code unit. An instruction's inline caches have the same values as the instruction, because a
 // frame may point at them.
 struct Instruction {
+  bool resumes() const { return operand_count > 0 && callable_slot < 0; }
+
   int32_t line = 0;
   // For a call: the first of the two slots of the value stack that hold the callable, and the index
   // in co_names of the name that it was loaded by. Each is -1 if it is unknown.
   int32_t callable_slot = -1, callable_name = -1;
+  // The slots that may hold a generator that it resumes: the iterator of a loop or an await, or the
+  // first arguments of a call.
+  int32_t first_operand = 0;
+  uint8_t operand_count = 0;
   // Whether a Python frame can be directly inside it. That may depend on how it is specialised now.
   enum class Inlining : uint8_t {
     kPossible,

@@ -1,63 +1,51 @@
-// Finds the frames of a thread that may be running.
-//
-// The thread goes on while it is read, so in code that makes many calls the pointer to its current
-// frame is stale by the time that the frames are copied. Dropping those samples would understate
-// exactly that code. They are repaired instead, from the frames that were copied together.
+// Finds the frames of a thread that may be running, by following their links outwards.
 #pragma once
 
 #include <optional>
 #include <vector>
 
-#include "sampler/code_cache.h"
+#include "sampler/frame_reader.h"
 
 namespace tickline::sampler {
 
-struct LiveFrame {
-  const Instruction& instruction() const { return code->instructions[unit]; }
-
-  Address address, previous, function, bytecode;
-  Code* code;
-  size_t unit;
-  bool is_in_generator, is_called_from_c;
-};
-
 class FrameWalker {
  public:
-  FrameWalker(const Objects& objects, CodeCache& codes) : objects_(objects), codes_(codes) {}
+  FrameWalker(const Objects& objects, CodeCache& codes, FrameReader& reader)
+      : objects_(objects), codes_(codes), reader_(reader) {}
 
   // `thread` is a fresh copy of a thread state. Returns its frames, outermost first, or nothing if
   // it runs no Python. They are valid until the next call.
   std::optional<std::vector<LiveFrame>> walk(const Copy& thread, bool is_running);
 
-  // The next two read a frame of the latest walk. They return 0 if there is no such object.
-  Address callable_of(const LiveFrame& frame) const;
-  Address local_of(const LiveFrame& frame, size_t index) const;
-
  private:
   struct Chunk {
-    Copy copy;
+    const Copy* copy;
     Address first_frame, top;
   };
 
-  // A frame that the interpreter made for itself, or has not yet started, has no `frame`.
-  struct Link {
-    Address previous;
-    std::optional<LiveFrame> frame;
+  struct Linked {
+    std::vector<LiveFrame> frames;
+    Address returned = 0;  // as in StackRepair::repair
+    // If a generator had stopped by the time that it was read, `frames` ends outside it, and these
+    // are the frames that were inside it.
+    std::optional<std::vector<LiveFrame>> inside_lost_generator;
   };
 
-  void copy_chunks(const Copy& thread);
-  Copy copy_of(Address address, size_t size) const;
-  std::optional<Link> read_link(Address address);
-  Address bytecode_of(Address code, int32_t copy_index) const;
+  Address copy_chunks(const Copy& thread);
+  const Chunk* chunk_of(Address address) const;
   std::optional<size_t> depth_of(Address address) const;
+  std::optional<Link> read_link(Address address);
   Address frame_below(size_t depth);
-  std::vector<LiveFrame> follow_links(Address current);
-  bool is_stale_child(const LiveFrame& parent, const LiveFrame& child) const;
-  void repair(std::vector<LiveFrame>& frames);
+  Linked follow_links(Address current);
+  std::vector<LiveFrame> repaired(const Linked& linked, Address thread);
+  std::optional<LiveFrame> coroutine_resumed_by(const std::vector<LiveFrame>& frames,
+                                                Address thread);
 
   const Objects& objects_;
   CodeCache& codes_;
+  FrameReader& reader_;
   std::vector<Chunk> chunks_;  // the newest first
+  Copy current_copy_;          // of the current frame, if it is in no chunk, until it is first used
 };
 
 }  // namespace tickline::sampler

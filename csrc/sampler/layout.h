@@ -26,6 +26,8 @@ typedef struct {
   uint16_t flags;
   uint8_t caches;      // the code units that follow it
   uint8_t name_shift;  // from its argument to an index into co_names
+  // If it can resume a generator: how far below the top of the value stack it leaves that one.
+  uint8_t iterator_depth;
   // Its effect on the depth of the value stack is effects[argument % 16], plus `slope` for each
   // unit of the rest of the argument, plus `on_jump` if it jumps.
   int8_t effects[16], slope, on_jump;
@@ -38,7 +40,7 @@ typedef struct {
   uint64_t opcodes;  // 256 of tickline_opcode
   struct {
     uint64_t code, str, integer, tuple, list, dict, type, function, method, builtin, builtin_method,
-        method_descriptor, slot_wrapper, module;
+        method_descriptor, slot_wrapper, module, generator, coroutine;
   } types;
   struct {
     int32_t size, next, id, tid, chunk, top, limit, context_version;

@@ -94,6 +94,16 @@ bool Objects::is_native_function(Address callable) const {
          type == layout.types.method_descriptor || type == layout.types.slot_wrapper;
 }
 
+bool Objects::is_python_function(Address callable) const {
+  Address type = callable ? type_of(callable) : 0;
+  return type == layout.types.function || type == layout.types.method;
+}
+
+bool Objects::is_generator(Address object) const {
+  Address type = type_of(object);
+  return type == layout.types.generator || type == layout.types.coroutine;
+}
+
 std::string Objects::callable_name(Address callable) const {
   Address type = type_of(callable);
   if (type == layout.types.method) {

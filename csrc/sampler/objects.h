@@ -30,6 +30,8 @@ class Objects {
 
   std::string type_name(Address type) const;
   bool is_native_function(Address callable) const;
+  bool is_python_function(Address callable) const;
+  bool is_generator(Address object) const;  // or a coroutine
 
   // The qualified name of a function, method or class, such as "Connection.commit".
   std::string callable_name(Address callable) const;

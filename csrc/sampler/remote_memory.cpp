@@ -8,8 +8,8 @@
 namespace tickline::sampler {
 namespace {
 
-constexpr size_t kLargestCopy = 4 << 20, kCopiesAtOnce = 256;
-constexpr size_t kLongestCString = 200, kSmallestPage = 4096;
+constexpr size_t kCopiesAtOnce = 256;
+constexpr size_t kLongestCString = 200;
 
 }  // namespace
 

@@ -13,6 +13,8 @@ namespace tickline::sampler {
 
 using Address = uint64_t;
 
+inline constexpr size_t kSmallestPage = 4096, kLargestCopy = 4 << 20;
+
 // A copy of the bytes at `address`.
 struct Copy {
   Copy() = default;

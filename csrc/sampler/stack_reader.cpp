@@ -42,7 +42,7 @@ std::optional<Stack> StackReader::read(const Copy& thread, bool is_running, Addr
 std::string StackReader::called_by(const LiveFrame& frame, const LiveFrame* next) const {
   if (frame.code->role == Code::Role::kImport) {
     // A dead frame may point at any string, so take only what can be a module's name.
-    std::string module = objects_.text(walker_.local_of(frame, 0));
+    std::string module = objects_.text(reader_.local_of(frame, 0));
     bool is_name = !module.empty() && std::ranges::all_of(module, [](unsigned char each) {
       return std::isalnum(each) || each == '_' || each == '.' || each >= 0x80;
     });
@@ -50,12 +50,12 @@ std::string StackReader::called_by(const LiveFrame& frame, const LiveFrame* next
   }
   std::string name;
   if (!next) {
-    if (Address callable = walker_.callable_of(frame)) name = objects_.callable_name(callable);
+    if (Address callable = reader_.callable_of(frame)) name = objects_.callable_name(callable);
   } else if (!frame.code->is_users || next->code->is_users) {
     return {};
   } else if (next->code->name == "Module._wrapped_call_impl") {
     // Every module of torch's is called through this one method.
-    name = objects_.type_name(objects_.type_of(walker_.local_of(*next, 0)));
+    name = objects_.type_name(objects_.type_of(reader_.local_of(*next, 0)));
   } else if (is_inner_function(next->code->name)) {
     name = objects_.callable_name(next->function);  // as functools.wraps has set it
     if (is_inner_function(name)) name.clear();

@@ -23,7 +23,10 @@ struct Stack {
 class StackReader {
  public:
   StackReader(const RemoteMemory& memory, const Subject& subject)
-      : objects_(memory, subject.layout), codes_(objects_, subject), walker_(objects_, codes_) {}
+      : objects_(memory, subject.layout),
+        codes_(objects_, subject),
+        reader_(objects_, codes_),
+        walker_(objects_, codes_, reader_) {}
 
   // `thread` is a fresh copy of a thread state, and `current_tasks` is as in Subject::Live. Returns
   // nothing if the thread runs no Python but tickline's. The result's pointers are valid until the
@@ -36,6 +39,7 @@ class StackReader {
 
   const Objects objects_;
   CodeCache codes_;
+  FrameReader reader_;
   FrameWalker walker_;
 };
 

@@ -62,6 +62,8 @@ static void describe_types(tickline_layout* layout) {
   layout->types.builtin_method = ADDRESS(&PyCMethod_Type);
   layout->types.method_descriptor = ADDRESS(&PyMethodDescr_Type);
   layout->types.slot_wrapper = ADDRESS(&PyWrapperDescr_Type);
+  layout->types.generator = ADDRESS(&PyGen_Type);
+  layout->types.coroutine = ADDRESS(&PyCoro_Type);
   layout->types.module = ADDRESS(&PyModule_Type);
 }
 
