@@ -51,11 +51,6 @@ std::optional<Link> FrameReader::read(const Copy& copy, Address address) {
   return link;
 }
 
-std::optional<LiveFrame> FrameReader::frame_in(Copy copy) {
-  const Copy& kept = keep(std::move(copy));
-  return read(kept, kept.address).value_or(Link{}).frame;
-}
-
 // Without the GIL, each thread runs a copy of the bytecode of its own.
 Address FrameReader::bytecode_of(Address code, int32_t copy_index) const {
   const auto& fields = objects_.layout.code;

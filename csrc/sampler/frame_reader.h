@@ -44,10 +44,11 @@ class FrameReader {
   // An unfilled copy for the frame at `address`, whose size is not yet known.
   Copy room_for(Address address) const;
 
-  // Returns nothing if there is no frame at `address`. `copy` must have come from keep().
+  // These two return nothing if there is no frame at `address`. `copy` must have come from keep().
   std::optional<Link> read(const Copy& copy, Address address);
-  // Keeps a copy that starts at a frame, and reads it.
-  std::optional<LiveFrame> frame_in(Copy copy);
+  std::optional<LiveFrame> frame_in(const Copy& copy, Address address) {
+    return read(copy, address).value_or(Link{}).frame;
+  }
 
   // The next three return 0 if there is no such object.
   Address local_of(const LiveFrame& frame, size_t index) const;

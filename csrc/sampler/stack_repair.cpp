@@ -71,20 +71,29 @@ bool StackRepair::may_hide_generator(const LiveFrame& frame) const {
 // The child is read first. Reading a frame stalls the thread at its next write there, so the other
 // order would favour children that are just returning. A short call's generator can share its
 // address with that of the call before it, so such a caller is read on both sides of the child.
-std::optional<StackRepair::Look> StackRepair::look(const LiveFrame& parent, Address child) {
+std::optional<StackRepair::Look> StackRepair::look(const LiveFrame& parent, Address child,
+                                                   bool copies_page) {
   if (looks_ >= kMostLooks || misses_in_a_row_ >= kMostMisses) return std::nullopt;
   ++looks_;
   std::vector copies{reader_.room_for(child), reader_.room_for(parent.address)};
+  if (copies_page) {
+    Address page = child - child % kSmallestPage;
+    copies[0] = Copy(page, std::max(kSmallestPage, child - page + copies[0].bytes.size()));
+  }
   bool is_bracketed = !parent.instruction().resumes();
   if (is_bracketed) copies.emplace(copies.begin(), parent.address, objects_.layout.frame.size);
   objects_.memory.read_each(copies);
 
-  std::vector<std::optional<LiveFrame>> frames;
-  for (Copy& copy : copies) frames.push_back(reader_.frame_in(std::move(copy)));
-  auto is_parent = [&](const auto& frame) { return frame && frame->is_at_place_of(parent); };
-  bool has_stayed = is_parent(frames.back()) && (!is_bracketed || is_parent(frames.front()));
-  misses_in_a_row_ = has_stayed ? 0 : misses_in_a_row_ + 1;
-  return Look{has_stayed ? frames.back() : std::nullopt, frames[is_bracketed]};
+  auto parent_in = [&](Copy& copy) {
+    std::optional<LiveFrame> frame =
+        reader_.frame_in(reader_.keep(std::move(copy)), parent.address);
+    return frame && frame->is_at_place_of(parent) ? frame : std::nullopt;
+  };
+  const Copy& around_child = reader_.keep(std::move(copies[is_bracketed]));
+  Look seen{parent_in(copies.back()), reader_.frame_in(around_child, child), &around_child};
+  if (is_bracketed && !parent_in(copies.front())) seen.parent.reset();
+  misses_in_a_row_ = seen.parent ? 0 : misses_in_a_row_ + 1;
+  return seen;
 }
 
 // Whether `child` had returned by the time that `parent` was copied.
@@ -141,14 +150,14 @@ std::optional<LiveFrame> StackRepair::running_generator(const LiveFrame& parent,
 std::optional<LiveFrame> StackRepair::generator_given_to(const LiveFrame& parent, int32_t slot) {
   Address first = generator_in(parent, slot), latest = first;
   for (int attempt = 0; attempt < kLooksForOneFrame; ++attempt) {
-    // Without the GIL, successive generators take turns among a few addresses.
-    Address watched = attempt % 2 ? latest : first;
-    std::optional<Look> seen = look(parent, watched);
+    // Without the GIL, successive generators take turns among the addresses in a page or two.
+    std::optional<Look> seen = look(parent, latest, latest != first);
     if (!seen) break;
     if (!seen->parent) continue;
     latest = generator_in(*seen->parent, slot);
-    if (latest != watched) continue;
-    if (is_running_generator(seen->child)) return seen->child;
+    if (!seen->around_child->holds(latest, objects_.layout.frame.size)) continue;
+    std::optional<LiveFrame> child = reader_.frame_in(*seen->around_child, latest);
+    if (is_running_generator(child)) return child;
     if (!parent.instruction().resumes()) break;
   }
   return std::nullopt;
@@ -185,7 +194,7 @@ std::optional<LiveFrame> StackRepair::function_called_by(const LiveFrame& parent
     if (untagged(copy.at(next - copy.address + objects_.layout.frame.function)) != callable) {
       return std::nullopt;
     }
-    std::optional<LiveFrame> frame = reader_.read(copy, next).value_or(Link{}).frame;
+    std::optional<LiveFrame> frame = reader_.frame_in(copy, next);
     return is_callee(frame) ? frame : std::nullopt;
   }
   if (!objects_.is_python_function(callable)) return std::nullopt;

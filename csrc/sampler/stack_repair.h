@@ -31,9 +31,10 @@ class StackRepair {
   // was still, or again, at the same instruction.
   struct Look {
     std::optional<LiveFrame> parent, child;
+    const Copy* around_child;
   };
 
-  std::optional<Look> look(const LiveFrame& parent, Address child);
+  std::optional<Look> look(const LiveFrame& parent, Address child, bool copies_page = false);
   bool is_stale(const LiveFrame& parent, const LiveFrame& child) const;
   std::optional<int32_t> generator_slot(const LiveFrame& frame) const;
   Address generator_in(const LiveFrame& frame, int32_t slot) const;

@@ -37,8 +37,8 @@ def _is_main_interpreter() -> bool:
 
 def _record(options: "str | None", parent: str) -> None:
     path, loaded, finders = sys.path[:], set(sys.modules), dict(sys.path_importer_cache)
-    # PYTHONPATH comes before the standard library, and may hold a module of the same name. It still
-    # comes before site-packages, which may be inside that library's folder and hold another tickline.
+    # PYTHONPATH comes before the standard library, and may hold a module of the same name. It
+    # must stay ahead of site-packages, which can lie in that library's folder.
     standard = os.path.dirname(os.__file__)
     sys.path.sort(key=lambda entry: entry not in (standard, os.path.join(standard, "lib-dynload")))
     try:
