@@ -53,7 +53,10 @@ def on_threads(*works):
     for thread in threads:
         thread.start()
     for thread in threads:
-        thread.join()
+        # A signal that comes just before this wait does not end it. Until the signal is handled,
+        # Python 3.11 holds a thread that has a profile hook at its next call.
+        while thread.is_alive():
+            thread.join(0.1)
     return results
 
 
