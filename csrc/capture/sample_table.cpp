@@ -67,7 +67,8 @@ std::span<const SampleRow> SampleTable::add(size_t index, const Capture& process
     std::string_view task = record.text.substr(0, stored.task_bytes),
                      own = record.text.substr(task.size());
     int32_t stack = own.empty() ? known(record.name, Kind::kStack) : stack_in(own);
-    if (stack == kDamaged) return false;
+    // In a live file, a sample can name a stack that was stored after the catalog was read.
+    if (stack == kDamaged) return file.is_live();
     if (stored.ticks > cutoff) return true;
     Ticks ticks = stored.ticks;
     if (auto skip = skips.find(stored.tid); skip != skips.end()) {

@@ -1,8 +1,10 @@
 """Sampling leaves the program alone, and whatever becomes of the sampler, the profile goes on."""
 
+import itertools
 import os
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -168,6 +170,24 @@ def test_a_live_folder_shows_where_the_program_is_stuck(tmp_path):
         program.communicate()
     assert row.callee == "TextIOWrapper.read"
     assert row.states["file"] > 0.1e9
+
+
+def test_samples_that_are_written_while_a_snapshot_is_read_are_not_called_damaged():
+    def wander():
+        for number in itertools.count():
+            if done.is_set():
+                return
+            exec(compile("time.sleep(0.0002)", f"place_{number}.py", "exec"))
+
+    done, deadline, codes = threading.Event(), time.monotonic() + 60, set()
+    with tickline.profile(sample_hz=5000) as profile:
+        (thread := threading.Thread(target=wander)).start()
+        while len(samples_of(trace := profile.snapshot())) < 2000 and time.monotonic() < deadline:
+            codes |= {note.code for note in trace.notes}
+        done.set()
+        thread.join()
+    assert "still_recording" in codes
+    assert "damaged_records" not in codes
 
 
 @pytest.mark.parametrize(("on_full", "code"), [("drop", "dropped"), ("overwrite", "overwritten")])
