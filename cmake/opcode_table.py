@@ -23,7 +23,8 @@ _NAMES_BY_FLAG = {
 _FLAGGED_NAME_LOADS = (
     {"LOAD_GLOBAL", "LOAD_ATTR"} if sys.version_info >= (3, 12) else {"LOAD_GLOBAL"}
 )
-# The value that it gave lies above an iterator, and from Python 3.15 so does its index.
+# After FOR_ITER or SEND, the iterator is this far down the value stack. Above it is the value
+# that it produced and, from Python 3.15, an index.
 _ITERATOR_DEPTH = 3 if sys.version_info >= (3, 15) else 2
 
 

@@ -17,6 +17,7 @@ inline constexpr size_t kUnitBytes = 2;
 // One code unit. An instruction's inline caches have the same values as the instruction, because a
 // frame may point at them.
 struct Instruction {
+  // Whether it is a loop's or an await's, and so resumes its one operand.
   bool resumes() const { return operand_count > 0 && callable_slot < 0; }
 
   int32_t line = 0;

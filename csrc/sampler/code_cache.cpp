@@ -6,7 +6,7 @@
 namespace tickline::sampler {
 namespace {
 
-// About 32 MB. A program that keeps generating code would otherwise make the cache grow for ever.
+// About 40 MB. A program that keeps generating code would otherwise make the cache grow for ever.
 constexpr size_t kMostUnits = 2 << 20, kUnitsPerEntry = 32;
 constexpr int32_t kMostSlots = 1 << 20;
 constexpr size_t kComparedBytes = 96;

@@ -33,6 +33,8 @@ std::optional<Link> FrameReader::read(const Copy& copy, Address address) {
   };
   Address code_address = untagged(copy.at(start + fields.code));
   Code* code = codes_.find(code_address);
+  // From Python 3.14, a frame that has ended has no code, but its link to its caller is still
+  // valid.
   if (!code) return code_address && !is_in_generator ? std::nullopt : std::optional(link);
   Address bytecode = bytecode_of(code_address, optional_field(fields.bytecode_copy, int32_t{}));
   int64_t unit =

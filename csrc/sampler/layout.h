@@ -26,7 +26,7 @@ typedef struct {
   uint16_t flags;
   uint8_t caches;      // the code units that follow it
   uint8_t name_shift;  // from its argument to an index into co_names
-  // If it can resume a generator: how far below the top of the value stack it leaves that one.
+  // For a loop or an await, how far down the value stack its iterator is afterwards. Otherwise 0.
   uint8_t iterator_depth;
   // Its effect on the depth of the value stack is effects[argument % 16], plus `slope` for each
   // unit of the rest of the argument, plus `on_jump` if it jumps.

@@ -7,10 +7,12 @@
 namespace tickline::sampler {
 namespace {
 
-// A look takes 2 to 3 microseconds on a virtual machine, and at 200 Hz a round may take 200.
+// A look is one more reading of a frame and its caller. It takes 2 to 3 microseconds on a virtual
+// machine. At 200 Hz, the sampler can spend 200 microseconds on all the threads together.
 constexpr int kMostLooks = 64, kLooksForOneFrame = 24, kLooksToConfirm = 8;
 // If this many looks in a row find the caller elsewhere, it is taken not to be in a loop.
 constexpr int kMostMisses = 8;
+// Only this many of a stack's innermost generators are checked; see trusted_depth().
 constexpr int kRepairedGenerators = 3;
 
 // A generator's frame points at its caller only while it runs.

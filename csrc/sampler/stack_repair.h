@@ -12,7 +12,7 @@
 
 namespace tickline::sampler {
 
-// One repair serves one sample, because it limits how often the thread is read again.
+// Make a new one for each sample, because it counts that sample's extra reads against a limit.
 class StackRepair {
  public:
   StackRepair(const Objects& objects, Opcodes opcodes, FrameReader& reader)

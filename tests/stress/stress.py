@@ -53,8 +53,8 @@ def on_threads(*works):
     for thread in threads:
         thread.start()
     for thread in threads:
-        # A signal that comes just before this wait does not end it. Until the signal is handled,
-        # Python 3.11 holds a thread that has a profile hook at its next call.
+        # On Python 3.11, a thread with a profile hook stalls while a signal is unhandled. A plain
+        # join() does not wake for a signal that came just before it, and so would deadlock.
         while thread.is_alive():
             thread.join(0.1)
     return results

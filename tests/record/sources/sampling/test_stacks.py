@@ -167,7 +167,7 @@ def test_the_stack_of_a_thread_that_makes_tiny_calls_is_repaired(tmp_path):
     real = [["main", "through_generator", "numbers", "leaf"], ["main", "through_c", "other_leaf"]]
     inside = [path[1:] for path in paths if {"numbers", "leaf", "other_leaf"} & set(path)]
     possible = [path for path in inside if any(path == whole[: len(path)] for whole in real)]
-    assert len(inside) > 20
+    assert len(inside) > 50
     assert sum(path[0] == "main" for path in inside) > 0.98 * len(inside)
     assert len(possible) > 0.9 * len(inside)
 
