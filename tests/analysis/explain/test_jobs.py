@@ -94,12 +94,16 @@ def ranks_that_end_in(folder, lasts):
             process.communicate()
 
 
-def once_hung(capture):
-    deadline = time.monotonic() + 60
-    while (explanation := tickline.explain(capture)).findings[0].code != "hang":
-        assert time.monotonic() < deadline
+def once_still(capture, collectives):
+    """Waits until the ranks have been in these collectives for longer than a hang takes."""
+    deadline, expected = time.monotonic() + 60, dict(enumerate(collectives))
+    while True:
+        explanation = tickline.explain(capture)
+        places = [place for place in explanation.places if place.for_ns > 1.2e9]
+        if {rank: place.collective for place in places for rank in place.ranks} == expected:
+            return explanation
+        assert time.monotonic() < deadline, explanation
         time.sleep(0.2)
-    return explanation
 
 
 @pytest.mark.parametrize("odd", ["absent", "gloo:barrier"])
@@ -107,8 +111,8 @@ def test_a_hang_names_the_rank_that_did_not_enter_while_it_lives_and_after_it_is
     tmp_path, odd
 ):
     with ranks_that_end_in(tmp_path, ["gloo:all_reduce", odd, "gloo:all_reduce"]):
-        time.sleep(1.2)  # for every rank to have waited long enough
-        live = once_hung(tmp_path / "capture")
+        elsewhere = None if odd == "absent" else odd
+        live = once_still(tmp_path / "capture", ["gloo:all_reduce", elsewhere, "gloo:all_reduce"])
     for explanation in (live, tickline.explain(tmp_path / "capture")):
         hang = explanation.findings[0]
         assert (hang.code, hang.rank) == ("hang", 1)
@@ -121,10 +125,27 @@ def test_a_hang_names_the_rank_that_did_not_enter_while_it_lives_and_after_it_is
 
 def test_no_rank_is_blamed_if_all_are_in_the_same_collective(tmp_path):
     with ranks_that_end_in(tmp_path, ["gloo:all_reduce"] * 2):
-        time.sleep(1.2)
+        once_still(tmp_path / "capture", ["gloo:all_reduce"] * 2)
     explanation = tickline.explain(tmp_path / "capture")
     assert "hang" not in [finding.code for finding in explanation.findings]
     assert [place.ranks for place in explanation.places] == [[0, 1]]
+
+
+@pytest.mark.parametrize("timed_out", [False, True])
+def test_a_rank_that_came_late_waits_too(tmp_path, timed_out):
+    notes = {"version": 1, "notes": [{"code": "still_recording", "count": 1, "message": "live"}]}
+    still_open = {"tickline.clipped": True}
+    for rank, entered in enumerate([0, None, 1_900_000]):
+        events = [complete("train", 0, 2_000_000, **still_open)]
+        if entered is not None:
+            wait = entered, 2_000_000 - entered, "user_annotation"
+            events.append(complete("gloo:barrier", *wait, **{} if timed_out else still_open))
+        info = {"distributedInfo": {"rank": rank}, "baseTimeNanoseconds": 10**18}
+        write_trace(tmp_path / f"{rank}.json", events, tickline=notes, **info)
+    message = tickline.explain(tmp_path).findings[0].message
+    assert message.startswith(
+        "Rank 1 did not enter gloo:barrier, in which ranks 0, 2 waited for up to 2.000s."
+    )
 
 
 def explain_killed(folder, *launches):

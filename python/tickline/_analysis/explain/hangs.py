@@ -142,29 +142,30 @@ def hang(positions: Mapping[int, Position], has_steps: bool) -> Iterator[Diagnos
 def _on_host(positions: Mapping[int, Position]) -> list[Diagnosis]:
     """The wait may still be going on, or have ended in a timeout."""
     end = max(position.end_ns for position in positions.values())
-    waits = {}
-    for rank, position in positions.items():
+    waits = []
+    for position in positions.values():
         if last := position.last_collective:
             last = last._replace(end_ns=end) if last.is_open else last
             is_long = last.end_ns - last.start_ns > position.patience_ns
             # When the whole job was killed, nothing recorded for how long it had been waiting.
             if is_long or (last.is_open and position.was_killed):
-                waits[rank] = last
+                waits.append(last)
     if not waits:
         return []
-    name = Counter(wait.name for wait in waits.values()).most_common(1)[0][0]
-    waiting = [rank for rank, wait in waits.items() if wait.name == name]
-    first = min((waits[rank] for rank in waiting), key=lambda wait: wait.start_ns)
+    name = Counter(wait.name for wait in waits).most_common(1)[0][0]
+    first = min((wait for wait in waits if wait.name == name), key=lambda wait: wait.start_ns)
     middle = (first.start_ns + first.end_ns) // 2
 
     def took_part(last: Collective | None) -> bool:
+        """A rank that came late took part too, however short its wait has been."""
         if last is None or (last.is_open and last.name != name):
             return False
-        return last.is_open or (not first.is_open and last.end_ns > middle)
+        if last.is_open or (last.name == name and last in waits):
+            return True
+        return not first.is_open and last.end_ns > middle
 
-    absent = [
-        r for r in positions if r not in waiting and not took_part(positions[r].last_collective)
-    ]
+    waiting = [rank for rank in positions if took_part(positions[rank].last_collective)]
+    absent = [rank for rank in positions if rank not in waiting]
     if not absent:
         return []
     return [_diagnosis(positions, absent, waiting, name, first.end_ns - first.start_ns)]
@@ -185,7 +186,7 @@ def _on_device(positions: Mapping[int, Position]) -> list[Diagnosis]:
     held_up = {rank for lag in lags for rank in lag.waiting}
     lag = min(lags, key=lambda lag: held_up.issuperset(lag.absent))
     absent = [rank for rank in lag.absent if rank not in held_up] or lag.absent
-    waited = min(positions[rank].still_ns for rank in lag.waiting)
+    waited = max(positions[rank].still_ns for rank in lag.waiting)
     return [_diagnosis(positions, absent, lag.waiting, f"collective number {lag.number}", waited)]
 
 
@@ -215,6 +216,7 @@ def _lag_in(group: str, launched: Mapping[int, Progress]) -> _Lag | None:
 def _diagnosis(
     positions: Mapping[int, Position], absent: list[int], waiting: list[int], name: str, waited: int
 ) -> Diagnosis:
+    """`waited` is the longest wait."""
     culprit = positions[absent[0]]
     message = f"{ranks_named(absent).capitalize()} did not enter {name}, in which "
     advice = (
@@ -222,7 +224,8 @@ def _diagnosis(
         "exit or a wait that only that rank takes."
     )
     if waited > _LEAST_WAIT_NS or not culprit.was_killed:
-        message += f"{ranks_named(waiting)} waited for {format_time(waited)}."
+        up_to = "up to " if len(waiting) > 1 else ""
+        message += f"{ranks_named(waiting)} waited for {up_to}{format_time(waited)}."
     else:
         message += f"{ranks_named(waiting)} waited when the job was killed."
         advice = f"The recording does not say for how long, so it may only have been late. {advice}"
