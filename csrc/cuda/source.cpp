@@ -1,6 +1,5 @@
 #include "cuda/source.h"
 
-#include <signal.h>
 #include <unistd.h>
 
 #include <future>
@@ -8,6 +7,7 @@
 #include <thread>
 #include <utility>
 
+#include "core/blocked_signals.h"
 #include "core/recorder.h"
 #include "cuda/activity_decoder.h"
 #include "cuda/call_filter.h"
@@ -72,18 +72,9 @@ void on_buffer_filled(abi::Handle, uint32_t, uint8_t* data, size_t, size_t valid
 
 void ignore_callback(void*, uint32_t, uint32_t, const void*) {}
 
-// The thread blocks all signals, so that they are delivered to the program's own threads.
 template <class Work>
 std::thread start_thread_without_signals(Work work) {
-  struct Masked {
-    Masked() {
-      sigset_t all;
-      sigfillset(&all);
-      pthread_sigmask(SIG_SETMASK, &all, &before);
-    }
-    ~Masked() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
-    sigset_t before;
-  } masked;
+  BlockedSignals blocked;
   return std::thread(std::move(work));
 }
 

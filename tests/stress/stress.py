@@ -53,10 +53,7 @@ def on_threads(*works):
     for thread in threads:
         thread.start()
     for thread in threads:
-        # On Python 3.11, a thread with a profile hook stalls while a signal is unhandled. A plain
-        # join() does not wake for a signal that came just before it, and so would deadlock.
-        while thread.is_alive():
-            thread.join(0.1)
+        thread.join()
     return results
 
 

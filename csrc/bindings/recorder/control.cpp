@@ -4,12 +4,12 @@
 #include <pybind11/stl.h>
 
 #include <pthread.h>
-#include <signal.h>
 
 #include <system_error>
 
 #include "bindings/recorder/python_thread.h"
 #include "capture/capture.h"
+#include "core/blocked_signals.h"
 #include "core/c_api.h"
 #include "core/recorder.h"
 
@@ -51,16 +51,10 @@ void* run_quiet_thread(void* function) {
   return nullptr;
 }
 
-// A signal for the process may go to any thread that has not blocked it, and would then not wake
-// the main thread. A new thread inherits its creator's mask.
 void start_quiet_thread(py::function function) {
-  sigset_t blocked, before;
-  sigfillset(&blocked);
-  for (int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
-  pthread_sigmask(SIG_SETMASK, &blocked, &before);
+  BlockedSignals blocked;
   pthread_t thread;
   int error = pthread_create(&thread, nullptr, run_quiet_thread, function.inc_ref().ptr());
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
   if (error) {
     function.dec_ref();
     errno = error;

@@ -198,3 +198,10 @@ int tickline_describe_interpreter(tickline_layout* layout) {
   describe_strings(layout);
   return describe_globals(layout);
 }
+
+#if PY_VERSION_HEX < 0x030C0000
+// Whether a signal waits for the main thread to handle it. This does not need the GIL.
+int tickline_signal_is_pending(void) {
+  return _Py_atomic_load_relaxed(&_PyRuntime.ceval.signals_pending);
+}
+#endif

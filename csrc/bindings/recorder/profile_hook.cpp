@@ -12,6 +12,7 @@
 #include "bindings/recorder/hook_budget.h"
 #include "bindings/recorder/lookup.h"
 #include "bindings/recorder/running_imports.h"
+#include "bindings/recorder/signal_watchdog.h"
 #include "core/recorder.h"
 
 namespace tickline::bindings {
@@ -135,6 +136,7 @@ void set_hook(PyThreadState* thread, bool on) {
   // Entering and leaving tracing makes the interpreter read its hooks again.
   PyThreadState_EnterTracing(thread);
   PyThreadState_LeaveTracing(thread);
+  if (on) start_signal_watchdog();
   Py_XDECREF(before);
 }
 
@@ -198,7 +200,11 @@ bool unhook_threads() {
 void bind_profile_hook(py::module_& module) {
   g_hook_object = py::cpp_function(reinstall_hook, py::name("tickline_call_hook")).release().ptr();
   module.def("hook_threads", hook_threads);
-  module.def("unhook_threads", unhook_threads);
+  module.def("unhook_threads", [] {
+    bool was_kept = unhook_threads();
+    stop_signal_watchdog();
+    return was_kept;
+  });
   module.def("hook_was_removed", [] { return g_hook_was_removed; });
   module.def("hook_this_thread", [] {
     if (!g_hooked) return true;
