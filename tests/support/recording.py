@@ -60,7 +60,7 @@ def python(*arguments, executable=sys.executable, env=None, check=True, timeout=
         env={**os.environ, **{key: str(value) for key, value in (env or {}).items()}},
         **options,
     )
-    assert not check or result.returncode == 0, result.stderr
+    assert not check or result.returncode == 0, f"exit {result.returncode}: {result.stderr}"
     return result
 
 

@@ -1,13 +1,12 @@
 """Sampling in tests, and reading what was sampled."""
 
-import os
-import subprocess
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
 
 import tickline
+from support.preloading import preloading
 from support.recording import python, write_script
 from support.traces import HOST
 from tickline._model.samples import ROW_COLUMNS, STATE_NAMES, Frame, Samples
@@ -46,13 +45,7 @@ def sampled_tracks(trace):
 
 def memory_reads(mode, folder):
     """The environment in which memory_reads.c decides what the sampler's reads do."""
-    library = Path(folder, "memory_reads.so")
-    if not library.exists():
-        source = Path(__file__).with_name("memory_reads.c")
-        command = ["cc", "-shared", "-fPIC", source, "-o", library]
-        subprocess.run(command, check=True, env=os.environ | {"LD_PRELOAD": ""})
-    preloaded = f"{os.environ.get('LD_PRELOAD', '')} {library}".strip()
-    return {"LD_PRELOAD": preloaded, "MEMORY_READS": mode}
+    return preloading(Path(__file__).with_name("memory_reads.c"), folder) | {"MEMORY_READS": mode}
 
 
 def with_samples(builder, seen, **fields):

@@ -22,6 +22,12 @@ inline constexpr auto get_code_extra = _PyCode_GetExtra;
 inline constexpr auto set_code_extra = _PyCode_SetExtra;
 #endif
 
+#if PY_VERSION_HEX >= 0x030D0000
+inline constexpr auto is_finalizing = Py_IsFinalizing;
+#else
+inline constexpr auto is_finalizing = _Py_IsFinalizing;
+#endif
+
 inline void* code_extra(PyCodeObject* code, Py_ssize_t slot) {
   void* extra = nullptr;
   get_code_extra(reinterpret_cast<PyObject*>(code), slot, &extra);

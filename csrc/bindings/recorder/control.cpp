@@ -3,13 +3,11 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include <pthread.h>
-
 #include <system_error>
 
 #include "bindings/recorder/python_thread.h"
+#include "bindings/recorder/quiet_thread.h"
 #include "capture/capture.h"
-#include "core/blocked_signals.h"
 #include "core/c_api.h"
 #include "core/recorder.h"
 
@@ -39,29 +37,6 @@ template <auto take>
 std::shared_ptr<Capture> capture_of(Recording& recording) {
   std::optional<Contents> contents = take(recording);
   return contents ? std::make_shared<Capture>(std::move(*contents)) : nullptr;
-}
-
-// This holds no C++ object, because Python may unwind a daemon thread's stack as it exits.
-void* run_quiet_thread(void* function) {
-  PyGILState_STATE state = PyGILState_Ensure();
-  Py_XDECREF(PyObject_CallNoArgs(static_cast<PyObject*>(function)));
-  PyErr_Clear();
-  Py_DECREF(static_cast<PyObject*>(function));
-  PyGILState_Release(state);
-  return nullptr;
-}
-
-void start_quiet_thread(py::function function) {
-  BlockedSignals blocked;
-  pthread_t thread;
-  int error = pthread_create(&thread, nullptr, run_quiet_thread, function.inc_ref().ptr());
-  if (error) {
-    function.dec_ref();
-    errno = error;
-    PyErr_SetFromErrno(PyExc_OSError);
-    throw py::error_already_set();
-  }
-  pthread_detach(thread);
 }
 
 }  // namespace

@@ -39,7 +39,7 @@ void* watch_for_signals(void* argument) {
   auto& watchdog = *static_cast<Watchdog*>(argument);
   while (watchdog.state != Watchdog::kStopping) {
     platform::wait_for_change(watchdog.state, Watchdog::kWatching, kWatchdogPeriodNs);
-    if (!tickline_signal_is_pending() || _Py_IsFinalizing()) continue;
+    if (!tickline_signal_is_pending() || compat::is_finalizing()) continue;
     if (!watchdog.change(Watchdog::kWatching, Watchdog::kTakingGil)) break;
     PyGILState_Release(PyGILState_Ensure());
     watchdog.change(Watchdog::kTakingGil, Watchdog::kWatching);
