@@ -30,14 +30,14 @@ SampledProcess::Status SampledProcess::sample() {
   if (!memory_.read(enrolment_.address, &live, sizeof live)) {
     return errno == ESRCH || errno == EFAULT ? Status::kEnded : Status::kUnreadable;
   }
-  if (live.token != enrolment_.token || live.is_paused) {
+  if (live.token != enrolment_.token || live.pause_changes % 2) {
     for (Thread& thread : threads_) end(thread);
     return live.token == enrolment_.token ? Status::kSampled : Status::kEnded;
   }
   int64_t now_ns = clock::nanoseconds(CLOCK_MONOTONIC);
   writer_->begin_round();
   list_threads(memory_.word(layout_.first_thread), now_ns);
-  for (Thread& thread : threads_) sample(thread, live.current_tasks, now_ns);
+  for (Thread& thread : threads_) sample(thread, live, now_ns);
   return Status::kSampled;
 }
 
@@ -81,7 +81,7 @@ void SampledProcess::list_threads(Address newest, int64_t now_ns) {
   }
 }
 
-void SampledProcess::sample(Thread& thread, Address current_tasks, int64_t now_ns) {
+void SampledProcess::sample(Thread& thread, const Subject::Live& live, int64_t now_ns) {
   if (!thread.latest && !find_tid(thread)) return;
   ThreadProbe::Reading reading = thread.probe->read();
   Ticks ticks = clock::now();
@@ -95,8 +95,8 @@ void SampledProcess::sample(Thread& thread, Address current_tasks, int64_t now_n
   bool is_same_thread =
       state.at(layout_.thread.id) == thread.id && state.at(layout_.thread.tid) == thread.tid;
   std::optional<Stack> stack;
-  if (is_same_thread) stack = stacks_.read(state, !reading.blocked_in, current_tasks);
-  if (!stack) return end(thread);
+  if (is_same_thread) stack = stacks_.read(state, !reading.blocked_in, live.current_tasks);
+  if (!stack || has_paused_or_left_since(live)) return end(thread);
 
   StoredSample fields{ticks, thread.tid,
                       reading.lacks_core ? ThreadState::kCore : ThreadState::kRunning};
@@ -108,6 +108,13 @@ void SampledProcess::sample(Thread& thread, Address current_tasks, int64_t now_n
   thread.latest->fields.state =
       thread.short_waits.correct(fields.state, thread.latest->stack, reading.since_last);
   write(thread, now_ns);
+}
+
+// The sampler may lose its core in the middle of a round, while the program goes on.
+bool SampledProcess::has_paused_or_left_since(const Subject::Live& before) const {
+  Subject::Live now;
+  return !memory_.read(enrolment_.address, &now, sizeof now) || now.token != before.token ||
+         now.pause_changes != before.pause_changes;
 }
 
 // Returns false if the thread has ended or has not begun. Until it begins, Python 3.11 gives its

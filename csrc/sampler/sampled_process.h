@@ -40,7 +40,8 @@ class SampledProcess {
 
   Copy state_at(Address address) const { return memory_.copy(address, layout_.thread.size); }
   void list_threads(Address newest, int64_t now_ns);
-  void sample(Thread& thread, Address current_tasks, int64_t now_ns);
+  void sample(Thread& thread, const Subject::Live& live, int64_t now_ns);
+  bool has_paused_or_left_since(const Subject::Live& before) const;
   bool find_tid(Thread& thread);
   void write(Thread& thread, int64_t now_ns);
   void end(Thread& thread);

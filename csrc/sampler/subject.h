@@ -18,7 +18,7 @@ struct Subject {
     // The random number that the process enrolled with, or 0 once it has stopped. Any other value
     // means that it has called exec, or that another process has its pid.
     uint64_t token;
-    uint64_t is_paused;
+    uint64_t pause_changes;  // counts each pause and each resumption, so it is odd while paused
     uint64_t current_tasks;  // asyncio's dict from loops to their running tasks, or 0
   } live;
 

@@ -2,6 +2,7 @@
 //   refuse   every read fails, as under a container's filter
 //   kill     the reader is killed, as under a strict filter
 //   yama     only the process that the target has named may read it; YAMA_FOLDER keeps the names
+//   slow     every read takes a millisecond, as if the reader kept losing its core
 //   garble   reads succeed, but some of what they return is changed; GARBLE_SEED seeds that
 #define _GNU_SOURCE
 #include <errno.h>
@@ -74,6 +75,7 @@ ssize_t process_vm_readv(pid_t pid, const struct iovec* local, unsigned long loc
                          const struct iovec* remote, unsigned long remote_count,
                          unsigned long flags) {
   char path[4096];
+  if (is_mode("slow")) usleep(1000);
   if (is_mode("kill")) raise(SIGKILL);
   if (is_mode("yama")) permission_path(path, sizeof path, pid, getpid());
   if (is_mode("refuse") || (is_mode("yama") && access(path, F_OK) != 0)) {

@@ -27,6 +27,11 @@ void store_for_sampler(T& field, T value) {
   __atomic_store_n(&field, value, __ATOMIC_RELEASE);
 }
 
+void pause_sampler(bool paused) {
+  uint64_t changes = __atomic_load_n(&g_subject.live.pause_changes, __ATOMIC_RELAXED);
+  if (changes % 2 != paused) store_for_sampler(g_subject.live.pause_changes, changes + 1);
+}
+
 [[noreturn]] void raise_os_error(int cause) {
   errno = cause;
   PyErr_SetFromErrno(PyExc_OSError);
@@ -48,7 +53,7 @@ bool enrol(const Recording& recording, const std::string& main_file) {
   py::object sys = lookup::item(PyImport_GetModuleDict(), lookup::interned<"sys">());
   g_subject.sys_dict = reinterpret_cast<uintptr_t>(lookup::dict_of(sys).ptr());
   g_subject.path_key = reinterpret_cast<uintptr_t>(lookup::interned<"path">());
-  store_for_sampler(g_subject.live.is_paused, uint64_t{0});
+  pause_sampler(false);
   uint64_t token = platform::random_id();
   store_for_sampler(g_subject.live.token, token);
 
@@ -111,8 +116,7 @@ void bind_sampling(py::module_& module) {
   module.def("sampler_of", recorder::sampler_status, py::return_value_policy::reference);
   module.def("enrol_with_sampler", enrol);
   module.def("leave_sampler", [] { store_for_sampler(g_subject.live.token, uint64_t{0}); });
-  module.def("pause_sampler",
-             [](bool paused) { store_for_sampler(g_subject.live.is_paused, uint64_t{paused}); });
+  module.def("pause_sampler", pause_sampler);
   module.def("show_sampler_tasks", [](py::handle tasks) {
     store_for_sampler<uint64_t>(g_subject.live.current_tasks,
                                 reinterpret_cast<uintptr_t>(tasks.ptr()));

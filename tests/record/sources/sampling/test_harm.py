@@ -224,19 +224,25 @@ def test_a_stack_that_recurs_is_stored_once(tmp_path):
     assert used < 20_000 + 64 * len(samples_of(profile.trace))
 
 
-def test_a_paused_profile_takes_no_samples():
-    def paused():
-        time.sleep(0.1)
-
-    with tickline.profile(sample_hz=500) as profile:
-        profile.toggle_collection_dynamic(False, [tickline.profiler.ProfilerActivity.CPU])
-        paused()
-        profile.toggle_collection_dynamic(True, [tickline.profiler.ProfilerActivity.CPU])
-        time.sleep(0.1)
-    functions = {
-        row.function.rpartition(".")[2] for row in tickline.summarize(profile.trace, by="line")
-    }
-    assert "test_a_paused_profile_takes_no_samples" in functions
+def test_a_paused_profile_takes_no_samples_even_if_a_round_was_under_way(tmp_path):
+    source = """
+        import time, tickline
+        def spin(seconds):
+            end = time.monotonic() + seconds
+            while time.monotonic() < end: pass
+        def paused(): spin(0.02)
+        def recorded(): spin(0.03)
+        activities = [tickline.profiler.ProfilerActivity.CPU]
+        with tickline.profile(sample_hz=1000, capture_dir="capture") as profile:
+            for _ in range(30):
+                profile.toggle_collection_dynamic(False, activities)
+                paused()
+                profile.toggle_collection_dynamic(True, activities)
+                recorded()
+    """
+    python(write_script(tmp_path, source), cwd=tmp_path, env=memory_reads("slow", tmp_path))
+    functions = {frame.function for frame in samples_of(tickline.load(tmp_path / "capture")).frames}
+    assert "recorded" in functions
     assert "paused" not in functions
 
 

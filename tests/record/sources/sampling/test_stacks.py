@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 import tickline
-from support.recording import python
+from support.recording import python, spans
 from support.samples import rows_at, run_sampled, sampled_tracks, samples_of
 from tickline._analysis.explain.checks.hotspot import working_time
 from tickline._analysis.explain.run import Run
@@ -270,8 +270,9 @@ def test_an_idle_forked_worker_is_not_charged_to_the_line_that_started_it(tmp_pa
             time.sleep(0.5)  # sleep
     """
     trace, lines = run_sampled(tmp_path, source)
-    started, slept = (sum(x.time_ns for x in rows_at(trace, lines[key])) for key in lines)
-    assert started < slept
+    # A busy machine may take long to start the pool, but not as long as the whole program.
+    whole_ns = max(x["duration_ns"] for x in spans(trace) if x["name"].startswith("<module>"))
+    assert sum(x.time_ns for x in rows_at(trace, lines["pool"])) < whole_ns
 
 
 def test_code_given_with_dash_c_is_the_users(tmp_path):

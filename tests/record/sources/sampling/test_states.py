@@ -79,8 +79,12 @@ def test_threads_that_compute_wait_for_the_gil_if_there_is_one(tmp_path):
     """
     trace, lines = run_sampled(tmp_path, source)
     states = states_of(rows_at(trace, lines["spin"]))
-    assert states["gil"] == 0 if "t" in sys.abiflags else states["gil"] > 0.4
-    assert states["lock"] < 0.1
+    if "t" in sys.abiflags:
+        # These threads do wait on a lock whenever the interpreter stops the world.
+        assert states["gil"] == 0
+    else:
+        assert states["gil"] > 0.4
+        assert states["lock"] < 0.1
 
 
 def test_processes_that_share_a_core_wait_for_it(tmp_path):
