@@ -131,20 +131,32 @@ def test_no_rank_is_blamed_if_all_are_in_the_same_collective(tmp_path):
     assert [place.ranks for place in explanation.places] == [[0, 1]]
 
 
-@pytest.mark.parametrize("timed_out", [False, True])
-def test_a_rank_that_came_late_waits_too(tmp_path, timed_out):
+def hang_message(folder, waits, *, timed_out):
+    """Each rank has the name and the start of a collective that lasts to the end, or None."""
     notes = {"version": 1, "notes": [{"code": "still_recording", "count": 1, "message": "live"}]}
     still_open = {"tickline.clipped": True}
-    for rank, entered in enumerate([0, None, 1_900_000]):
+    for rank, wait in enumerate(waits):
         events = [complete("train", 0, 2_000_000, **still_open)]
-        if entered is not None:
-            wait = entered, 2_000_000 - entered, "user_annotation"
-            events.append(complete("gloo:barrier", *wait, **{} if timed_out else still_open))
+        if wait:
+            args = {} if timed_out else still_open
+            events.append(complete(*wait, 2_000_000 - wait[1], "user_annotation", **args))
         info = {"distributedInfo": {"rank": rank}, "baseTimeNanoseconds": 10**18}
-        write_trace(tmp_path / f"{rank}.json", events, tickline=notes, **info)
-    message = tickline.explain(tmp_path).findings[0].message
-    assert message.startswith(
+        write_trace(folder / f"{rank}.json", events, tickline=notes, **info)
+    return tickline.explain(folder).findings[0].message
+
+
+@pytest.mark.parametrize("timed_out", [False, True])
+def test_a_rank_that_came_late_waits_too(tmp_path, timed_out):
+    waits = [("gloo:barrier", 0), None, ("gloo:barrier", 1_900_000)]
+    assert hang_message(tmp_path, waits, timed_out=timed_out).startswith(
         "Rank 1 did not enter gloo:barrier, in which ranks 0, 2 waited for up to 2.000s."
+    )
+
+
+def test_a_rank_that_left_another_collective_is_not_said_to_have_waited_in_this_one(tmp_path):
+    waits = [("gloo:barrier", 0), None, ("gloo:all_reduce", 1_900_000)]
+    assert hang_message(tmp_path, waits, timed_out=True).startswith(
+        "Rank 1 did not enter gloo:barrier, in which rank 0 waited for 2.000s."
     )
 
 

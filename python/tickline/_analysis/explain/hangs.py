@@ -142,30 +142,31 @@ def hang(positions: Mapping[int, Position], has_steps: bool) -> Iterator[Diagnos
 def _on_host(positions: Mapping[int, Position]) -> list[Diagnosis]:
     """The wait may still be going on, or have ended in a timeout."""
     end = max(position.end_ns for position in positions.values())
-    waits = []
-    for position in positions.values():
-        if last := position.last_collective:
-            last = last._replace(end_ns=end) if last.is_open else last
-            is_long = last.end_ns - last.start_ns > position.patience_ns
-            # When the whole job was killed, nothing recorded for how long it had been waiting.
-            if is_long or (last.is_open and position.was_killed):
-                waits.append(last)
-    if not waits:
+    lasts = {
+        rank: last._replace(end_ns=end) if last.is_open else last
+        for rank, position in positions.items()
+        if (last := position.last_collective)
+    }
+    stuck = {
+        rank: last
+        for rank, last in lasts.items()
+        if last.end_ns - last.start_ns > positions[rank].patience_ns
+        # When the whole job was killed, nothing recorded for how long it had been waiting.
+        or (last.is_open and positions[rank].was_killed)
+    }
+    if not stuck:
         return []
-    name = Counter(wait.name for wait in waits).most_common(1)[0][0]
-    first = min((wait for wait in waits if wait.name == name), key=lambda wait: wait.start_ns)
+    name = Counter(wait.name for wait in stuck.values()).most_common(1)[0][0]
+    first = min((x for x in stuck.values() if x.name == name), key=lambda wait: wait.start_ns)
     middle = (first.start_ns + first.end_ns) // 2
 
-    def took_part(last: Collective | None) -> bool:
+    def took_part(last: Collective) -> bool:
         """A rank that came late took part too, however short its wait has been."""
-        if last is None or (last.is_open and last.name != name):
-            return False
-        if last.is_open or (last.name == name and last in waits):
-            return True
-        return not first.is_open and last.end_ns > middle
+        return last.name == name if last.is_open else not first.is_open and last.end_ns > middle
 
-    waiting = [rank for rank in positions if took_part(positions[rank].last_collective)]
-    absent = [rank for rank in positions if rank not in waiting]
+    present = {rank for rank, last in lasts.items() if took_part(last)}
+    waiting = [rank for rank in sorted(present | stuck.keys()) if lasts[rank].name == name]
+    absent = [rank for rank in positions if rank not in present and rank not in waiting]
     if not absent:
         return []
     return [_diagnosis(positions, absent, waiting, name, first.end_ns - first.start_ns)]
