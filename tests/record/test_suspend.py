@@ -1,15 +1,13 @@
 """Recordings that span a suspend of the machine, on simulated clocks."""
 
 import json
-import os
 import platform
-import shlex
-import subprocess
 import textwrap
 from pathlib import Path
 
 import pytest
 
+from support.preloading import preloading
 from support.recording import run_script
 from tickline import _recorder
 
@@ -35,12 +33,9 @@ clocks.pass_ms(20)
 
 
 @pytest.fixture(scope="module")
-def library(tmp_path_factory):
-    path = tmp_path_factory.mktemp("clocks") / "clocks.so"
-    compiler = shlex.split(os.environ.get("CXX", "c++"))
+def simulated_clocks(tmp_path_factory):
     source = Path(__file__).with_name("simulated_clocks.cpp")
-    subprocess.run([*compiler, "-shared", "-fPIC", source, "-o", path], check=True)
-    return path
+    return preloading(source, tmp_path_factory.mktemp("clocks"))
 
 
 @pytest.fixture(params=["stop", "go_on", "reset"])
@@ -49,13 +44,13 @@ def counter(request):
 
 
 @pytest.fixture
-def times(tmp_path, library, counter):
+def times(tmp_path, simulated_clocks, counter):
     """Runs a program, and gives each span's start and duration, to the nearest millisecond."""
 
     def times(source, clock=""):
         if not clock and not _recorder.uses_cycle_counter():
             clock = "monotonic"
-        env = {"LD_PRELOAD": library, "TICKLINE_CLOCK": clock, "OPENBLAS_NUM_THREADS": 1}
+        env = simulated_clocks | {"TICKLINE_CLOCK": clock, "OPENBLAS_NUM_THREADS": 1}
         shown = run_script(tmp_path, PROGRAM + textwrap.dedent(source), counter, env=env).stdout
         return {name: [round(ns / 1e6) for ns in two] for name, two in json.loads(shown).items()}
 

@@ -4,8 +4,6 @@ import importlib.util
 import itertools
 import json
 import os
-import shlex
-import subprocess
 import time
 from ctypes import c_uint64
 from pathlib import Path
@@ -14,6 +12,7 @@ import pytest
 
 import tickline
 from support.folders import TESTS
+from support.preloading import preloading
 from support.recording import counts, mark, on_thread, run_script, spans
 
 
@@ -245,9 +244,7 @@ def test_launches_find_their_spans_on_every_clock_that_cupti_may_use(cupti):
 
 
 def record_with_settable_clock(cupti, program):
-    compiler = shlex.split(os.environ.get("CXX", "c++"))
-    source = Path(__file__).with_name("settable_clock.cpp")
-    subprocess.run([*compiler, "-shared", "-fPIC", source, "-o", "clock.so"], check=True)
+    env = preloading(Path(__file__).with_name("settable_clock.cpp"), Path.cwd())
     start = f"""
         import ctypes, sys, time, tickline
         sys.path.insert(0, {os.path.dirname(__file__)!r})
@@ -256,7 +253,7 @@ def record_with_settable_clock(cupti, program):
         cupti = StandIn({cupti.path!r})
         seconds_added = ctypes.c_int.in_dll(ctypes.CDLL(None), "seconds_added")
     """
-    run_script(Path.cwd(), start + program, env={"LD_PRELOAD": Path("clock.so").resolve()})
+    run_script(Path.cwd(), start + program, env=env)
     return tickline.load("capture")
 
 
