@@ -224,7 +224,23 @@ def test_a_stack_that_recurs_is_stored_once(tmp_path):
     assert used < 20_000 + 64 * len(samples_of(profile.trace))
 
 
-def test_a_paused_profile_takes_no_samples_even_if_a_round_was_under_way(tmp_path):
+def test_a_paused_profile_takes_no_samples():
+    def paused():
+        time.sleep(0.1)
+
+    with tickline.profile(sample_hz=500) as profile:
+        profile.toggle_collection_dynamic(False, [tickline.profiler.ProfilerActivity.CPU])
+        paused()
+        profile.toggle_collection_dynamic(True, [tickline.profiler.ProfilerActivity.CPU])
+        time.sleep(0.1)
+    functions = {
+        row.function.rpartition(".")[2] for row in tickline.summarize(profile.trace, by="line")
+    }
+    assert "test_a_paused_profile_takes_no_samples" in functions
+    assert "paused" not in functions
+
+
+def test_a_pause_in_the_middle_of_a_round_is_respected(tmp_path):
     source = """
         import time, tickline
         def spin(seconds):
