@@ -21,7 +21,7 @@ struct QuietStart {
 // This holds no C++ object, because Python may unwind a daemon thread's stack as it exits.
 void* run_quiet_thread(void* argument) {
   auto* start = static_cast<QuietStart*>(argument);
-  // A daemon thread that starts this one does not keep the interpreter from exiting.
+  // If this thread's creator is a daemon thread, the interpreter may have begun to exit meanwhile.
   if (compat::is_finalizing()) {
     sem_post(&start->has_entered);
     return nullptr;
