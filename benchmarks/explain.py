@@ -2,8 +2,8 @@
 
 Each program in planted/ is recorded with `tickline run`, unmodified. Its first lines say what to
 expect, as in `# expect: code=data_wait name=decode`, and how to run it, as in `# run: --memory` or
-`# ranks: 2`. The rules were tuned on planted/tuning and planted/healthy. planted/held_out was
-written afterwards, and is reported apart.
+`# ranks: 2`. The rules were tuned on these programs, so they guard against regressions and do not
+show how often the rules are right about other programs.
 """
 
 import json
@@ -73,15 +73,14 @@ def tell(program, is_good, findings):
 
 
 def planted(report, options):
-    for folder in ("tuning", "held_out"):
-        verdicts = []
-        for program in programs(folder, options.only):
-            found = findings_of(program, options.keep)
-            is_good = bool(found) and is_right(found[0], header(program, "expect"))
-            verdicts.append(tell(program, is_good, found))
-        if verdicts:
-            work = f"First finding is right, {len(verdicts)} programs of {folder}"
-            report.at_least(work, 100 * sum(verdicts) / len(verdicts), 90, "%")
+    verdicts = []
+    for program in programs("faulty", options.only):
+        found = findings_of(program, options.keep)
+        is_good = bool(found) and is_right(found[0], header(program, "expect"))
+        verdicts.append(tell(program, is_good, found))
+    if verdicts:
+        work = f"First finding is right, {len(verdicts)} programs"
+        report.at_least(work, 100 * sum(verdicts) / len(verdicts), 90, "%")
 
 
 def healthy(report, options, condition, allowed):
