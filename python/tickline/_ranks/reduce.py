@@ -8,7 +8,7 @@ from itertools import compress
 
 from tickline._analysis.base import Analysis
 from tickline._analysis.result import Tables
-from tickline._analysis.steps.straggler import find_straggler, shared_steps, whole_median
+from tickline._analysis.straggler import find_straggler, shared_steps, whole_median
 from tickline._analysis.whole_job import with_missing_ranks
 from tickline._io.opening import Opened
 from tickline._io.rank_numbers import assign_ranks, unreadable_note

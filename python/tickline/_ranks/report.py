@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from tickline._analysis.base import Analysis
 from tickline._analysis.result import Record, Result, Tables
-from tickline._analysis.steps.straggler import Straggler, straggler_sentence
+from tickline._analysis.straggler import Straggler, straggler_sentence
 from tickline._model.notes import Note, may_lack_ranks
 from tickline._ranks.worker import Failure
 from tickline._text.cells import marked_partial

@@ -23,9 +23,9 @@ from tickline._analysis.explain.checks.slow_steps import slow_step
 from tickline._analysis.explain.checks.transfers import copying, exposed_communication
 from tickline._analysis.explain.diagnosis import Diagnosis
 from tickline._analysis.explain.report import Explanation
-from tickline._analysis.explain.run import Run
 from tickline._analysis.explain.savings import with_savings
 from tickline._analysis.result import Result
+from tickline._analysis.run import Run
 from tickline._analysis.steps.split import step_notes
 from tickline._analysis.summary.totals import Summary
 from tickline._analysis.whole_job import notes_of_job

@@ -12,8 +12,8 @@ import numpy as np
 from tickline._analysis.collectives import host_collectives
 from tickline._analysis.communication.progress import Progress, progress_of
 from tickline._analysis.explain.diagnosis import Diagnosis, brief
-from tickline._analysis.explain.run import Run
 from tickline._analysis.names import NO_SPAN
+from tickline._analysis.run import Run
 from tickline._model.kinds import Extra
 from tickline._model.metadata import integer_in
 from tickline._text.phrases import listed

@@ -12,10 +12,10 @@ from tickline._analysis.collectives import host_collectives
 from tickline._analysis.explain.checks.transfers import ASK_ALL_RANKS
 from tickline._analysis.explain.diagnosis import Diagnosis, largest, mostly_in
 from tickline._analysis.explain.hangs import Position, ranks_named
-from tickline._analysis.explain.run import Run
 from tickline._analysis.intervals import union_of, union_of_rows
+from tickline._analysis.run import Run
 from tickline._analysis.steps.split import outside_collectives
-from tickline._analysis.steps.straggler import shared_steps
+from tickline._analysis.straggler import shared_steps
 from tickline._text.phrases import percent
 from tickline._text.units import format_time
 

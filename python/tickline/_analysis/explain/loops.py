@@ -8,7 +8,7 @@ import numpy as np
 
 from tickline import _kernels
 from tickline._analysis.explain.diagnosis import brief
-from tickline._analysis.explain.run import Run
+from tickline._analysis.run import Run
 from tickline._model.columns import Int64s
 from tickline._model.kinds import Kind
 

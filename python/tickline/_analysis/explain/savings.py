@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from tickline._analysis.explain.diagnosis import Diagnosis
-from tickline._analysis.explain.run import Run
 from tickline._analysis.queues.syncs import blocking_calls
 from tickline._analysis.replay.caveats import outside_notes
 from tickline._analysis.replay.changes import changed
 from tickline._analysis.replay.model import Model, Replay
+from tickline._analysis.run import Run
 from tickline._text.units import format_time
 
 

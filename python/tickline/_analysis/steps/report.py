@@ -12,7 +12,7 @@ import numpy as np
 from tickline._analysis.result import Result, Tables
 from tickline._analysis.steps.phases import PhaseFinder
 from tickline._analysis.steps.split import StepTimes, outside_collectives, split_steps, step_notes
-from tickline._analysis.steps.straggler import (
+from tickline._analysis.straggler import (
     Straggler,
     find_straggler,
     shared_steps,

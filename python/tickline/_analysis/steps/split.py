@@ -12,8 +12,8 @@ import numpy as np
 from tickline._analysis.collectives import collectives
 from tickline._analysis.intervals import union_of_rows
 from tickline._analysis.names import data_wait_labels
+from tickline._analysis.states import Waiting
 from tickline._analysis.steps.bounds import StepBounds, find_steps, tracks_of
-from tickline._analysis.steps.waiting import Waiting
 from tickline._analysis.tasks import Tasks, group_rows
 from tickline._model.columns import Int64s, Mask
 from tickline._model.launches import device_links

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tickline._analysis.explain.diagnosis import Diagnosis, Evidence
 from tickline._analysis.explain.hangs import Place
 from tickline._analysis.explain.report import Explanation, without_problems
-from tickline._analysis.steps.straggler import Straggler
+from tickline._analysis.straggler import Straggler
 from tickline._model.notes import may_lack_ranks
 from tickline._text.phrases import counted, listed, percent
 from tickline._text.units import format_time

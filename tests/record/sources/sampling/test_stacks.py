@@ -9,7 +9,7 @@ import tickline
 from support.recording import python, spans
 from support.samples import rows_at, run_sampled, sampled_tracks, samples_of
 from tickline._analysis.explain.checks.hotspot import working_time
-from tickline._analysis.explain.run import Run
+from tickline._analysis.run import Run
 from tickline._model.trace import timeline_of
 
 # Without the GIL, each generator in a loop has a new address. How many of them are found then

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, largest, mostly_in, where
-from tickline._analysis.explain.run import Run
 from tickline._analysis.intervals import Union, union_of_rows
 from tickline._analysis.names import (
     labels_matching,
 )
 from tickline._analysis.replay.changes import Change
+from tickline._analysis.run import Run
 from tickline._model.columns import Int64s
 from tickline._model.kinds import Kind
 from tickline._text.phrases import percent

@@ -15,11 +15,11 @@ from tickline._analysis.explain.diagnosis import (
     mostly_in,
     where,
 )
-from tickline._analysis.explain.run import Run
 from tickline._analysis.intervals import union_of
 from tickline._analysis.queues.consumers import Consumer
 from tickline._analysis.queues.syncs import blocking_calls, drains
 from tickline._analysis.replay.changes import Change
+from tickline._analysis.run import Run
 from tickline._model.columns import Int64s
 from tickline._text.phrases import counted, percent
 

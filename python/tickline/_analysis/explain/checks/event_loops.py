@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, largest, mostly_in
-from tickline._analysis.explain.run import Run
 from tickline._analysis.intervals import Union, union_of_rows
 from tickline._analysis.replay.changes import Change
+from tickline._analysis.run import Run
 from tickline._analysis.tasks import group_rows
 from tickline._model.columns import Int64s
 from tickline._model.kinds import Kind

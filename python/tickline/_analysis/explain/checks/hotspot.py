@@ -11,9 +11,9 @@ import numpy as np
 from tickline._analysis.collectives import communication_kernels
 from tickline._analysis.diff.names import split_function_name
 from tickline._analysis.explain.diagnosis import Diagnosis, Evidence, brief, largest
-from tickline._analysis.explain.run import Run
 from tickline._analysis.intervals import union_of_rows
 from tickline._analysis.names import operator_labels
+from tickline._analysis.run import Run
 from tickline._analysis.waits import native_loop_waits, recorded_waits
 from tickline._model.columns import Int64s, Mask
 from tickline._model.kinds import Extra, Kind

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from tickline._analysis.explain.diagnosis import Diagnosis, brief
 from tickline._analysis.explain.loops import loop_of
-from tickline._analysis.explain.run import Run
 from tickline._analysis.memory.allocations import allocations_by_device
 from tickline._analysis.memory.owners import NO_CODE, Owners
 from tickline._analysis.memory.report import device_name
+from tickline._analysis.run import Run
 from tickline._model.kinds import Kind
 from tickline._text.units import format_bytes
 

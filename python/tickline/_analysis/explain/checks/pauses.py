@@ -9,12 +9,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, brief, largest, mostly_in
-from tickline._analysis.explain.run import Run
 from tickline._analysis.names import (
     ANNOTATION_KINDS,
     labels_matching,
 )
 from tickline._analysis.replay.changes import Change
+from tickline._analysis.run import Run
 from tickline._model.kinds import Kind
 from tickline._text.phrases import counted, percent
 from tickline._text.units import format_time

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, brief, largest, where
-from tickline._analysis.explain.run import Run
 from tickline._analysis.intervals import union_of
 from tickline._analysis.queues.consumers import Consumer
 from tickline._analysis.queues.depth import depth_of
 from tickline._analysis.replay.changes import Change
+from tickline._analysis.run import Run
 from tickline._analysis.tasks import Queue
 from tickline._model.kinds import Kind
 from tickline._model.metadata import integer_in, object_in

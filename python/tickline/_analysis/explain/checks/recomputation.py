@@ -10,10 +10,10 @@ import numpy as np
 from tickline import _kernels
 from tickline._analysis.backward import backward_labels
 from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, largest
-from tickline._analysis.explain.run import Run
 from tickline._analysis.intervals import union_of_rows
 from tickline._analysis.names import labels_matching
 from tickline._analysis.replay.changes import Change
+from tickline._analysis.run import Run
 from tickline._model.columns import Int64s
 from tickline._model.kinds import Extra, Kind
 from tickline._text.phrases import percent

@@ -9,10 +9,10 @@ import numpy as np
 
 from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, brief, largest, mostly_in
 from tickline._analysis.explain.loops import Loop, loop_of
-from tickline._analysis.explain.run import Run
 from tickline._analysis.intervals import union_of
 from tickline._analysis.names import partial_labels
 from tickline._analysis.replay.changes import Change
+from tickline._analysis.run import Run
 from tickline._analysis.summary.groupings import spell_shapes
 from tickline._model.columns import Int64s, Mask
 from tickline._model.kinds import Extra, Kind

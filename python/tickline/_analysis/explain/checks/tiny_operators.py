@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, largest, mostly_in
-from tickline._analysis.explain.run import Run
 from tickline._analysis.intervals import Union
 from tickline._analysis.names import (
     NO_SPAN,
     optimizer_labels,
 )
 from tickline._analysis.replay.changes import Change
+from tickline._analysis.run import Run
 from tickline._analysis.tasks import group_rows
 from tickline._model.kinds import Kind
 from tickline._model.trace import Timeline

@@ -9,12 +9,12 @@ import numpy as np
 
 from tickline._analysis.collectives import communication_kernels, host_collectives
 from tickline._analysis.explain.diagnosis import Diagnosis, Evidence, Remedy, largest, mostly_in
-from tickline._analysis.explain.run import Run
 from tickline._analysis.intervals import union_of_rows
 from tickline._analysis.names import (
     labels_matching,
 )
 from tickline._analysis.replay.changes import Change
+from tickline._analysis.run import Run
 from tickline._model.columns import Int64s, Mask
 from tickline._model.kinds import Kind
 from tickline._model.notes import has_unrecognised_collectives

@@ -11,7 +11,7 @@ from tickline._analysis.collectives import host_collectives
 from tickline._analysis.names import labels_matching, operator_labels
 from tickline._analysis.replay.chains import latest_of
 from tickline._analysis.replay.graph import GraphBuilder
-from tickline._analysis.steps.waiting import waiting_labels
+from tickline._analysis.states import waiting_labels
 from tickline._analysis.tasks import group_rows
 from tickline._model.columns import Int64s
 from tickline._model.kinds import Kind

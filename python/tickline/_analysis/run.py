@@ -1,4 +1,4 @@
-"""What the checks share about one rank's trace, each part worked out once."""
+"""What analyses share about a trace, each part worked out once."""
 
 from __future__ import annotations
 
@@ -20,9 +20,9 @@ from tickline._analysis.names import (
 )
 from tickline._analysis.queues.consumers import Consumer, find_consumers
 from tickline._analysis.queues.statistics import sum_by_name
+from tickline._analysis.states import Waiting
 from tickline._analysis.steps.bounds import tracks_of
 from tickline._analysis.steps.split import StepTimes, split_steps
-from tickline._analysis.steps.waiting import Waiting
 from tickline._analysis.tasks import find_queues
 from tickline._analysis.tree import Tree
 from tickline._analysis.user_code import responsible_spans, user_labels
