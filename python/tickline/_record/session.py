@@ -11,6 +11,7 @@ from tickline import _recorder
 from tickline._model.errors import StateError, TicklineError, WriteError
 from tickline._record import facts
 from tickline._record.guard import Guard
+from tickline._record.identity import distributed_info, process_name
 from tickline._record.launcher import job_facts
 from tickline._record.processes import (
     ended_children,  # noqa: F401
@@ -69,7 +70,7 @@ class Session:
         try:
             self.publish(profile=profile_id, **job_facts())
             with Guard("this process's name or rank is missing"):
-                self.publish(process=facts.process_name(), metadata=facts.distributed_info())
+                self.publish(process=process_name(), metadata=distributed_info())
             self.publish(metadata=dict(metadata))
             if self._children and settings.children:
                 following_parent.watch_workers(sources.undo)
@@ -129,7 +130,7 @@ class Session:
         if steps:
             self.publish(metadata={"profiled_steps": steps})
         with Guard("this process's rank is missing"):
-            if "distributedInfo" not in self._given and (info := facts.distributed_info()):
+            if "distributedInfo" not in self._given and (info := distributed_info()):
                 self.publish(metadata=info)
         if compiled.hides_spans:
             self.publish(compiled_spans=True)

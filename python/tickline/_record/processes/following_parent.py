@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from tickline import _recorder
 from tickline._record import facts
 from tickline._record.guard import describe, is_from_signal_handler
+from tickline._record.identity import distributed_info, process_name
 from tickline._record.introspection import name_of_process
 from tickline._record.launcher import job_facts
 from tickline._record.patching import patch
@@ -37,8 +38,8 @@ def follow(settings: str | None) -> None:
         if settings is None or recording is None or _introduced == (os.getpid(), run):
             return
         _introduced = os.getpid(), recording.run
-        facts.publish(process=facts.process_name(), parent=os.getppid())
-        if rank := facts.distributed_info():
+        facts.publish(process=process_name(), parent=os.getppid())
+        if rank := distributed_info():
             facts.publish(metadata=rank, **job_facts())
         if Sources.current is None:
             folder = os.path.dirname(os.fsdecode(recording.path))

@@ -5,6 +5,7 @@ that it stops it may have destroyed its group, or have been killed.
 """
 
 from tickline._record import facts
+from tickline._record.identity import distributed_info
 from tickline._record.patching import patch
 from tickline._record.sources.base import Source
 
@@ -17,5 +18,5 @@ class Rank(Source):
             "torch.distributed.distributed_c10d",
             "_update_default_pg",
             "this process's rank is missing",
-            after=lambda arguments: facts.publish(metadata=facts.distributed_info()),
+            after=lambda arguments: facts.publish(metadata=distributed_info()),
         )
