@@ -16,9 +16,10 @@ import tickline
 from harness import HERE, Report, interval_of, parser
 from libraries import WORK
 from sampling_programs import LOADS, SECONDS, SHARES, SHORT_LINES, SHORT_WAITS, STATES
-from tickline._analysis.base import sums_by_name
+from tickline._analysis.combining import sums_by_name
 from tickline._analysis.lines.estimates import estimate_times
 from tickline._analysis.lines.report import summarize_lines
+from tickline._analysis.run import Run
 from tickline._model.samples import STATE_NAMES
 from tickline._model.trace import timeline_of
 
@@ -99,7 +100,7 @@ def in_timed_loop(timeline):
     """The frames, the state and the time of each sample that was taken in the timed loop."""
     samples = timeline.samples
     for stack, state, time in zip(
-        samples.stack, samples.state, estimate_times(timeline).time_ns, strict=True
+        samples.stack, samples.state, estimate_times(Run.of(timeline)).time_ns, strict=True
     ):
         functions = [frame.function for frame in samples.frames_of(stack)]
         if "timed" in functions:
@@ -121,7 +122,9 @@ def shares(report):
     for program in SHORT_LINES:
         by_line = []
         for run in (ONE_CORE + RUN, RUN):
-            rows = summarize_lines(sampled(program, [*run, "--sample-hz", "1000"])[1], raw=False)
+            rows = summarize_lines(
+                Run.of(sampled(program, [*run, "--sample-hz", "1000"])[1]), raw=False
+            )
             by_line.append(sums_by_name((row.line, row.time_ns) for row in rows))
         report.at_most(f"Worst error of a share: {program}", worst_points(*by_line), 3, "points")
 

@@ -22,8 +22,8 @@ from explain import TICKLINE, header, recorded, repeated, seconds_of
 from harness import HERE, Report, interleave, parser
 from reading import run_once
 from tickline._analysis.replay.model import Model
-from tickline._analysis.replay.scaling import Scaling, parse_scale
-from tickline._analysis.tree import Tree
+from tickline._analysis.replay.scaling import Scaling, parse_scale, scaled_graph
+from tickline._analysis.run import Run
 
 TRACES = Path(os.environ.get("TICKLINE_TEST_TRACES", "missing"))
 
@@ -41,15 +41,16 @@ def times_of(capture, name=None, factor=1):
     """The measured time, its prediction, and what subtraction gives."""
     trace = tickline.load(capture)
     timeline, spans = trace._timeline, trace._timeline.spans
-    model = Model(timeline, Tree(timeline))
-    scaling = Scaling(model, {name: factor} if name else {})
-    replay = model.replay(scaling.graph())
+    run = Run.of(trace)
+    model = Model(run, run.landmarks)
+    factors = Scaling(run, {name: factor} if name else {}).factors(model)
+    replay = model.replay(scaled_graph(model, factors))
     time, predicted = model.baseline_ns, model.length_of(replay)
     labels = [at for at, label in enumerate(timeline.labels) if label.name == "measured"]
     if len(rows := np.flatnonzero(np.isin(spans.label, labels))[:1]):
         bounds = replay.time[[model.chains.start_of(rows)[0], model.chains.end_of(rows)[0]]]
         time, predicted = int(spans.duration[rows[0]]), int(bounds[1] - bounds[0])
-    saved = (model.chains.tree.self_ns * (1 - scaling.factor)).sum()
+    saved = (model.chains.tree.self_ns * (1 - factors)).sum()
     return {"time": time, "predicted": predicted, "subtracted": time - saved}
 
 

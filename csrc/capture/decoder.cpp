@@ -80,63 +80,84 @@ Decoder::Decoder(std::vector<std::shared_ptr<const Capture>> captures, Timebase 
                  bool keep_args)
     : captures_(std::move(captures)), timebase_(timebase), keep_args_(keep_args) {}
 
-Slice Decoder::next(uint64_t max_bytes) {
-  slice_ = {};
-  args_by_name_.clear();
-  uint64_t total = 0;
-  for (const auto& capture : captures_) total += capture->bytes();
+Slice Decoder::decode_all() {
+  uint64_t bytes = 0;
+  for (const auto& capture : captures_) bytes += capture->bytes();
   // A span takes at least two words, so this is an upper bound. Reserving it uses only address
   // space until the rows are written.
-  slice_.spans.reserve(std::min(total, max_bytes) / (2 * sizeof(Word)) + 1);
-  resume_open_spans();
-
-  for (uint64_t decoded = 0; !done() && decoded < max_bytes;) {
-    if (!catalog_) begin_capture();
-    if (block_ < capture().blocks().size()) {
-      decoded += capture().blocks()[block_].header.bytes;
-      decode_block();
-    } else {
-      end_capture();
-    }
+  slice_.spans.reserve(bytes / (2 * sizeof(Word)) + 1);
+  while (!is_done()) {
+    if (!process_) begin_capture();
+    decode_piece();
+    next_piece();
+    if (!process_) processes_.back().reset();
   }
-  suspend_open_spans();
+  count_unnamed(0);
   return std::move(slice_);
 }
 
-void Decoder::begin_capture() {
-  catalog_.emplace(capture());
-  label_by_name_.assign(kFirstName + catalog_->names.size(), kNone);
-  args_by_name_.clear();
-  ends_elsewhere_.clear();
-  tracks_.begin_capture(capture_, capture(), *catalog_);
-  header_ = {};
-  block_ = 0;
-  for (const Capture::Entry& block : capture().blocks()) {
-    if (block.header.thread == kCatalogThread) ++block_;
-  }
-  cutoff_ = capture().cutoff();
-  end_time_ = nanoseconds(cutoff_);
-  if (capture().is_cut_short() || capture().header().has_ends_elsewhere) prescan();
+void Decoder::decode_piece() {
+  const auto& blocks = capture().blocks();
+  if (block_ == blocks.size()) return end_capture();
+  decode_block();
+  bool log_goes_on =
+      block_ + 1 < blocks.size() && blocks[block_ + 1].header.thread == header_.thread;
+  if (!log_goes_on) end_thread();
+}
 
+void Decoder::next_piece() {
+  if (block_++ < capture().blocks().size()) return;
+  ++capture_;
+  process_ = nullptr;
+}
+
+void Decoder::begin_capture() {
+  processes_.push_back(std::make_unique<Process>(capture()));
+  const Catalog& catalog = processes_.back()->catalog;
+  tracks_.add_capture(capture(), catalog);
+  select_capture(capture_);
+  process_->label_by_name.assign(kFirstName + catalog.names.size(), kNone);
+  for (const Catalog::Name& name : catalog.names) {
+    if (name.kind == Kind::kOwnFile) own_files_.insert(name.text);
+  }
+  header_ = {};
+  block_ = std::ranges::count(capture().blocks(), kCatalogThread,
+                              [](const Capture::Entry& block) { return block.header.thread; });
+  process_->end_time = nanoseconds(cutoff_);
+  if (capture().is_cut_short() || capture().header().has_ends_elsewhere) prescan();
   std::map<uint32_t, Catalog::Skip> skips_by_tid;
-  if (capture().samples() && !catalog_->skips.empty()) {
+  if (capture().samples() && !catalog.skips.empty()) {
     for (auto [tid, thread] : ThreadList(capture()).by_tid) {
-      if (catalog_->skips.contains(thread)) skips_by_tid[tid] = catalog_->skips[thread];
+      if (catalog.skips.contains(thread)) skips_by_tid[tid] = catalog.skips.at(thread);
     }
   }
   plan_stand_ins(samples_.add(capture_, capture(), timebase_, skips_by_tid));
 }
 
+void Decoder::select_capture(size_t index) {
+  capture_ = index;
+  process_ = processes_[index].get();
+  cutoff_ = capture().cutoff();
+  args_by_name_.clear();
+  tracks_.select_capture(index);
+}
+
 void Decoder::end_capture() {
-  end_thread();
   stand_in_for_other_threads();
   // Any function may have been called while the hook was off, between two samples.
-  for (int32_t label : label_by_name_) {
+  for (int32_t label : process_->label_by_name) {
     bool is_call = label != kNone && kind_of(label) == Kind::kCall;
-    if (is_call && catalog_->was_hook_off) estimated_labels_.insert(label);
+    if (is_call && process_->catalog.was_hook_off) estimated_labels_.insert(label);
   }
-  catalog_.reset();
-  ++capture_;
+}
+
+void Decoder::count_unnamed(size_t first_span) {
+  const Column<int32_t>&spans = slice_.spans.label, &marks = slice_.marks.label;
+  for (int32_t label : placeholder_labels_) {
+    counts_.unnamed_events +=
+        std::count(spans.data() + first_span, spans.data() + spans.size(), label);
+    counts_.unnamed_events += std::count(marks.data(), marks.data() + marks.size(), label);
+  }
 }
 
 // A first pass that finds the spans which end on another thread, and the time of the last record.
@@ -153,16 +174,16 @@ void Decoder::prescan() {
       if (tag != Tag::kLong) return;
       if (op_of(head) == Op::kBase) base = ticks;
       if (op_of(head) == Op::kEndElsewhere && value_count_of(head) && ticks <= cutoff_) {
-        ends_elsewhere_[static_cast<int64_t>(slot[2])] = ticks;
+        process_->ends_elsewhere[static_cast<int64_t>(slot[2])] = ticks;
       }
     });
   }
-  if (capture().is_cut_short()) end_time_ = nanoseconds(std::min(last, cutoff_));
+  if (capture().is_cut_short()) process_->end_time = nanoseconds(std::min(last, cutoff_));
 }
 
 void Decoder::decode_block() {
   BlockHeader header = capture().blocks()[block_].header;
-  auto words = capture().read(block_++, buffer_);
+  auto words = capture().read(block_, buffer_);
   if (!words) {
     ++counts_.vanished_blocks;
     return;
@@ -204,7 +225,7 @@ void Decoder::decode_block() {
 // log.
 void Decoder::decode_thread(const LongRecord& record, bool is_first_in_block) {
   auto thread = static_cast<uint32_t>(record.values[0]);
-  if (thread != tracks_.current_thread()) {
+  if (thread != tracks_.current().number) {
     begin_thread(thread, static_cast<uint32_t>(record.values[1]));
     lost_beginning_ &= is_first_in_block;
     switch_track(0);
@@ -215,9 +236,11 @@ void Decoder::decode_thread(const LongRecord& record, bool is_first_in_block) {
 void Decoder::begin_thread(uint32_t thread, uint32_t tid) {
   end_thread();
   tracks_.begin_thread(thread, tid);
-  auto skip = catalog_->skips.find(thread);
-  skip_ = skip == catalog_->skips.end() ? Catalog::Skip() : skip->second;
-  begin_stand_ins(tid);
+  auto skip = process_->catalog.skips.find(thread);
+  skip_ = skip == process_->catalog.skips.end() ? Catalog::Skip() : skip->second;
+  if (process_->catalog.hook_changes.empty()) return;
+  size_t used = process_->sightings_used[tid];
+  begin_stand_ins(tid, process_->first_sightings.try_emplace({block_, thread}, used).first->second);
 }
 
 // A fast path for the common case: a run of short begin records with properly nested ends. It does
@@ -226,9 +249,10 @@ void Decoder::begin_thread(uint32_t thread, uint32_t tid) {
 size_t Decoder::decode_nested(std::span<const Word> words) {
   const int32_t track = track_->index;
   const Ticks base = base_, cutoff = cutoff_;
-  if (track == kNone || thread_time_ != kNone || base < skip_.end || stand_ins_.sightings) return 0;
+  if (track == kNone || thread_time_ != kNone || base < skip_.end || stand_ins_.are_wanted)
+    return 0;
   const Timebase timebase = timebase_;
-  const std::span<const int32_t> label_by_name = label_by_name_;
+  const std::span<const int32_t> label_by_name = process_->label_by_name;
   EventColumns& spans = slice_.spans;
   int64_t *starts = spans.start.data(), *durations = spans.duration.data();
   int32_t *labels = spans.label.data(), *tracks = spans.track.data();
@@ -305,12 +329,8 @@ void Decoder::decode_long(const LongRecord& record, Ticks ticks) {
   if (!is_event || record.values.size() < values_needed(record.op)) {
     ++counts_.damaged_records;
   } else if (record.op == Op::kTrackName) {
-    OpenTrack& track = open_[static_cast<TrackId>(record.values[0])];
-    if (track.index == kNone) {
-      track.name = record.text;
-    } else {
-      tracks_.rename(track.index, record.text);
-    }
+    auto track = static_cast<TrackId>(record.values[0]);
+    if (!tracks_.rename_task(track, record.text)) open_[track].name = record.text;
   } else if (record.op == Op::kEndById) {
     auto by_id = [&](const OpenSpan& span) { return span.id == record.values[0]; };
     if (!close(advance_to(ticks), by_id) && !lost_beginning_) ++counts_.unmatched_ends;
@@ -330,8 +350,8 @@ void Decoder::decode_begin(const LongRecord& record, int32_t label, int64_t time
   auto values = record.values;
   bool by_id = record.op == Op::kBeginById;
   size_t row;
-  if (auto end = by_id ? ends_elsewhere_.find(values[0]) : ends_elsewhere_.end();
-      end != ends_elsewhere_.end()) {
+  if (auto end = by_id ? process_->ends_elsewhere.find(values[0]) : process_->ends_elsewhere.end();
+      end != process_->ends_elsewhere.end()) {
     row = spans.add(time, std::max<int64_t>(nanoseconds(end->second) - time, 0), label,
                     current_track());
     spans.set(Extra::kAsync, row, 1);
@@ -359,12 +379,12 @@ void Decoder::set_operator_details(size_t row, Word details) {
   }
   NameId name = details & kLastName;
   if (!keep_args_ || name == kNoName) return;
-  if (name < kFirstName || name >= label_by_name_.size()) {
+  if (name < kFirstName || name >= process_->label_by_name.size()) {
     ++counts_.damaged_records;
     return;
   }
   auto [args, is_new] = args_by_name_.try_emplace(name);
-  if (is_new) args->second = slice_.args.intern(catalog_->names[name - kFirstName].text);
+  if (is_new) args->second = slice_.args.intern(process_->catalog.names[name - kFirstName].text);
   slice_.spans.set(Extra::kArgs, row, args->second);
 }
 
@@ -385,7 +405,7 @@ void Decoder::decode_mark(const LongRecord& record, int32_t label, int64_t time)
   if (is_past) return;
   marks.set(Extra::kAddress, row, values[1]);
   marks.set(Extra::kTotalAllocated, row, values[2]);
-  if (keep_args_) set_args(marks, row, allocation_args(values));
+  if (keep_args_ && !is_indexed_) set_args(marks, row, allocation_args(values));
 }
 
 // Decodes a span that was recorded with both its start and its end, by the thread that received it
@@ -454,7 +474,10 @@ void Decoder::set_args(EventColumns& table, size_t row, std::string_view text) {
 }
 
 void Decoder::end_thread() {
-  finish_stand_ins();
+  if (uint32_t tid = stand_ins_.tid; stand_ins_.are_wanted) {
+    size_t used = finish_stand_ins();
+    if (!is_indexed_) process_->sightings_used[tid] = used;
+  }
   for (auto& [id, track] : open_) {
     for (const OpenSpan& span : track.spans) {
       // The span may have ended on a thread whose records were overwritten, so its duration is
@@ -463,8 +486,8 @@ void Decoder::end_thread() {
         abandon(span);
         continue;
       }
-      finish(span, std::max(end_time_, now_), track.latest_thread_time);
-      slice_.spans.set(Extra::kClipped, span.row, kClippedByEnd);
+      finish(span, std::max(process_->end_time, now_), track.latest_thread_time);
+      slice_.spans.set(Extra::kClipped, span.row, 1);
     }
   }
   open_.clear();
@@ -474,37 +497,13 @@ void Decoder::end_thread() {
 
 void Decoder::abandon(const OpenSpan& span) {
   slice_.spans.duration[span.row] = -1;
-  ++slice_.abandoned;
+  ++counts_.abandoned_spans;
 }
 
 void Decoder::abandon_open_spans() {
   for (auto& [id, track] : open_) {
     for (const OpenSpan& span : track.spans) abandon(span);
     track.spans.clear();
-  }
-}
-
-void Decoder::suspend_open_spans() {
-  // These rows were set as they were added, so they are in order.
-  const Column<int64_t>& resumed = slice_.spans.extras[static_cast<size_t>(Extra::kResumed)].rows;
-  for (auto& [id, track] : open_) {
-    for (OpenSpan& span : track.spans) {
-      span.is_resumed = std::binary_search(resumed.data(), resumed.data() + resumed.size(),
-                                           static_cast<int64_t>(span.row));
-      slice_.spans.duration[span.row] = now_ - span.start;
-      slice_.spans.set(Extra::kClipped, span.row, kClippedBySlice);
-    }
-  }
-}
-
-void Decoder::resume_open_spans() {
-  stand_ins_.seen_at = stand_ins_.free_at = now_;  // no stand-in may reach into the slice before
-  for (auto& [id, track] : open_) {
-    for (OpenSpan& span : track.spans) {
-      span.row = slice_.spans.add(span.start, 0, span.label, track.index);
-      slice_.spans.set(Extra::kContinued, span.row, now_ - span.start);
-      if (span.is_resumed) slice_.spans.set(Extra::kResumed, span.row, 1);
-    }
   }
 }
 
@@ -519,25 +518,29 @@ inline int64_t Decoder::advance_to(Ticks ticks) {
 }
 
 inline int32_t Decoder::label_of(NameId name) {
-  if (name >= label_by_name_.size()) return kNone;
-  return label_by_name_[name] != kNone ? label_by_name_[name] : label_slow(name);
+  if (name >= process_->label_by_name.size()) return kNone;
+  return process_->label_by_name[name] != kNone ? process_->label_by_name[name] : label_slow(name);
 }
 
 int32_t Decoder::label_slow(NameId name) {
   bool is_placeholder = name < kFirstName;
-  Kind kind =
-      is_placeholder ? static_cast<Kind>(name - 1) : catalog_->names[name - kFirstName].kind;
+  Kind kind = is_placeholder ? static_cast<Kind>(name - 1)
+                             : process_->catalog.names[name - kFirstName].kind;
   if (!is_known(kind)) return kNone;
   std::string label(1, static_cast<char>(kind));
-  label += is_placeholder ? kPlaceholderText : catalog_->names[name - kFirstName].text;
-  return label_by_name_[name] = labels_.intern(label);
+  label += is_placeholder ? kPlaceholderText : process_->catalog.names[name - kFirstName].text;
+  size_t known = labels_.size();
+  int32_t id = labels_.intern(label);
+  if (is_placeholder && labels_.size() > known) placeholder_labels_.push_back(id);
+  return process_->label_by_name[name] = id;
 }
 
 inline int32_t Decoder::current_track() {
   if (track_->index != kNone) [[likely]] {
     return track_->index;
   }
-  track_->index = track_id_ == 0 ? tracks_.of_current_thread() : tracks_.add_task(track_->name);
+  track_->index =
+      track_id_ == 0 ? tracks_.of_current_thread() : tracks_.of_task(track_id_, track_->name);
   return track_->index;
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <deque>
 #include <map>
 #include <memory>
 #include <optional>
@@ -21,19 +20,17 @@
 
 namespace tickline {
 
-// The values of Extra::kClipped.
-inline constexpr int64_t kClippedByEnd = 1, kClippedBySlice = 2;
-
 struct Slice {
   EventColumns spans, marks, overlays;
   TextTable args;
-  size_t abandoned = 0;  // rows with a duration of -1, because their ends were in lost blocks
 };
 
 struct DecodeCounts {
   uint64_t unmatched_ends = 0;
   uint64_t damaged_records = 0;
   uint64_t vanished_blocks = 0;  // listed, but overwritten before they were read
+  uint64_t abandoned_spans = 0;  // their ends were in lost blocks, and their duration is -1
+  uint64_t unnamed_events = 0;   // the catalog had no room for their names
 };
 
 // The input may be damaged, so every id, size and index in it is checked.
@@ -41,19 +38,29 @@ class Decoder {
  public:
   Decoder(std::vector<std::shared_ptr<const Capture>> captures, Timebase timebase, bool keep_args);
 
-  // Decodes whole blocks until their size reaches `max_bytes`. A span that is still open at that
-  // point is cut off and marked kClippedBySlice. The next slice repeats it from its true start,
-  // with the duration already reported in Extra::kContinued.
-  Slice next(uint64_t max_bytes);
-  bool done() const { return capture_ == captures_.size(); }
+  // A decoder is used in one of two ways. Either decode everything at once:
+  Slice decode_all();
 
-  // These grow with each slice. A label is one byte for its kind, followed by its name.
+  // Or call index() once, and then between() for any windows of time. Memory then grows with the
+  // window and not with the capture. index() returns only the marks of steps and the spans that
+  // never ended.
+  Slice index(size_t events_per_window);
+  // The times at which to cut, so that each window has about that many events.
+  const std::vector<int64_t>& cuts() const { return cuts_; }
+  // Every event of the chosen captures that overlaps the window, with its true start and end.
+  // Allocations have no arguments.
+  Slice between(int64_t start, int64_t end, const std::vector<bool>& is_chosen);
+
+  // The rest is known after decode_all() or index().
+  // A label is one byte for its kind, followed by its name.
   const TextTable& labels() const { return labels_; }
   const std::vector<TrackInfo>& tracks() const { return tracks_.all(); }
   const DecodeCounts& counts() const { return counts_; }
   const SampleTable& samples() const { return samples_; }
   // The labels of functions that may have run while the call hook was off.
   const std::set<int32_t>& estimated_labels() const { return estimated_labels_; }
+  // The files that hold the user's own functions, as the names of those functions spell them.
+  const std::set<std::string>& own_files() const { return own_files_; }
 
  private:
   static constexpr int64_t kNone = -1;
@@ -65,8 +72,9 @@ class Decoder {
     int64_t start;
     int64_t thread_time;
     int64_t id;
-    bool is_resumed = false;  // set only as the span is carried into the next slice
     bool is_stand_in = false;
+    int32_t first_piece = kNone;  // while indexing: where it began, once that piece is done
+    uint32_t first_row = 0;
   };
 
   struct OpenTrack {
@@ -85,9 +93,11 @@ class Decoder {
   static constexpr int32_t kThreadGone = -2;  // in place of a stack
 
   struct StandIns {
-    std::deque<Sighting>* sightings = nullptr;  // the thread's that are still to come
-    int64_t due = INT64_MAX;                    // when stand_in_until() next has work
-    size_t changes_seen = 0;                    // of the catalog's hook_changes
+    bool are_wanted = false;
+    uint32_t tid = 0;
+    std::span<const Sighting> sightings;  // the thread's that are still to come
+    int64_t due = INT64_MAX;              // when stand_in_until() next has work
+    size_t changes_seen = 0;              // of the catalog's hook_changes
     bool is_hook_on = true, is_gone = false;
     bool is_unseen = false;  // so that its next stand-ins cannot be dated back
     int32_t task = -1;
@@ -96,17 +106,58 @@ class Decoder {
         0;  // when the exact spans that were open then, and have ended since, had all ended
   };
 
+  // What is known of a capture apart from its logs.
+  struct Process {
+    explicit Process(const Capture& capture) : catalog(capture) {}
+
+    Catalog catalog;
+    int64_t end_time = 0;  // where spans that never end are clipped
+    std::vector<int32_t> label_by_name;
+    std::unordered_map<int64_t, Ticks> ends_elsewhere;
+    std::map<uint32_t, std::vector<Sighting>> sightings;  // by tid
+    // A tid may be reused, so a thread's sightings begin where the earlier threads' ended.
+    std::map<uint32_t, size_t> sightings_used;                      // by tid
+    std::map<std::pair<size_t, uint32_t>, size_t> first_sightings;  // by block and thread
+  };
+
+  // How a span ended that was still open at the end of the piece in which it began.
+  struct Ending {
+    uint32_t row;
+    int64_t duration, thread_time = kNone;
+    bool is_clipped = false;
+  };
+
+  // A piece is a block, or else a capture's threads that have only samples. This is what it takes
+  // to decode the events that begin in it again, without reading any other piece.
+  struct Piece {
+    size_t capture, block;
+    BlockHeader previous;
+    TrackTable::Thread thread;
+    std::map<TrackId, OpenTrack> open;  // only the tracks on which stand-ins depend
+    Catalog::Skip skip;
+    StandIns stand_ins;
+    int64_t now, thread_time;
+    bool lost_beginning;
+
+    int64_t first_start = INT64_MAX, last_end = INT64_MIN;
+    std::vector<Ending> endings;
+    bool has_vanished = false;
+  };
+
+  bool is_done() const { return capture_ == captures_.size(); }
+  void decode_piece();
+  void next_piece();
   void begin_capture();
+  void select_capture(size_t index);
   void end_capture();
   void prescan();
   void decode_block();
+  void count_unnamed(size_t first_span);
   void decode_thread(const LongRecord& record, bool is_first_in_block);
   void begin_thread(uint32_t thread, uint32_t tid);
   void end_thread();
   void abandon(const OpenSpan& span);
   void abandon_open_spans();
-  void suspend_open_spans();
-  void resume_open_spans();
 
   size_t decode_nested(std::span<const Word> words);
   void decode_short(const Word* slot, Word head);
@@ -122,9 +173,15 @@ class Decoder {
   void switch_track(TrackId track);
   void set_args(EventColumns& table, size_t row, std::string_view text);
 
+  // These are in windows.cpp.
+  Piece checkpoint() const;
+  void restore(const Piece& piece);
+  std::vector<OpenSpan> begin_piece();
+  void note_endings(std::span<const OpenSpan> carried, Slice& notable);
+
   // These are in stand_ins.cpp.
   void plan_stand_ins(std::span<const SampleRow> rows);
-  void begin_stand_ins(uint32_t tid);
+  void begin_stand_ins(uint32_t tid, size_t first_sighting);
   void stand_in_until(int64_t time);
   int64_t next_hook_change() const;
   void change_hook();
@@ -132,9 +189,9 @@ class Decoder {
   void show(OpenTrack& track, std::span<const int32_t> labels, int64_t since);
   void end_stand_ins(OpenTrack& track, size_t first, int64_t time);
   std::array<std::vector<int32_t>, 2> functions_in(const Sighting& sighting);
-  void finish_stand_ins();
+  size_t finish_stand_ins();
   void stand_in_for_other_threads();
-  OpenTrack& track_of_task(int32_t task) { return open_[kLastTrack + 1 + task]; }
+  static TrackId id_of_task(int32_t task) { return kLastTrack + 1 + task; }
 
   int64_t nanoseconds(Ticks ticks) const { return timebase_.nanoseconds(ticks); }
   int64_t advance_to(Ticks ticks);
@@ -146,7 +203,7 @@ class Decoder {
 
   const std::vector<std::shared_ptr<const Capture>> captures_;
   const Timebase timebase_;
-  const bool keep_args_;
+  bool keep_args_;
   TextTable labels_;
   TrackTable tracks_;
   DecodeCounts counts_;
@@ -157,15 +214,19 @@ class Decoder {
   std::map<std::pair<int32_t, bool>, int32_t>
       stand_in_labels_;  // by frame, and whether as an import
 
+  std::set<std::string> own_files_;
+  std::vector<int32_t> placeholder_labels_;
+  std::vector<std::unique_ptr<Process>> processes_;  // by capture
+  std::vector<Piece> pieces_;
+  std::vector<int64_t> cuts_;
+  size_t events_per_window_ = 0;
+  bool is_indexed_ = false;
+
   // The state of the current capture.
   size_t capture_ = 0, block_ = 0;
-  std::optional<Catalog> catalog_;
+  Process* process_ = nullptr;
   Ticks cutoff_ = 0;
-  int64_t end_time_ = 0;  // where spans that never end are clipped
-  std::vector<int32_t> label_by_name_;
   std::unordered_map<NameId, int32_t> args_by_name_;  // in the current slice
-  std::unordered_map<int64_t, Ticks> ends_elsewhere_;
-  std::map<uint32_t, std::deque<Sighting>> sightings_;  // by tid
 
   // The state of the current thread.
   BlockHeader header_{};

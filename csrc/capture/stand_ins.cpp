@@ -4,6 +4,7 @@
 // Stand-ins must nest with the exact spans, which go on being recorded. So each change is dated to
 // the earliest moment since the previous sample at which no exact span is cut by it.
 #include <algorithm>
+#include <utility>
 
 #include "capture/decoder.h"
 #include "core/code_names.h"
@@ -23,12 +24,11 @@ bool is_native(Kind kind) {
 }  // namespace
 
 void Decoder::plan_stand_ins(std::span<const SampleRow> rows) {
-  sightings_.clear();
-  if (catalog_->hook_changes.empty()) return;
-  int64_t removed = nanoseconds(catalog_->hook_changes[0].ticks);
+  if (process_->catalog.hook_changes.empty()) return;
+  int64_t removed = nanoseconds(process_->catalog.hook_changes[0].ticks);
   for (const SampleRow& row : rows) {
     if (row.start + row.duration < removed) continue;
-    std::deque<Sighting>& thread = sightings_[row.tid];
+    std::vector<Sighting>& thread = process_->sightings[row.tid];
     auto add = [&](int64_t time, int32_t stack, bool has_switched) {
       // The times in a damaged file may be out of order.
       thread.push_back({std::max(time, thread.empty() ? removed : thread.back().time), stack,
@@ -40,22 +40,22 @@ void Decoder::plan_stand_ins(std::span<const SampleRow> rows) {
   }
 }
 
-void Decoder::begin_stand_ins(uint32_t tid) {
-  stand_ins_ = {catalog_->hook_changes.empty() ? nullptr : &sightings_[tid]};
+void Decoder::begin_stand_ins(uint32_t tid, size_t first_sighting) {
+  stand_ins_ = {true, tid, std::span(process_->sightings[tid]).subspan(first_sighting)};
   stand_ins_.due = next_hook_change();
 }
 
 int64_t Decoder::next_hook_change() const {
-  auto changes = std::span(catalog_->hook_changes).subspan(stand_ins_.changes_seen);
+  auto changes = std::span(process_->catalog.hook_changes).subspan(stand_ins_.changes_seen);
   return changes.empty() ? INT64_MAX : nanoseconds(changes[0].ticks);
 }
 
 void Decoder::stand_in_until(int64_t time) {
-  std::deque<Sighting>& sightings = *stand_ins_.sightings;
+  std::span<const Sighting>& sightings = stand_ins_.sightings;
   // Where the thread's exact spans were overwritten, its functions would be given their time.
   bool is_unrecorded = lost_beginning_ && stand_ins_.changes_seen == 0 && open_[0].index == kNone;
   while (is_unrecorded && !sightings.empty() && sightings.front().time < time)
-    sightings.pop_front();
+    sightings = sightings.subspan(1);
   for (;;) {
     int64_t change = next_hook_change();
     stand_ins_.due = sightings.empty() ? change : std::min(change, sightings.front().time);
@@ -65,7 +65,7 @@ void Decoder::stand_in_until(int64_t time) {
       change_hook();
     } else {
       follow(sightings.front());
-      sightings.pop_front();
+      sightings = sightings.subspan(1);
     }
   }
 }
@@ -74,7 +74,7 @@ void Decoder::stand_in_until(int64_t time) {
 // back on, no stand-in begins, and samples only end those that are left.
 void Decoder::change_hook() {
   StandIns& state = stand_ins_;
-  state.is_hook_on = catalog_->hook_changes[state.changes_seen++].is_on;
+  state.is_hook_on = process_->catalog.hook_changes[state.changes_seen++].is_on;
   state.seen_at = state.free_at = now_;
   bool has_calls = false;
   for (auto& [id, track] : open_) {
@@ -83,7 +83,7 @@ void Decoder::change_hook() {
       if (span.is_stand_in) estimated_labels_.insert(span.label);
       has_calls |= span.is_stand_in;
     }
-    if (id != 0 || state.sightings->empty()) end_stand_ins(track, 0, now_);
+    if (id != 0 || state.sightings.empty()) end_stand_ins(track, 0, now_);
   }
   // Nothing is known of such a thread before its next sample, and it may not exist yet.
   state.is_unseen |= !has_calls;
@@ -96,12 +96,13 @@ void Decoder::follow(const Sighting& sighting) {
 
   // A coroutine has a span for each time that it runs, on a track of its task's.
   bool is_same_turn = sighting.task == state.task && !sighting.has_switched;
-  if (state.task >= 0 && !is_same_turn) end_stand_ins(track_of_task(state.task), 0, state.seen_at);
+  if (state.task >= 0 && !is_same_turn)
+    end_stand_ins(open_[id_of_task(state.task)], 0, state.seen_at);
   state.task = on_task.empty() && !is_same_turn ? -1 : sighting.task;
   if (state.task >= 0 && !state.is_hook_on) {
-    OpenTrack& track = track_of_task(state.task);
+    OpenTrack& track = open_[id_of_task(state.task)];
     if (track.index == kNone)
-      track.index = tracks_.add_task(std::string(samples_.tasks[state.task]));
+      track.index = tracks_.of_task(id_of_task(state.task), samples_.tasks[state.task]);
     show(track, on_task, state.is_unseen ? now_ : state.seen_at);
   }
   OpenTrack& own = open_[0];
@@ -145,7 +146,7 @@ void Decoder::show(OpenTrack& track, std::span<const int32_t> labels, int64_t si
     slice_.spans.set(Extra::kResumed, row, 1);  // samples cannot count calls
     set_args(slice_.spans, row, kStandInArguments);
     estimated_labels_.insert(label);
-    place = spans.insert(place, {row, kNeverEnded, label, since, kNone, kNone, false, true}) + 1;
+    place = spans.insert(place, {row, kNeverEnded, label, since, kNone, kNone, true}) + 1;
   }
 }
 
@@ -166,7 +167,7 @@ std::array<std::vector<int32_t>, 2> Decoder::functions_in(const Sighting& sighti
   for (int32_t at = sighting.stack; at >= 0; at = samples_.stacks[at].parent) {
     frames.push_back(samples_.stacks[at].frame);
   }
-  const Catalog::HookChange& hook = catalog_->hook_changes[0];
+  const Catalog::HookChange& hook = process_->catalog.hook_changes[0];
   std::array<std::vector<int32_t>, 2> labels;
   bool is_in_task = false, is_in_import = false;
   for (auto id = frames.rbegin(); id != frames.rend(); ++id) {
@@ -178,6 +179,7 @@ std::array<std::vector<int32_t>, 2> Decoder::functions_in(const Sighting& sighti
     if (!is_import && !hook.traces_libraries && !(frame.flags & StoredCode::kUsers)) continue;
     auto [known, is_new] = stand_in_labels_.try_emplace({*id, is_import});
     if (is_new) {
+      if (frame.flags & StoredCode::kUsers) own_files_.insert(frame.file);
       std::string label(1, static_cast<char>(is_import ? Kind::kImport : Kind::kCall));
       label +=
           is_import ? frame.called : call_span_name(frame.function, frame.file, frame.first_line);
@@ -188,24 +190,24 @@ std::array<std::vector<int32_t>, 2> Decoder::functions_in(const Sighting& sighti
   return labels;
 }
 
-// Goes on to the end of the current thread, but not into a later thread that has its tid.
-void Decoder::finish_stand_ins() {
-  if (!stand_ins_.sightings) return;
-  std::deque<Sighting>& sightings = *stand_ins_.sightings;
-  auto gone =
-      std::ranges::find_if(sightings, [&](const Sighting& x) { return x.stack == kThreadGone; });
+// Goes on to the end of the current thread, but not into a later thread that has its tid. Returns
+// how many of that tid's sightings have then been used.
+size_t Decoder::finish_stand_ins() {
+  std::span<const Sighting> sightings = stand_ins_.sightings;
+  auto gone = std::ranges::find(sightings, kThreadGone, &Sighting::stack);
   if (!stand_ins_.is_gone) stand_in_until(gone == sightings.end() ? INT64_MAX : gone->time);
-  stand_ins_ = {};
+  StandIns finished = std::exchange(stand_ins_, {});
+  return process_->sightings[finished.tid].size() - finished.sightings.size();
 }
 
 // The threads that began after the hook was removed may have recorded nothing themselves.
 void Decoder::stand_in_for_other_threads() {
   lost_beginning_ = false;
-  for (auto& [tid, sightings] : sightings_) {
-    while (!sightings.empty()) {
+  for (const auto& [tid, sightings] : process_->sightings) {
+    for (size_t used = process_->sightings_used[tid]; used < sightings.size(); end_thread()) {
       tracks_.begin_thread_of_tid(tid);
-      begin_stand_ins(tid);
-      end_thread();
+      begin_stand_ins(tid, used);
+      used = finish_stand_ins();
     }
   }
 }

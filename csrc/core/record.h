@@ -41,8 +41,9 @@ enum class Kind : uint8_t {
   kStep = 35,
   kAllocation = 36,
   kWait = 38,
-  // The rest are not events, but are interned like names. sample_record.h describes the first
-  // three.
+  // The rest are not events, but are interned like names.
+  kOwnFile = 58,  // a file that holds a function of the user's own
+  // sample_record.h describes these three.
   kStack = 59,
   kFrame = 60,
   kCode = 61,

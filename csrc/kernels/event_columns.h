@@ -20,7 +20,6 @@ enum class Extra : uint8_t {
   kValue,
   kClipped,
   kAsync,
-  kContinued,
   kDevice,
   kSequence,
   kExternalId,
@@ -51,6 +50,18 @@ struct EventColumns {
     duration.reserve(rows);
     label.reserve(rows);
     track.reserve(rows);
+  }
+
+  // Keeps the memory, for the next rows.
+  void clear() {
+    start.truncate(0);
+    duration.truncate(0);
+    label.truncate(0);
+    track.truncate(0);
+    for (SparseColumn& column : extras) {
+      column.rows.truncate(0);
+      column.values.truncate(0);
+    }
   }
 
   // The four columns always grow together.

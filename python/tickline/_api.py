@@ -191,14 +191,17 @@ def what_if(trace: Trace | StrPath, scale: Mapping[str, float] | None = None) ->
 
     if not isinstance(scale, Mapping | None):
         raise TypeError(f"scale must be a dict of names and factors, not {type(scale).__name__}")
-    return WhatIf(scale=[checked(*item) for item in (scale or {}).items()]).answer(_loaded(trace))
+    analysis = WhatIf(scale=[checked(*item) for item in (scale or {}).items()])
+    prediction: Prediction = _ask(trace, analysis, None)
+    return prediction
 
 
 def get_optimizable_events(trace: Trace | StrPath, length: int = 1) -> OptimizableEvents:
     """The `length` spans that did most to let a deep queue run dry."""
     from tickline._analysis.queues.optimizable import optimizable_events
+    from tickline._analysis.run import Run
 
-    return optimizable_events(_loaded(trace), length)
+    return optimizable_events(Run.of(timeline_of(_loaded(trace))), length)
 
 
 def diff(a: Trace | StrPath, b: Trace | StrPath) -> Diff:
@@ -213,16 +216,18 @@ def diff(a: Trace | StrPath, b: Trace | StrPath) -> Diff:
 
 def _ask(trace: Trace | StrPath, analysis: Analysis, client: Any) -> Any:
     opened = open_path(trace) if isinstance(trace, str | os.PathLike) else None
-    if opened and opened.has_ranks:
+    if opened and opened.has_ranks and analysis.combining():
         # Most callers have one trace, and need not wait for multiprocessing to load.
         from tickline._ranks.fan_out import ask_ranks, combined
 
         return combined(ask_ranks(opened, analysis, client=client))
     if client is not None:
         raise ArgumentError("a client shares out the ranks of a folder, so pass a folder's path")
+    from tickline._analysis.run import Run
+
     if opened:
-        return analysis.answer_stored(opened.traces[0])[0]
-    return analysis.answer(_loaded(trace))
+        return analysis.answer(Run(opened.windows(keep_args=analysis.needs_arguments)))
+    return analysis.answer(Run.of(timeline_of(_loaded(trace))))
 
 
 def _loaded(trace: Trace | StrPath) -> Trace:

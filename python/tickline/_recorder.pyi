@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from types import CodeType
-from typing import Any, Literal, Self, SupportsFloat, TypeVar, final, overload
+from typing import Any, Literal, Self, SupportsFloat, TypeAlias, TypeVar, final, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -278,7 +278,9 @@ class Capture:
     samples_problem: str  # why that cannot be read
     def __init__(self, path: _Bytes, /) -> None: ...
     def facts(self) -> list[str]: ...
-    def kinds(self) -> set[int]: ...
+    def lost_stretches(self) -> list[tuple[int, int, int]]:
+        """Each has a tid, and the ticks from and to which that thread's events are missing."""
+
     def count_events(self) -> tuple[int, int]:
         """Returns the number of spans and the number of marks."""
 
@@ -288,34 +290,30 @@ class Capture:
 
 _Bytes = bytes
 
+_Decoded: TypeAlias = tuple[
+    EventColumns, EventColumns, EventColumns, tuple[NDArray[np.uint8], NDArray[np.int64]]
+]
+
 class Decoder:
-    done: bool
+    """csrc/capture/decoder.h describes these. Events come as spans, marks, overlays, arguments."""
+
     unmatched_ends: int
     damaged: int
     vanished: int
+    abandoned: int
+    unnamed: int
+    cuts: list[int]
     estimated_labels: set[int]  # of the functions whose later calls are known only from samples
     def __init__(
         self, captures: Sequence[Capture], origin: int, ns_per_tick: float, keep_args: bool, /
     ) -> None: ...
-    def next(
-        self, max_bytes: int, /
-    ) -> tuple[
-        EventColumns,
-        EventColumns,
-        EventColumns,
-        tuple[NDArray[np.uint8], NDArray[np.int64]],
-        int,
-    ]:
-        """Decode the next slice into spans, marks, overlays and arguments.
-
-        The last item counts the spans whose end was lost. They have a duration of -1.
-        """
-
+    def decode_all(self) -> _Decoded: ...
+    def index(self, events_per_window: int, /) -> _Decoded: ...
+    def between(self, start: int, end: int, is_chosen: Sequence[bool], /) -> _Decoded: ...
     def samples(self) -> dict[str, Any]:
-        """Once done: the fields of `Samples`, with a `capture` and a `tid` in place of `track`."""
+        """The fields of `Samples`, with a `capture` and a `tid` in place of `track`."""
 
-    def labels_from(self, first: int, /) -> list[tuple[str, int]]: ...
-    def tracks_from(
-        self, first: int, /
-    ) -> list[tuple[int, Literal["thread", "task", "stream"], int, int, str]]:
+    def own_files(self) -> list[str]: ...
+    def labels(self) -> list[tuple[str, int]]: ...
+    def tracks(self) -> list[tuple[int, Literal["thread", "task", "stream"], int, int, str]]:
         """Returns each track's capture index, type, tid or stream id, device and name."""

@@ -8,16 +8,18 @@ import numpy as np
 import pytest
 
 import tickline
-from support.many_names import InMemory, random_trace
+from support.many_names import random_trace
 from support.traces import TraceBuilder
 from tickline._analysis.costs import SpanCosts
 from tickline._analysis.diff.names import moved, split_function_name, stable_function_name
 from tickline._analysis.diff.report import diff_text
 from tickline._analysis.diff.totals import NameTotals, totals_of
 from tickline._analysis.names import first_alike
+from tickline._analysis.run import Run
+from tickline._analysis.slices import Slice
 from tickline._analysis.summary.analysis import Table
 from tickline._analysis.summary.rows import Parent, Row
-from tickline._analysis.summary.sorting import SORT_KEYS
+from tickline._analysis.summary.sorting import SORT_KEYS, sorted_rows
 from tickline._analysis.summary.totals import identity_of, with_allocations
 from tickline._model.columns import Texts
 from tickline._model.kinds import Extra, Kind
@@ -28,7 +30,7 @@ SEEDS = range(40)
 
 def rows_span_by_span(trace, raw):
     timeline = timeline_of(trace)
-    costs, spans = SpanCosts(timeline, raw=raw), timeline.spans
+    costs, spans = SpanCosts(Slice(timeline), raw=raw), timeline.spans
     by_name, by_first_span = {}, {}
     for span in np.argsort(spans.start, kind="stable").tolist():
         if costs.hidden[spans.label[span]]:
@@ -60,14 +62,15 @@ def test_a_summary_has_the_rows_that_adding_span_by_span_gives(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_command_prints_what_the_list_of_rows_does(seed):
     choose, trace = random.Random(seed), random_trace(seed, muting=seed % 3 == 0)
+    run = Run.of(trace)
     for key in (None, *SORT_KEYS):
         rows = choose.choice([-1, 0, 1, 4, 30])
         table = Table(raw=choose.random() < 0.3, rows=rows, sort_by=key)
-        listing, summary = table.answer_to_print(InMemory(trace)), table.answer(trace)
+        printed, every = replace(table, is_printed=True).answer(run), table.answer(run)
         width = choose.choice([None, 40, 100])
-        assert table.render(listing, width) == table.render(summary, width), key
-        assert repr(listing.to_dict()) == repr(summary.to_dict()), key
-    assert listing._repr_html_() == summary._repr_html_()
+        assert table.render(printed, width) == table.render(every, width), key
+        unsorted = tickline.summarize(trace, table.raw)
+        assert list(map(repr, every)) == list(map(repr, sorted_rows(unsorted, key))), key
 
 
 def totals_row_by_row(trace):

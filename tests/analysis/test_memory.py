@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tickline
+from support.recording import record
 from support.traces import TraceBuilder, exported, note_counts
 from tickline._model.kinds import Kind
 
@@ -90,3 +91,29 @@ def test_real_traces_have_their_reference_peaks(real_traces, name, expected):
     live = [row for row in report.live if row.device == device.device]
     totals = sum(row.blocks for row in live), sum(row.bytes for row in live)
     assert (device.peak_bytes, device.baseline_bytes, *totals) == expected
+
+
+def test_what_was_freed_between_two_profiles_is_no_part_of_the_second_ones_peak():
+    torch = pytest.importorskip("torch")
+    held = []
+    record(
+        lambda: held.extend(torch.empty(n, dtype=torch.uint8) for n in (64, 8)), profile_memory=True
+    )
+    del held[0]
+
+    def work():
+        torch.empty(2, dtype=torch.uint8)
+        held.clear()
+
+    (cpu,) = tickline.memory(record(work, profile_memory=True)).devices
+    assert (cpu.peak_bytes, cpu.baseline_bytes) == (10, 8)
+
+
+@pytest.mark.parametrize("metadata", [{}, {"machine": {"cores": "2"}}])
+def test_shared_memory_counts_although_torchs_total_leaves_it_out(metadata):
+    builder = TraceBuilder().span("work", 0, 9)
+    for time, event in enumerate([(5, 1, 5), (100, 2, 0), (7, 3, 12), (-100, 2, 0), (9, 4, 21)]):
+        allocate(builder, time, *event)
+    report = tickline.memory(builder.build(metadata=metadata))
+    live = sum(row.bytes for row in report.live)
+    assert (report.devices[0].peak_bytes, report.devices[0].baseline_bytes, live) == (112, 0, 112)

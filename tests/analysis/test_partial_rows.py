@@ -4,18 +4,14 @@ import csv
 import io
 import json
 
-import numpy as np
 import pytest
 
 import tickline
-from support.many_names import InMemory
 from support.traces import TraceBuilder, rows_by_name
-from tickline._analysis.summary.analysis import Table
 from tickline._analysis.summary.regrouping import summarize_by
 from tickline._cli.main import main
 from tickline._cli.run.report import Report
 from tickline._model.kinds import Kind
-from tickline._model.trace import timeline_of
 from tickline.profiler._events import list_events
 
 HOT, COLD = "hot (app.py:3)", "cold (app.py:9)"
@@ -112,15 +108,6 @@ def test_the_mark_survives_every_width():
                 # A narrow terminal gets several tables, each with every name.
                 tables = sum(line.startswith("Name ") for line in map(str.lstrip, text.split("\n")))
                 assert len(marked_lines(text)) == len(muted) * tables > 0, text
-
-
-def test_slices_take_the_names_from_the_last_one():
-    first = trace_of(None)
-    whole = timeline_of(first)
-    last = whole.replace(spans=whole.spans.take(np.array([0])), metadata={"muted_calls": [HOT]})
-    stored = InMemory(None, [first, tickline.Trace(last)])
-    for result in (Table().answer_stored(stored)[0], Table().answer_to_print(stored)):
-        assert flags(result) == {"ProfilerStep*": False, HOT: True, COLD: False}
 
 
 def test_the_commands_mark_it(tmp_path, printed, capsys):

@@ -211,3 +211,11 @@ def test_a_host_that_sits_in_a_copy_is_not_said_to_work(real_traces):
     gaps = tickline.queue_depth(trace).gaps[:6]
     assert all(63 * MS < gap.idle_ns < 65 * MS and gap.queued > 200 for gap in gaps)
     assert [gap.host for gap in gaps].count("cudaMemcpyAsync") >= 5
+
+
+def test_a_wait_for_a_collective_inside_an_operator_is_a_wait():
+    builder = TraceBuilder().span("ProfilerStep#0", 0, 100, Kind.SCOPE)
+    builder.span("gloo:all_reduce", 10, 90, Kind.SCOPE, thread=2)
+    builder.span("aten::sum", 5, 95, Kind.OPERATOR)
+    builder.span("_c10d_functional::wait_tensor", 20, 91, Kind.OPERATOR)
+    assert tickline.steps(builder.build()).steps[0].blocked_ns == 70

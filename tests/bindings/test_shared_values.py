@@ -10,7 +10,7 @@ import pytest
 from tickline import _kernels, _recorder
 from tickline._io.capture.decoding import _STAND_IN
 from tickline._model.autograd import _SEQUENCE_BITS
-from tickline._model.kinds import CATEGORIES, CLIPPED_BY_SLICE, Extra, Kind
+from tickline._model.kinds import CATEGORIES, Extra, Kind
 from tickline._model.note_catalog import CATALOG
 from tickline._model.operator_inputs import RECORD_ID
 from tickline._model.samples import ThreadState
@@ -20,7 +20,7 @@ from tickline._record.sources.torch.versions import _DEVICE_WAITS
 
 # Each enum, with the members that only Python has and those that only C++ has.
 ENUMS = {
-    "Kind": (Kind, {"FOREIGN"}, {"STACK", "FRAME", "CODE", "ARGUMENTS"}),
+    "Kind": (Kind, {"FOREIGN"}, {"OWN_FILE", "STACK", "FRAME", "CODE", "ARGUMENTS"}),
     "Extra": (Extra, {"RECORD_ID"}, {"COUNT"}),
     "Option": (Option, set(), set()),
     "ThreadState": (ThreadState, set(), {"GONE"}),
@@ -62,7 +62,6 @@ def test_constants_are_the_same_in_both_languages():
     assert set(constants.pop("kSyncKinds")) == {"Unknown Sync", *_DEVICE_WAITS}
     assert constants == {
         "kCaptureSuffix": SUFFIX,
-        "kClippedBySlice": CLIPPED_BY_SLICE,
         "kEnqueueCategory": CATEGORIES[Kind.ENQUEUE],
         "kPlaceholderText": _STAND_IN,
         "kRecordIdKey": f'"{RECORD_ID}":',

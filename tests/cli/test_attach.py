@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import io
 import os
 import signal
 import subprocess
@@ -17,6 +18,7 @@ import tickline
 from support.kept import table_of_kept, writer_among_children
 from support.recording import counts, python, spans, write_script
 from tickline._cli.attach.remote_folder import RemoteFolder
+from tickline._cli.run.report import Report
 
 ATTACH = sys.executable, "-m", "tickline", "attach"
 
@@ -406,3 +408,10 @@ def test_every_thread_is_sampled_where_it_already_is(start, tmp_path):
     assert (rows["stuck"].callee, *rows["stuck"].states) == ("Event.wait", "lock")
     assert rows["tick"].states["sleep"] > 0
     assert "Time by line" not in attach(target, "--sample-hz", "0").stdout
+
+
+def test_a_process_that_is_too_stuck_to_answer_is_not_taken_for_a_child(tmp_path):
+    with tickline.profile(capture_dir=tmp_path), tickline.span("stuck"):
+        Report(said := io.StringIO(), "own", None).show(str(tmp_path), os.getpid(), 0, None)
+    assert "is still recording" in said.getvalue()
+    assert "child processes" not in said.getvalue()

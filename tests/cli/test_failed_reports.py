@@ -99,25 +99,6 @@ resource.prlimit(os.getppid(), resource.RLIMIT_AS, (limit, limit))"""
     assert " 20000" in table_of_kept(result.stderr)
 
 
-def test_a_recording_with_allocations_that_outgrows_the_memory_still_gets_its_times(
-    tmp_path, place
-):
-    pytest.importorskip("torch")
-    write_script(tmp_path, f"import torch\ntorch.zeros(8)\n{PROGRAM[1]}", "app.py")
-    with_little_memory = """
-        import sys
-        from tickline._cli.main import main
-        from tickline._cli.run import report
-        report.memory_limit = lambda: 1 << 20
-        sys.exit(main(["run", "--memory", "--max-overhead=off", "app.py"]))
-    """
-    said = python(write_script(tmp_path, with_little_memory), **place).stderr
-    (row,) = [line for line in said.splitlines() if "work (app.py" in line]
-    assert (row.split()[-1], "CPU Mem" in said) == ("20000", False)
-    assert "only the host's times are shown" in said.splitlines()[-1]
-    assert "CPU Mem" in table_of_kept(said)
-
-
 def test_a_report_that_cannot_be_printed_keeps_the_recording(tmp_path, place):
     with open("/dev/full", "w") as full:
         subprocess.run([sys.executable, *RUN, *PROGRAM], stderr=full, check=True, **place)

@@ -33,7 +33,7 @@ Decoded decode(std::optional<Contents> contents) {
   auto capture = std::make_shared<Capture>(std::move(contents.value()));
   const CaptureHeader& header = capture->header();
   Decoder decoder({capture}, {header.start.ticks, header.ns_per_tick}, true);
-  Slice slice = decoder.next(UINT64_MAX);
+  Slice slice = decoder.decode_all();
   CHECK(decoder.counts().damaged_records == 0);
   return {std::move(slice), header, decoder.counts()};
 }

@@ -183,9 +183,9 @@ def test_a_rank_comes_from_the_file_or_its_name_or_else_the_order(tmp_path):
 
 def test_the_cycles_of_one_rank_are_taken_together(job):
     for rank in range(4):
-        write_rank(job, rank, 89 if rank == 0 else 10, steps=(7, 8))
+        write_rank(job, rank, 89 if rank == 0 else 10, steps=range(3, 12))
     report = tickline.steps(job)
-    assert (report.straggler.rank, report.straggler.steps) == (0, 4)
+    assert (report.straggler.rank, report.straggler.steps) == (0, 11)
     assert note_counts(report) == {"rank_repeated": 4}
 
 

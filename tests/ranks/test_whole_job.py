@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tickline
+from support.reports import write_job
 from support.traces import complete, note_counts, write_rank, write_trace
 
 
@@ -100,7 +102,7 @@ def test_files_that_are_surely_no_rank_get_no_note(job):
 
 def test_a_skipped_file_casts_no_doubt_on_a_job_that_is_whole(tmp_path):
     for rank in (0, 1):
-        put_rank(tmp_path, f"rank{rank}.json", rank, 40 + rank, world=2)
+        put_rank(tmp_path, f"rank{rank}.json", rank, 40 + 20 * rank, world=2)
     (tmp_path / "backup.zip").touch()
     report = tickline.steps(tmp_path)
     assert "'backup.zip'" in message_of(report, "beside_ranks")
@@ -157,3 +159,25 @@ def test_in_any_layout_each_rank_is_read_or_said_to_be_missing(tmp_path_factory,
     assert len(trace) == len(paths) - len(packed)
     assert note_counts(trace).get("ranks_missing", 0) == 7 - len(trace)
     assert all(f"'{path}'" in message_of(trace, "passed_over") for path in packed)
+
+
+@pytest.mark.parametrize(
+    ("augment_ms", "expected"), [([50, 51], None), ([50, 56], 1), ([90, 50], 0)]
+)
+def test_every_command_names_the_same_straggler(tmp_path, augment_ms, expected):
+    folder = write_job(tmp_path / "job", augment_ms)
+    for source in (folder, tickline.load(folder)):
+        found = [x.rank for x in tickline.explain(source).findings if x.code == "straggler"]
+        straggler = tickline.steps(source).straggler
+        named = re.findall(r"The straggler is rank (\d)", str(tickline.collectives(source)))
+        answers = found, [straggler.rank] if straggler else [], list(map(int, named))
+        assert answers == ([] if expected is None else [expected],) * 3
+
+
+def test_a_rank_that_only_starts_late_is_no_straggler(tmp_path):
+    for rank, ready in enumerate([10, 5000]):
+        events = [complete("start", 0, ready), complete("gloo:barrier", ready, 5010 - ready)]
+        events += [complete("gloo:all_reduce", 5100 + 100 * at, 10) for at in range(5)]
+        write_trace(tmp_path / f"{rank}.json", events, distributedInfo={"rank": rank})
+    assert tickline.steps(tmp_path).straggler is None
+    assert "came last to" not in str(tickline.collectives(tmp_path))

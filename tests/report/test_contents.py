@@ -204,11 +204,8 @@ def test_a_folder_names_its_straggler_and_shows_it_first(report, tmp_path):
     ("augment_ms", "said", "title"),
     [
         ([50, 50], "There is no straggler among the 2 ranks: all spent as long", "Rank 0"),
-        (
-            [50, 56],
-            "The slowest of the 2 ranks is rank 1, which spent 24.000ms (12%)",
-            "Rank 1 (slowest)",
-        ),
+        ([50, 51], "There is no straggler among the 2 ranks. The slowest is rank 1", "Rank 1"),
+        ([50, 56], "Rank 1 is the straggler", "Rank 1 (straggler)"),
         ([50, 90], "Rank 1 is the straggler", "Rank 1 (straggler)"),
     ],
 )
@@ -235,12 +232,11 @@ def test_a_huge_trace_names_the_sections_that_it_leaves_out(report, monkeypatch)
     assert "Left out" not in whole.markup
     monkeypatch.setattr(analyses, "_MOST_SPANS_IN_DEPTH", 10)
     page = report(training())
-    # The only note is the critical path's.
     missing = [section for section in whole.sections if section not in page.sections]
-    assert missing == ["path", "modules", "roofline", "collectives", "notes"]
+    assert missing == ["path", "modules", "roofline"]
     assert page.findings == whole.findings
     (sentence,) = page.texts("Left out, because the trace is so large:(.*)")
-    for command in ("whatif", "table --by module", "table --by shape", "memory", "collectives"):
+    for command in ("whatif", "table --by module", "table --by shape"):
         assert f"<code>tickline {command}</code>" in sentence
 
 

@@ -4,8 +4,6 @@ import random
 
 from support.traces import TraceBuilder
 from tickline._model.kinds import Kind
-from tickline._model.stored import StoredTrace
-from tickline._model.trace import timeline_of
 
 _NAMES = [
     *("", "a", "b", "aten::mm", "aten::is_leaf", "_Z3foov", "foo()", "[memory]", "a [device]"),
@@ -38,17 +36,3 @@ def random_trace(seed, *, muting=False):
             builder.mark(name, unit * choose.randrange(40), Kind.ALLOCATION, thread, **place)
     muted = choose.sample(names, min(len(names), 4)) if muting else []
     return builder.build(metadata={"muted_calls": muted})
-
-
-class InMemory(StoredTrace):
-    """A trace that a command can be asked about. `parts` are its slices, if it has any."""
-
-    def __init__(self, trace, parts=None):
-        super().__init__("in memory")
-        self._trace, self._parts = trace, parts
-
-    def read(self, *, keep_args, on_progress=None):
-        return timeline_of(self._trace)
-
-    def slices(self):
-        return self._parts and map(timeline_of, self._parts)

@@ -4,13 +4,12 @@ import numpy as np
 
 import tickline
 from tickline._analysis.replay.model import Model
-from tickline._analysis.tree import Tree
-from tickline._model.trace import timeline_of
+from tickline._analysis.run import Run
 
 
 def model_of(trace):
-    timeline = timeline_of(trace)
-    return Model(timeline, Tree(timeline))
+    run = Run.of(trace)
+    return Model(run, run.landmarks)
 
 
 def path_of(prediction):

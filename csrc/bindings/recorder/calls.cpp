@@ -74,8 +74,14 @@ void record_module(Tag tag) {
   }
 }
 
+// Where only the user's functions are traced, there is no need to say which those are.
+std::string name_to_record(PyCodeObject* code, Origin origin) {
+  if (origin == Origin::kProgram && g_wanted & bit(Origin::kLibrary)) note_own_file(code);
+  return function_name(code);
+}
+
 void record_function_call(Tag tag, PyCodeObject* code, CodeInfo& info) {
-  std::string name = function_name(code);
+  std::string name = name_to_record(code, info.origin);
   ThreadLog* log = python_log();
   if (wants_calls(log)) log->put(tag, log->cache_name_slow(info.site, Kind::kCall, name));
 }
@@ -164,8 +170,8 @@ bool is_wanted_function(Origin origin) {
 }
 
 // Returns kNoName if the recording has stopped meanwhile. It invalidates any pointer to the log.
-[[gnu::noinline]] NameId name_watched_slow(PyCodeObject* code, NameSite& site) {
-  std::string text = function_name(code);
+[[gnu::noinline]] NameId name_watched_slow(PyCodeObject* code, Origin origin, NameSite& site) {
+  std::string text = name_to_record(code, origin);
   ThreadLog* log = python_log();
   if (!wants_calls(log)) return kNoName;
   NameId name = log->cache_name_slow(site, Kind::kCall, text);
@@ -185,9 +191,10 @@ bool is_wanted_function(Origin origin) {
   bool is_on_thread = std::ranges::any_of(codes, is_coroutine);  // and not yet in its task
   for (size_t at = codes.size(); at-- > (tag == Tag::kEnd ? 0 : 1);) {
     is_on_thread &= !is_coroutine(codes[at]);
-    if (!is_wanted_function(origin_by_name(as_code(codes[at])))) continue;
+    Origin origin = origin_by_name(as_code(codes[at]));
+    if (!is_wanted_function(origin)) continue;
     NameSite site = 0;
-    NameId name = name_watched_slow(as_code(codes[at]), site);
+    NameId name = name_watched_slow(as_code(codes[at]), origin, site);
     ThreadLog* log = python_log();
     if (name == kNoName || !log) return;
     TrackId track = log->track();
@@ -202,7 +209,7 @@ void record_idle_thread(uint32_t tid, const std::vector<py::object>& codes) {
   auto since = static_cast<int64_t>(g_watching.since), now = static_cast<int64_t>(clock::now());
   for (const py::object& code : codes) {
     if (!PyCode_Check(code.ptr()) || !is_wanted_function(origin_by_name(as_code(code)))) continue;
-    std::string name = function_name(as_code(code));
+    std::string name = name_to_record(as_code(code), origin_by_name(as_code(code)));
     if (ThreadLog* log = recorder::thread_log(); wants_calls(log)) {
       log->put(Op::kHostWork, log->name(Kind::kCall, name), {since, now, -1, tid, -1});
     }
@@ -238,7 +245,8 @@ bool record_watched_call(Tag tag, PyCodeObject* code) try {
   }
   NameId name = log->cached_name(info->site);
   if (name == kNoName) {
-    return name_watched_slow(code, info->site) == kNoName || record_watched_call(tag, code);
+    return name_watched_slow(code, info->origin, info->site) == kNoName ||
+           record_watched_call(tag, code);
   }
   return tag == Tag::kEnd ? call_budget::end(*log, name) : call_budget::begin(*log, tag, name);
 } catch (const std::bad_alloc&) {

@@ -9,6 +9,8 @@
 #include <string_view>
 
 #include "bindings/recorder/lookup.h"
+#include "core/recorder.h"
+#include "core/recording.h"
 
 namespace tickline::bindings {
 namespace {
@@ -134,6 +136,14 @@ Origin origin_by_name(PyCodeObject* code) {
 std::string function_name(PyCodeObject* code) {
   Utf8 name(code->co_qualname), path(code->co_filename);
   return call_span_name(name, relative_to_sys_path(path), code->co_firstlineno);
+}
+
+void note_own_file(PyCodeObject* code) {
+  Utf8 path(code->co_filename);
+  std::string_view file = relative_to_sys_path(path);
+  if (std::shared_ptr<Recording> recording = recorder::active()) {
+    recording->intern(Kind::kOwnFile, file);
+  }
 }
 
 }  // namespace tickline::bindings

@@ -71,4 +71,7 @@ Origin origin_by_name(PyCodeObject* code);
 // Returns "qualname (file:line)", with the file relative to its entry in sys.path.
 std::string function_name(PyCodeObject* code);
 
+// Stores that the function's file is the user's own, which its name does not show.
+void note_own_file(PyCodeObject* code);
+
 }  // namespace tickline::bindings

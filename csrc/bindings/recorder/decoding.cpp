@@ -3,6 +3,7 @@
 
 #include "bindings/kernels/arrays.h"
 #include "capture/decoder.h"
+#include "capture/lost_stretches.h"
 
 namespace tickline::bindings {
 namespace {
@@ -28,24 +29,31 @@ py::list facts_of(const Capture& capture) {
   return facts;
 }
 
-py::set kinds_of(const Capture& capture) {
-  py::set kinds;
-  for (const Catalog::Name& name : without_gil([&] { return Catalog(capture).names; })) {
-    kinds.add(static_cast<int>(name.kind));
-  }
-  return kinds;
-}
-
-py::tuple next_slice(Decoder& decoder, uint64_t max_bytes) {
-  Slice slice = without_gil([&] { return decoder.next(max_bytes); });
+template <class Decode>
+py::tuple adopt_slice(Decode decode) {
+  Slice slice = without_gil(decode);
   return py::make_tuple(adopt_events(std::move(slice.spans)), adopt_events(std::move(slice.marks)),
-                        adopt_events(std::move(slice.overlays)), adopt_texts(std::move(slice.args)),
-                        slice.abandoned);
+                        adopt_events(std::move(slice.overlays)),
+                        adopt_texts(std::move(slice.args)));
 }
 
-py::list labels_from(const Decoder& decoder, size_t first) {
+py::list lost_stretches_of(const Capture& capture) {
+  py::list stretches;
+  for (auto [tid, start, end] : without_gil([&] { return find_lost_stretches(capture); })) {
+    stretches.append(py::make_tuple(tid, start, end));
+  }
+  return stretches;
+}
+
+py::list own_files_of(const Decoder& decoder) {
+  py::list files;
+  for (const std::string& file : decoder.own_files()) files.append(decode_with_replacement(file));
+  return files;
+}
+
+py::list labels_of(const Decoder& decoder) {
   py::list labels;
-  for (size_t at = first; at < decoder.labels().size(); ++at) {
+  for (size_t at = 0; at < decoder.labels().size(); ++at) {
     std::string_view label = decoder.labels()[at];
     labels.append(
         py::make_tuple(decode_with_replacement(label.substr(1)), static_cast<int>(label[0])));
@@ -53,10 +61,10 @@ py::list labels_from(const Decoder& decoder, size_t first) {
   return labels;
 }
 
-py::list tracks_from(const Decoder& decoder, size_t first) {
+py::list tracks_of(const Decoder& decoder) {
   static constexpr const char* kTypes[] = {"thread", "task", "stream"};
   py::list tracks;
-  for (size_t at = first; at < decoder.tracks().size(); ++at) {
+  for (size_t at = 0; at < decoder.tracks().size(); ++at) {
     const TrackInfo& track = decoder.tracks()[at];
     tracks.append(py::make_tuple(track.capture, kTypes[track.type], track.id, track.device,
                                  decode_with_replacement(track.name)));
@@ -134,7 +142,7 @@ void bind_decoding(py::module_& module) {
       .def_property_readonly("samples", &Capture::samples)
       .def_property_readonly("samples_problem", &Capture::samples_problem)
       .def("facts", facts_of)
-      .def("kinds", kinds_of)
+      .def("lost_stretches", lost_stretches_of)
       .def("count_events",
            [](const Capture& capture) {
              EventCounts counts = without_gil([&] { return capture.count_events(); });
@@ -149,7 +157,9 @@ void bind_decoding(py::module_& module) {
                        double ns_per_tick, bool keep_args) {
         return Decoder({captures.begin(), captures.end()}, {origin, ns_per_tick}, keep_args);
       }))
-      .def_property_readonly("done", &Decoder::done)
+      .def_property_readonly("abandoned", [](Decoder& d) { return d.counts().abandoned_spans; })
+      .def_property_readonly("unnamed", [](Decoder& d) { return d.counts().unnamed_events; })
+      .def_property_readonly("cuts", &Decoder::cuts)
       .def_property_readonly("unmatched_ends", [](Decoder& d) { return d.counts().unmatched_ends; })
       .def_property_readonly(
           "damaged",
@@ -157,9 +167,16 @@ void bind_decoding(py::module_& module) {
       .def_property_readonly("vanished", [](Decoder& d) { return d.counts().vanished_blocks; })
       .def_property_readonly("estimated_labels", &Decoder::estimated_labels)
       .def("samples", samples_of)
-      .def("next", next_slice)
-      .def("labels_from", labels_from)
-      .def("tracks_from", tracks_from);
+      .def("decode_all", [](Decoder& d) { return adopt_slice([&] { return d.decode_all(); }); })
+      .def("index",
+           [](Decoder& d, size_t events) { return adopt_slice([&] { return d.index(events); }); })
+      .def("between",
+           [](Decoder& d, int64_t start, int64_t end, const std::vector<bool>& is_chosen) {
+             return adopt_slice([&] { return d.between(start, end, is_chosen); });
+           })
+      .def("own_files", own_files_of)
+      .def("labels", labels_of)
+      .def("tracks", tracks_of);
 }
 
 }  // namespace tickline::bindings

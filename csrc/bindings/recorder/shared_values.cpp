@@ -41,6 +41,7 @@ const char* enumerator_name(Kind value) {
     ENUMERATOR(kStep);
     ENUMERATOR(kAllocation);
     ENUMERATOR(kWait);
+    ENUMERATOR(kOwnFile);
     ENUMERATOR(kStack);
     ENUMERATOR(kFrame);
     ENUMERATOR(kCode);
@@ -59,7 +60,6 @@ const char* enumerator_name(Extra value) {
     ENUMERATOR(kValue);
     ENUMERATOR(kClipped);
     ENUMERATOR(kAsync);
-    ENUMERATOR(kContinued);
     ENUMERATOR(kDevice);
     ENUMERATOR(kSequence);
     ENUMERATOR(kExternalId);
@@ -125,7 +125,6 @@ py::dict shared_constants() {
   for (const char* kind : cuda::abi::kSyncKinds) sync_kinds.append(kind);
   py::dict constants;
   constants["kCaptureSuffix"] = kCaptureSuffix;
-  constants["kClippedBySlice"] = kClippedBySlice;
   constants["kEnqueueCategory"] = kEnqueueCategory;
   constants["kPlaceholderText"] = kPlaceholderText;
   constants["kRecordIdKey"] = record_ids::kRecordIdKey;

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tickline import _kernels
 from tickline._analysis.names import labels_matching
 from tickline._analysis.tree import Tree
 from tickline._model.autograd import autograd_links
@@ -18,13 +19,16 @@ from tickline._model.trace import Timeline
 _BACKWARD = re.compile(
     r"^autograd::engine::|^\w+Backward\d*$|^torch::autograd::|^torch\W+distributed\W.*reducer"
 )
+_ENGINE = re.compile(r"^autograd::engine::evaluate_function")
 
 
 class Backward(NamedTuple):
-    """The outermost backward spans, and for each the row of its forward operator, or -1."""
+    """The nodes of the backward pass. A node's row is the engine's span around it, if any."""
 
     rows: Int64s
-    forward: Int64s
+    number: Int64s  # autograd's sequence number, or -1
+    forward: Int64s  # the row of its forward operator, or -1
+    is_outermost: Mask  # checkpointing runs a whole backward pass inside a node
     is_inside: Mask  # over all spans
 
 
@@ -33,21 +37,44 @@ def backward_labels(timeline: Timeline) -> Mask:
 
 
 def find_backward(timeline: Timeline, tree: Tree) -> Backward:
-    spans = timeline.spans
-    outermost = tree.outermost(backward_labels(timeline))
-    rows = np.flatnonzero(outermost == np.arange(len(spans)))
+    spans, is_backward = timeline.spans, backward_labels(timeline)
+    outermost = tree.outermost(is_backward)
+    is_node = labels_matching(timeline, _ENGINE, Kind.OPERATOR, Kind.SCOPE)[spans.label]
+    is_node |= outermost == np.arange(len(spans))
+    rows = np.flatnonzero(is_node)
+    node_of = np.searchsorted(rows, _kernels.nearest_member(tree.parent, is_node))
+
+    def of_node(found: Int64s) -> Mask:
+        """The engine's span may leave the sequence number to a child, which hooks may precede."""
+        return is_backward[spans.label[found]] & (is_node[found] | is_node[tree.parent[found]])
+
     numbers = spans.extra(Extra.SEQUENCE)
-    # The engine's span may leave the sequence number to its node, which is the next row.
-    has_node = outermost[np.minimum(rows + 1, len(spans) - 1)] == rows
-    wanted = np.maximum(numbers.at(rows), np.where(has_node, numbers.at(rows + 1), -1))
-    candidates = numbers.where(outermost[numbers.rows] < 0)
-    forward = _latest_before(timeline, candidates.rows, candidates.values, rows, wanted)
+    own, wanted = numbers.where(of_node(numbers.rows)), np.full(len(rows), -1)
+    np.maximum.at(wanted, node_of[own.rows], own.values)
+    candidates = numbers.where(~is_backward[spans.label[numbers.rows]])
+    is_outermost, forward = outermost[rows] == rows, np.full(len(rows), -1)
+    # The operators that an inner node belongs to were themselves run in the backward pass.
+    for is_inner in (False, True):
+        chosen = is_outermost != is_inner
+        makers = candidates.where((outermost[candidates.rows] >= 0) == is_inner)
+        forward[chosen] = _latest_before(timeline, *makers, rows[chosen], wanted[chosen])
     if len(np.unique(spans.track[candidates.rows])) > 1:
         # Each thread has its own numbers. Our own traces say which thread a node came from.
-        makers, nodes = autograd_links(timeline)
-        is_outer = (nodes == outermost[nodes]) | (nodes - 1 == outermost[nodes])
-        forward[np.searchsorted(rows, outermost[nodes[is_outer]])] = makers[is_outer]
-    return Backward(rows, forward, outermost >= 0)
+        made_by, nodes = autograd_links(timeline)
+        forward[node_of[nodes[of_node(nodes)]]] = made_by[of_node(nodes)]
+    return Backward(rows, wanted, forward, is_outermost, outermost >= 0)
+
+
+def backward_passes(timeline: Timeline) -> tuple[Int64s, Mask]:
+    """The nodes that have a sequence number, and which of them begin a backward pass.
+
+    A pass runs its nodes from the newest to the oldest, so a new one begins where the number rises.
+    """
+    numbers = timeline.spans.extra(Extra.SEQUENCE)
+    is_node = backward_labels(timeline)[timeline.spans.label[numbers.rows]]
+    rows, values = numbers.where(is_node & (numbers.values >= 0))
+    is_new_track = np.diff(timeline.spans.track[rows], prepend=-1) != 0
+    return rows, is_new_track | (np.diff(values, prepend=-1) > 0)
 
 
 def _latest_before(
@@ -57,7 +84,7 @@ def _latest_before(
 
     Operators that need no gradient have the number of the next one that does, so it is the last.
     """
-    if not len(candidates):
+    if not len(candidates) or not len(nodes):
         return np.full(len(nodes), -1)
     spans = timeline.spans
     rows, number = np.append(candidates, nodes), np.append(numbers, wanted)

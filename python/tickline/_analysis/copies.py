@@ -8,12 +8,14 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from tickline._analysis.base import Analysis, column_sums, sums_by_name
+from tickline._analysis.base import Analysis
+from tickline._analysis.combining import Combining, column_sums, sums_by_name
 from tickline._analysis.result import Record, Result, Tables, unless_unrecognised
+from tickline._analysis.run import Run
 from tickline._model.columns import Int64s
 from tickline._model.kinds import COPY_KINDS, Extra
 from tickline._model.notes import Note, make_note, merge_notes
-from tickline._model.trace import Label, Trace, timeline_of
+from tickline._model.trace import Label
 from tickline._text.grid import Grid
 from tickline._text.units import format_bytes, format_time
 
@@ -62,11 +64,16 @@ class CopyReport(Result):
 
 
 class Copies(Analysis):
+    def answer(self, run: Run) -> Result:
+        return copies(run)
+
+    def combining(self) -> Combining:
+        return _CopiesByRank()
+
+
+class _CopiesByRank(Combining):
     item_header = "Direction"
     measure = "total_ns"
-
-    def answer(self, trace: Trace) -> Result:
-        return copies(trace)
 
     def figures(self, tables: Tables) -> dict[str, int]:
         return column_sums(tables["copies"], "count", "bytes", "total_ns")
@@ -75,9 +82,9 @@ class Copies(Analysis):
         return sums_by_name((row["kind"], row["total_ns"]) for row in tables["copies"])
 
 
-def copies(trace: Trace) -> CopyReport:
+def copies(run: Run) -> CopyReport:
     """Count, bytes and bandwidth of the copies in each direction."""
-    timeline = timeline_of(trace)
+    timeline = run.outline
     spans = timeline.spans
     rows = timeline.rows_of(spans, *COPY_KINDS)
     label, duration = spans.label[rows], spans.duration[rows]
@@ -98,7 +105,7 @@ def copies(trace: Trace) -> CopyReport:
             CopyTotal(direction, count, moved, total_ns, count - int(sized.sum()), bandwidth)
         )
     unsized = make_note("unsized_copies", int((size < 0).sum()))
-    return CopyReport(totals, merge_notes([*timeline.notes, unsized]))
+    return CopyReport(totals, merge_notes([*run.notes, unsized]))
 
 
 def _sum_exactly(sizes: Int64s) -> int:

@@ -14,40 +14,37 @@ from tickline._analysis.names import (
     failed_allocation_labels,
     first_alike,
     partial_labels,
-    row_names,
 )
-from tickline._analysis.tree import Tree
-from tickline._model.columns import NO_ROWS, Int32s, Int64s, Mask
+from tickline._analysis.slices import Slice
+from tickline._model.columns import NO_ROWS, Events, Int32s, Int64s, Mask
 from tickline._model.kinds import DEVICE_KINDS, Extra, Kind
 from tickline._model.operator_inputs import classify
-from tickline._model.trace import Timeline
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 
 class SpanCosts:
-    """The costs of every span.
+    """What every span of a slice adds in that slice.
 
     `columns` has an array for each field of `Costs` that the trace has data for. As in torch, an
     operator's only child of the same name is folded into it: the child's own costs move to the
     parent, and the child is not counted.
     """
 
-    def __init__(self, timeline: Timeline, *, raw: bool) -> None:
-        self.timeline = timeline
-        labels, spans = timeline.labels, timeline.spans
-        self.names = labels.names if raw else row_names(timeline)
+    def __init__(self, part: Slice, *, raw: bool) -> None:
+        self.part, self.timeline = part, part.timeline
+        timeline, labels, spans = part.timeline, part.timeline.labels, part.spans
+        self.names = labels.names if raw else part.names
         self.hidden = np.zeros(len(labels), bool) if raw else bookkeeping_labels(timeline)
-        self.tree = Tree(timeline, self.hidden)
+        self.tree = part.tree_without(self.hidden) if self.hidden.any() else part.tree
         self.parent = self.tree.parent
         self.folded, self.folded_into = (NO_ROWS, NO_ROWS) if raw else self._find_folds()
-
         count = np.ones(len(spans), np.int8)
         count[spans.extra(Extra.RESUMED).rows] = 0
         self.columns: dict[str, NDArray[Any]] = {
-            "count": count,
-            "total_ns": spans.duration,
+            "count": self._where_own(count),
+            "total_ns": self._where_own(spans.duration),
             "self_ns": self.tree.self_ns,
         }
         self._add_device_time()
@@ -66,7 +63,8 @@ class SpanCosts:
     @cached_property
     def name_ids(self) -> Int32s:
         """For each label, the first one that has the same row name."""
-        return first_alike(self.names)
+        key = first_alike, self.names is self.timeline.labels.names
+        return self.timeline.labels.derived(key, lambda: first_alike(self.names))
 
     @cached_property
     def partial(self) -> Mask:
@@ -82,7 +80,39 @@ class SpanCosts:
         if not foldable.any():
             return NO_ROWS, NO_ROWS
         name_ids = np.where(foldable, self.name_ids, np.int32(-1))
-        return _kernels.only_children(self.parent, name_ids[self.timeline.spans.label])
+        names = name_ids[self.timeline.spans.label]
+        folds = children, _ = _kernels.only_children(self.parent, names)
+        doubtful = children[self.part.crosses(self.parent[children])].tolist()
+        if others := [row for row in doubtful if self._has_other_children(self.parent[row])]:
+            parent = self.parent.copy()
+            parent[others] = -1
+            return _kernels.only_children(parent, names)
+        return folds
+
+    def _has_other_children(self, parent: int) -> bool:
+        """It has one child in this slice, and reaches into others."""
+        from tickline._analysis.intervals import union_of_rows
+
+        spans, run = self.timeline.spans, self.part.run
+        assert run is not None
+
+        def twins(among: Events) -> Int64s:
+            keys = ("start", "duration", "track", "label")
+            alike = [getattr(among, key) == getattr(spans, key)[parent] for key in keys]
+            return np.flatnonzero(np.logical_and.reduce(alike))
+
+        nth, children = twins(spans).searchsorted(parent), 0
+        for other in run.windows(union_of_rows(spans, np.array([parent]))):
+            for row in twins(other.spans)[nth:][:1]:
+                children += int(
+                    (other.is_own & (other.tree_without(self.hidden).parent == row)).sum()
+                )
+            if children > 1:
+                return True
+        return False
+
+    def _where_own(self, column: NDArray[Any]) -> NDArray[Any]:
+        return column if self.part.run is None else column * self.part.is_own
 
     def _add_device_time(self) -> None:
         launched = self.tree.self_device_ns
@@ -92,15 +122,18 @@ class SpanCosts:
         tasks = self.timeline.rows_of(spans, *DEVICE_KINDS)
         self.columns["device_ns"] = self.tree.device_ns.copy()
         self.columns["self_device_ns"] = launched.copy()
+        self.columns["self_ns"] = self.tree.self_ns.copy()
         for name in ("self_ns", "device_ns", "self_device_ns"):
             self.columns[name][tasks] = spans.duration[tasks]
 
     def _add_thread_time(self) -> None:
         spans = self.timeline.spans
         if Extra.THREAD_TIME in spans.extras:
-            total = spans.extra(Extra.THREAD_TIME).dense(len(spans))
-            self.columns["thread_ns"] = total
-            self.columns["self_thread_ns"] = self.tree.less_children(total)
+            given = spans.extra(Extra.THREAD_TIME).dense(len(spans))
+            total = self.columns["thread_ns"] = self._where_own(given)
+            own = (total - self.tree.add_at(self.parent, total)) * (given > 0)
+            # A span that crosses has its total in one slice, and its children in several.
+            self.columns["self_thread_ns"] = np.where(self.part.crosses(), own, np.maximum(own, 0))
 
     def _add_memory(self) -> Int64s:
         """Add the memory columns.
@@ -127,7 +160,7 @@ class SpanCosts:
             # There may be none: the commands do not read arguments, and Kineto's files have no FLOP
             # counts.
             if any(values):
-                self.columns["flops"] = np.array(values, np.int64)[numbers]
+                self.columns["flops"] = self._where_own(np.array(values, np.int64)[numbers])
 
     def _fold(self) -> None:
         if not len(self.folded):

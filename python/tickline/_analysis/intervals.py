@@ -4,11 +4,13 @@ A small trace makes hundreds of calls here on short arrays, so this uses the met
 place of NumPy's functions, whose wrappers would take longer than the work.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from tickline._model.columns import Events, Int64s, Mask
+from tickline._model.columns import NO_ROWS, Events, Int64s, Mask
+from tickline._model.windows import EARLIEST
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,9 @@ class Union:
 
     def covers(self, times: Int64s) -> Mask:
         """Which of these instants lie inside an interval. An interval does not include its end."""
-        begun = self.start.searchsorted(times, "right")
-        return np.greater(begun, self.end.searchsorted(times, "right"))
+        latest_end = np.concatenate([[EARLIEST], self.end])[self.start.searchsorted(times, "right")]
+        is_covered: Mask = times < latest_end
+        return is_covered
 
     def __or__(self, other: "Union") -> "Union":
         start = np.concatenate([self.start, other.start])
@@ -63,6 +66,15 @@ class Union:
         within = np.minimum(np.maximum(times - self.start[latest], 0), lengths[latest])
         covered: Int64s = earlier[latest] + within
         return covered
+
+
+def interval(start: int, end: int) -> Union:
+    return union_of(np.array([start]), np.array([end]))
+
+
+def union_of_all(parts: Iterable[Union]) -> Union:
+    edges = [(NO_ROWS, NO_ROWS), *((part.start, part.end) for part in parts)]
+    return unsorted_union(*map(np.concatenate, zip(*edges, strict=True)))
 
 
 def union_of(start: Int64s, end: Int64s) -> Union:

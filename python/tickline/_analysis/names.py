@@ -1,12 +1,13 @@
 """How labels become the rows of a summary, by torch.profiler's rules."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from tickline import _kernels
-from tickline._model.columns import Int32s, Mask
+from tickline._model.columns import Int32s, Int64s, Mask
 from tickline._model.kinds import Kind
 from tickline._model.metadata import muted_calls_in
 from tickline._model.trace import Label, Timeline
@@ -23,6 +24,9 @@ MODULE_PREFIX = "nn.Module: "
 _DATA_WAIT = re.compile(r"^enumerate\(Data(Loader|Pipe)\)")
 _OPTIMIZER = re.compile(r"^Optimizer\.(step|zero_grad)#")
 _OPTIMIZER_STEP = re.compile(r"^Optimizer\.step#")
+# Old versions of Kineto give ProfilerStep spans the category of an operator.
+_OPERATOR = re.compile(f"^(?!{STEP_PREFIX})")
+_COMPILE = re.compile(r"compile_inner \(dynamo_timed\)$")
 _BOOKKEEPING = frozenset(
     {
         "profiler::_record_function_enter",
@@ -58,8 +62,11 @@ def row_name(label: Label) -> str:
 
 def row_names(timeline: Timeline) -> list[str]:
     """`row_name` of every label."""
+    labels = timeline.labels
     # Few names can change, and looking at the first letter is the quickest way to rule one out.
-    return [_as_row_name(x) if x[:1] in "P_" else x for x in timeline.labels.names]
+    return labels.derived(
+        row_names, lambda: [_as_row_name(x) if x[:1] in "P_" else x for x in labels.names]
+    )
 
 
 def _as_row_name(name: str) -> str:
@@ -86,10 +93,27 @@ def first_alike(names: Sequence[str]) -> Int32s:
 
 def labels_matching(timeline: Timeline, pattern: re.Pattern[str], *kinds: Kind) -> Mask:
     """The labels of these kinds in whose name `pattern` is found."""
-    matching = timeline.labels_of(*kinds)
-    if names := timeline.labels.names_where(matching):
-        matching[matching] = list(map(bool, map(pattern.search, names)))
-    return matching
+
+    def find() -> Mask:
+        matching = timeline.labels_of(*kinds)
+        if names := timeline.labels.names_where(matching):
+            matching[matching] = list(map(bool, map(pattern.search, names)))
+        return matching
+
+    return timeline.labels.derived((pattern.pattern, kinds), find).copy()
+
+
+def sum_by_name(label: Int32s, values: Int64s, names: Sequence[str]) -> Counter[str]:
+    by_label = _kernels.sum_by(label, values, len(names))
+    by_name: Counter[str] = Counter()
+    for index in np.flatnonzero(by_label).tolist():
+        by_name[names[index]] += int(by_label[index])
+    return by_name
+
+
+def largest_first(sums: Counter[str]) -> list[tuple[str, int]]:
+    """Equal sums are ordered by name, and not by the slice in which each was first seen."""
+    return sorted(sums.items(), key=lambda item: (-item[1], item[0]))
 
 
 def data_wait_labels(timeline: Timeline) -> Mask:
@@ -110,5 +134,9 @@ def optimizer_step_labels(timeline: Timeline) -> Mask:
 
 
 def operator_labels(timeline: Timeline) -> Mask:
-    # Old versions of Kineto give ProfilerStep spans the category of an operator.
-    return labels_matching(timeline, re.compile(f"^(?!{STEP_PREFIX})"), Kind.OPERATOR)
+    return labels_matching(timeline, _OPERATOR, Kind.OPERATOR)
+
+
+def compile_labels(timeline: Timeline) -> Mask:
+    """The span around each of torch.compile's compilations."""
+    return labels_matching(timeline, _COMPILE, *ANNOTATION_KINDS)

@@ -1,88 +1,98 @@
-"""A bounded part of a large trace, gathered from its slices, that shows its steps and ranks."""
+"""What is kept of a large run while its slices come and go.
+
+An outline has every span of the kinds that divide a run or tie its threads together, such as steps,
+tasks and collectives. It lacks the calls and operators around them, so it gives no self times.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 import numpy as np
 
+from tickline import _kernels
+from tickline._analysis.backward import backward_passes
 from tickline._analysis.collectives import collective_launches, collectives
-from tickline._analysis.names import operator_labels
+from tickline._analysis.communication.naming import operator_labels_of_c10d, record_labels
+from tickline._analysis.names import compile_labels, operator_labels
+from tickline._analysis.slices import Slice
 from tickline._analysis.steps.bounds import step_labels
-from tickline._model.columns import ABSENT, Events, Int64s, Mask
-from tickline._model.kinds import CLIPPED_BY_SLICE, Extra, Kind
+from tickline._analysis.waits import wait_edge_labels
+from tickline._model.columns import ABSENT, Events, Int64s, Mask, Sparse, Texts
+from tickline._model.kinds import DEVICE_KINDS, LAUNCH_KINDS, Extra, Kind
 from tickline._model.trace import Timeline, rows_labelled
 
-# About 100 MB when they are analysed. A longer run keeps only its longer spans, and no queues.
-_MOST_SPANS = 400_000
-_MOST_TASKS = 400_000
+_KINDS = (*DEVICE_KINDS, *LAUNCH_KINDS, Kind.TASK, Kind.HOST_COPY, Kind.GC, Kind.IMPORT)
 
 
-class Outline:
-    """`with_longest` also keeps the longest spans of any kind, and the queues' tasks."""
+class Census(NamedTuple):
+    """Sums over all of a run's spans."""
 
-    def __init__(self, *, with_longest: bool = False) -> None:
-        self._with_longest = with_longest
-        self._spans: list[Events] = []
-        self._marks: list[Events] = []
-        self._longest = Events.empty()
-        self._shortest_ns = 0  # spans of up to this length have been dropped
-        self._queued: list[tuple[Events, Events]] = []  # tasks and enqueue marks
-        self._queued_count = 0
-        self._latest = Timeline(labels=[], tracks=[], spans=Events.empty())
+    calls: Int64s  # for each label
+    total_ns: Int64s  # likewise
+    spans: Int64s  # for each track
 
-    def add(self, part: Timeline) -> Timeline:
-        """Keep what is needed of one slice, and pass the slice on."""
-        spans = part.spans.with_extra(Extra.CONTINUED, ABSENT)
-        clipped = spans.extra(Extra.CLIPPED)
-        wanted = (step_labels(part) | collectives(part) | collective_launches(part))[spans.label]
-        wanted[_first_and_last(spans)] = True
-        wanted[_first_operators(part)] = True
-        wanted[clipped.rows] = True
-        # A span that is open at the end of a slice comes again, whole, in a later one.
-        is_final = np.ones(len(spans), bool)
-        is_final[clipped.rows[clipped.values == CLIPPED_BY_SLICE]] = False
-        self._spans.append(spans.where(wanted & is_final))
-        self._marks.append(part.marks.take(part.rows_of(part.marks, Kind.STEP)))
-        if self._with_longest:
-            is_task = part.labels_of(Kind.TASK)[spans.label]
-            self._keep_longest(spans, is_final & ~wanted & ~is_task)
-            self._keep_queued(spans.where(is_final & ~wanted & is_task), part)
-        self._latest = part.replace(spans=Events.empty(), marks=None, overlays=None)
-        return part
-
-    def _keep_longest(self, spans: Events, eligible: Mask) -> None:
-        """One threshold holds for the whole run, so a span that is kept has its ancestors too."""
-        eligible &= spans.duration > self._shortest_ns
-        durations = np.append(self._longest.duration, spans.duration[eligible])
-        if len(durations) > _MOST_SPANS:
-            self._shortest_ns = int(np.partition(durations, -_MOST_SPANS - 1)[-_MOST_SPANS - 1])
-        kept = self._longest.where(self._longest.duration > self._shortest_ns)
-        added = spans.where(eligible & (spans.duration > self._shortest_ns))
-        self._longest = Events.concatenate([kept, added])
-
-    def _keep_queued(self, tasks: Events, part: Timeline) -> None:
-        marks = part.marks.take(part.rows_of(part.marks, Kind.ENQUEUE))
-        self._queued_count += max(len(tasks), len(marks))
-        self._queued.append((tasks, marks))
-        if self._queued_count > _MOST_TASKS:
-            self._queued.clear()
-
-    def timeline(self) -> Timeline:
-        spans = [*self._spans, self._longest, *(tasks for tasks, _ in self._queued)]
-        marks = [*self._marks, *(marks for _, marks in self._queued)]
-        return self._latest.replace(
-            spans=Events.concatenate(spans), marks=Events.concatenate(marks)
+    @classmethod
+    def of(cls, part: Slice) -> Census:
+        spans, timeline = part.spans, part.timeline
+        is_own = part.holds(spans.start).view(np.int8)
+        return cls(
+            _kernels.sum_by(spans.label, is_own, len(timeline.labels)),
+            _kernels.sum_by(spans.label, spans.duration * is_own, len(timeline.labels)),
+            _kernels.sum_by(spans.track, is_own, len(timeline.tracks)),
         )
 
 
-def _first_and_last(spans: Events) -> Int64s:
-    """Each track's first span, and its last one with all the spans that end after that one."""
+def outline_of(head: Timeline, parts: Iterable[Slice]) -> tuple[Timeline, Census]:
+    """In `parts`, a device task lies where it ran."""
+    described = collectives(head) | collective_launches(head)
+    described |= record_labels(head) | operator_labels_of_c10d(head)
+    wanted = head.labels_of(*_KINDS) | step_labels(head) | compile_labels(head) | described
+    wanted_marks = head.labels_of(Kind.STEP, Kind.ENQUEUE, Kind.INSTANT) | wait_edge_labels(head)
+    spans, marks = [], []
+    census = Census.of(Slice(head.replace(spans=Events.empty())))
+    arguments: dict[str, int] = {}
+    for part in parts:
+        kept = part.spans.where(_is_kept(part, wanted))
+        # Only the collectives' arguments are ever read from an outline.
+        given = kept.extra(Extra.ARGS)
+        given = given.where(described[kept.label[given.rows]])
+        texts = map(part.timeline.args.__getitem__, given.values.tolist())
+        ids = np.array([arguments.setdefault(x, len(arguments)) for x in texts], np.int64)
+        spans.append(kept.with_extra(Extra.ARGS, Sparse(given.rows, ids)))
+        is_kept = wanted_marks[part.timeline.marks.label]
+        if len(is_kept):
+            is_kept[
+                [np.argmin(part.timeline.marks.start), np.argmax(part.timeline.marks.start)]
+            ] = True
+        on_device = part.timeline.marks.extra(Extra.DEVICE)
+        is_kept[on_device.rows[on_device.values >= 0][:1]] = True  # shows that a device was used
+        kept = part.timeline.marks.where(is_kept)
+        marks.append(kept.with_extra(Extra.ARGS, ABSENT))
+        census = Census(*map(np.add, census, Census.of(part)))
+        del part, kept  # before the next one is read
+    tables = Events.concatenate(spans), Events.concatenate(marks), Texts.of(arguments)
+    return head.replace(spans=tables[0], marks=tables[1], args=tables[2]), census
+
+
+def _is_kept(part: Slice, labels: Mask) -> Mask:
+    spans, timeline = part.spans, part.timeline
+    is_own = part.holds(spans.start)
+    is_kept = labels[spans.label] | (spans.end() > part.end)
+    is_kept[spans.extra(Extra.CLIPPED).rows] = True
+
+    # Each track's first span, its last one, and all the spans that end after that one.
     firsts = np.flatnonzero(np.diff(spans.track, prepend=-1))
     sizes = np.diff(firsts, append=len(spans))
-    last_ends = np.repeat(spans.end(firsts + sizes - 1), sizes)
-    return np.append(firsts, np.flatnonzero(spans.end() >= last_ends))
+    is_kept[firsts] = True
+    is_kept |= spans.end() >= np.repeat(spans.end(firsts + sizes - 1), sizes)
 
+    # A run of only one step is taken to begin with its first operator.
+    operators = rows_labelled(spans, operator_labels(timeline))
+    is_kept[operators[np.diff(spans.track[operators], prepend=-1) != 0]] = True
 
-def _first_operators(part: Timeline) -> Int64s:
-    """Each track's first operator. A run of only one step is taken to begin there."""
-    rows = rows_labelled(part.spans, operator_labels(part))
-    return rows[np.flatnonzero(np.diff(part.spans.track[rows], prepend=-1))]
+    # With the node before each backward pass, and the last, the same passes are found again.
+    nodes, begins_pass = backward_passes(timeline)
+    is_kept[nodes[begins_pass | np.roll(begins_pass, -1)]] = True
+    return is_kept & is_own

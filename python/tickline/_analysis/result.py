@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from tickline._model.notes import Note, has_unrecognised_device
+from tickline._model.lacks import lacks_of
+from tickline._model.notes import Note
 from tickline._model.trace import import_pandas
 from tickline._text.grid import Grid, Prose, laid_out, note_lines
 
@@ -20,7 +21,7 @@ Tables = dict[str, list[Record]]
 
 def unless_unrecognised(absence: str, notes: Sequence[Note]) -> str:
     """A sentence that denies some device work, or what to say if that cannot be known."""
-    if has_unrecognised_device(notes):
+    if lacks_of(notes).device_work:
         return (
             "This cannot be answered: the trace seems to have device work that was not recognised."
         )

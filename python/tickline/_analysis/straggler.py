@@ -1,46 +1,163 @@
-"""Which rank holds the others up."""
+"""Which rank holds the others up. Every command, and the page, takes its answer from here.
+
+Ranks in lockstep have equal step times, since the faster ones spend the difference in collectives.
+So they are compared by their time outside collectives.
+"""
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from statistics import median_high, median_low
+from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+from tickline._analysis.collectives import collectives, host_collectives
+from tickline._analysis.intervals import union_of_rows
+from tickline._analysis.run import Run, summed
+from tickline._model.columns import Int64s
+from tickline._model.trace import rows_labelled
 from tickline._text.phrases import counted
 from tickline._text.units import format_share, format_time
 
 _UNKNOWN = "Ranks may be missing, so the job's straggler is not known."
+# A rank lags if it exceeds the others by a large share of a step in most steps, or on average by a
+# small share that is far beyond the noise. On two cores, one of two equal ranks was up to 7% slower
+# on average, by 10% in half of its steps (benchmarks/planted/healthy/equal_ranks.py).
+_LARGE_SHARE, _MOST_STEPS = 0.15, 0.75
+_SMALL_SHARE, _STANDARD_ERRORS = 0.05, 6
+
+
+class Pace(NamedTuple):
+    """One rank's time outside collectives, divided in each way that its trace allows."""
+
+    by_step: Counter[int]  # the steady steps, by their numbers
+    between_collectives: Counter[int]  # on the host; start-up comes before the first
+    whole: Counter[int]  # a single entry
+    in_collectives_ns: int  # in the mean steady step
+
+    @classmethod
+    def of(cls, run: Run) -> Pace:
+        by_step: Counter[int] = Counter()
+        waited = 0
+        for times in run.stepping_processes:
+            steady = ~times.is_warm_up
+            if times.bounds.first_start_is_estimated and steady[1:].any():
+                steady[0] = False  # ranks must not differ by how their start-up was cut off
+            outside = (times.total_ns - times.collective_ns)[steady].tolist()
+            for number, time in zip(times.bounds.number[steady].tolist(), outside, strict=True):
+                by_step[number] += time
+            waited += int(times.collective_ns[steady].sum())
+        spans, head = run.spans, run.head
+        meetings = union_of_rows(spans, rows_labelled(spans, host_collectives(head)))
+        between = Counter(dict(enumerate((meetings.start[1:] - meetings.end[:-1]).tolist())))
+        whole = run.recorded.length if len(spans) else 0
+        whole -= union_of_rows(spans, rows_labelled(spans, collectives(head))).length
+        return cls(by_step, between, Counter({0: whole}), waited // max(len(by_step), 1))
+
+    @classmethod
+    def by_rank(cls, parts: Iterable[tuple[int, Pace]]) -> dict[int, Pace]:
+        """Several files of one rank, such as its cycles, are taken together."""
+        groups = defaultdict(list)
+        for rank, pace in parts:
+            groups[rank].append(pace)
+        return {
+            rank: cls(
+                summed(x.by_step for x in own),
+                summed(x.between_collectives for x in own),
+                summed(x.whole for x in own),
+                own[-1].in_collectives_ns,
+            )
+            for rank, own in groups.items()
+        }
+
+
+class Basis(NamedTuple):
+    """What all the ranks have, so that one which recorded more does not look slower."""
+
+    field: str  # of Pace
+    keys: list[int]
+
+    @classmethod
+    def of(cls, paces: Iterable[Pace]) -> Basis:
+        paces = list(paces)
+        marked = [set(pace.by_step) for pace in paces if pace.by_step]
+        if marked and (steps := set.intersection(*marked)):
+            return cls("by_step", sorted(steps))
+        if shared := min((len(pace.between_collectives) for pace in paces), default=0):
+            return cls("between_collectives", list(range(shared)))
+        return cls("whole", [0])
+
+    @property
+    def steps(self) -> int:
+        return len(self.keys) if self.field == "by_step" else 0
+
+    def times(self, pace: Pace) -> list[int]:
+        return list(map(getattr(pace, self.field).__getitem__, self.keys))
 
 
 @dataclass(frozen=True)
 class Straggler:
+    """The slowest rank. It is the job's straggler only if it lags."""
+
     rank: int
     outside_collectives_ns: int
     excess_ns: int  # over the median of the other ranks
-    steps: int  # how many were compared; 0 where whole traces were
-    partial: bool = False  # ranks may be missing, so it is only the slowest of those that were read
+    steps: int  # how many were compared; 0 without steps
+    partial: bool  # ranks may be missing, so it is only the slowest of those that were read
+    _lags: bool
+    _usual_ns: tuple[float, float]  # in a typical step: its excess, and the others' time
+    _basis: str
 
     def to_dict(self) -> dict[str, int]:
-        return {key: value for key, value in asdict(self).items() if key != "partial" or value}
+        shown = {key: value for key, value in vars(self).items() if not key.startswith("_")}
+        return {key: value for key, value in shown.items() if key != "partial" or value}
 
 
-def shared_steps(ranks: Iterable[Mapping[int, int]]) -> set[int]:
-    """The steps that every rank has, so that one which recorded more does not look slower."""
-    marked = [set(steps) for steps in ranks if steps]
-    return set.intersection(*marked) if marked else set()
-
-
-def find_straggler(outside_ns: Mapping[int, int], steps: int, partial: bool) -> Straggler | None:
-    """The rank with most time outside collectives.
-
-    Ranks in lockstep have equal step times: the faster ones spend the difference in collectives.
-    """
-    times = {rank: time for rank, time in outside_ns.items() if time > 0}
-    if len(set(times.values())) < 2:
+def slowest_rank(paces: Mapping[int, Pace], partial: bool) -> Straggler | None:
+    """None if all the ranks take equally long."""
+    basis = Basis.of(paces.values())
+    by_rank = {rank: own for rank, pace in paces.items() if sum(own := basis.times(pace)) > 0}
+    if len({sum(own) for own in by_rank.values()}) < 2:
         return None
-    slowest = max(times, key=times.__getitem__)
-    others = whole_median([time for rank, time in times.items() if rank != slowest])
-    return Straggler(slowest, times[slowest], times[slowest] - others, steps, partial)
+    ranks, times = list(by_rank), np.array(list(by_rank.values()))
+    totals: list[int] = times.sum(axis=1).tolist()
+
+    def judged(at: int) -> Straggler:
+        others = np.median(np.delete(times, at, axis=0), axis=0)
+        excess = times[at] - others
+        whole = times[at] + (paces[ranks[at]].in_collectives_ns if basis.steps else 0)
+        total_excess = totals[at] - whole_median(totals[:at] + totals[at + 1 :])
+        lags = total_excess > 0 and _lags(excess, whole)
+        usual = float(np.median(excess)), float(np.median(others))
+        return Straggler(
+            ranks[at], totals[at], total_excess, basis.steps, partial, lags, usual, basis.field
+        )
+
+    # One long pause makes a rank the slowest in all, but not the one that is usually waited for.
+    usually_slowest = judged(int(np.argmax(np.median(times, axis=1))))
+    return usually_slowest if usually_slowest._lags else judged(int(np.argmax(totals)))
+
+
+def _lags(excess: NDArray[np.float64], whole: Int64s) -> bool:
+    if (excess > _LARGE_SHARE * whole).mean() >= _MOST_STEPS:
+        return True
+    if len(excess) < 2 or excess.mean() < _SMALL_SHARE * whole.mean():
+        return False
+    return bool(excess.mean() > _STANDARD_ERRORS * excess.std(ddof=1) / np.sqrt(len(excess)))
+
+
+def slowest_of_run(run: Run, partial: bool) -> Straggler | None:
+    """For a trace that holds several ranks."""
+    paces = {rank or 0: Pace.of(own) for rank, own in run.by_rank().items()}
+    return slowest_rank(paces, partial)
+
+
+def if_lagging(slowest: Straggler | None) -> Straggler | None:
+    return slowest if slowest and slowest._lags else None
 
 
 def straggler_sentence(slowest: Straggler | None, unit: str | None, partial: bool) -> str:
@@ -50,7 +167,9 @@ def straggler_sentence(slowest: Straggler | None, unit: str | None, partial: boo
         return "No rank spent longer than the others outside collectives."
     time, excess = slowest.outside_collectives_ns, slowest.excess_ns
     over = counted(slowest.steps, "steady step") if slowest.steps else "its trace"
-    who = f"{_UNKNOWN} The slowest of those read" if partial else "The straggler"
+    who = "The straggler" if slowest._lags else "No rank lags behind the others. The slowest"
+    if partial:
+        who = f"{_UNKNOWN} The slowest of those read"
     return (
         f"{who} is rank {slowest.rank}: over {over} it spent {format_time(time, unit)} "
         f"outside collectives, {format_time(excess, unit)} "

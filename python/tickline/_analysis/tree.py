@@ -13,6 +13,7 @@ from tickline._model.columns import NO_ROWS, Int32s, Int64s, Mask
 from tickline._model.kinds import DEVICE_KINDS, Extra
 from tickline._model.launches import device_links, operators_by_external_id
 from tickline._model.trace import Timeline, rows_labelled
+from tickline._model.windows import EARLIEST, LATEST
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -26,15 +27,22 @@ class Launched(NamedTuple):
     owner: Int64s  # the innermost operator around the launcher, or else the launcher
 
 
+class Limits(NamedTuple):
+    start: int
+    end: Int64s  # for each track
+
+
 class Tree:
     """The host spans of a timeline, nested.
 
     Device spans, spans that ended on another thread and those with a `hidden` label stay outside:
-    they have no parent, no children and no self time.
+    they have no parent, no children and no self time. Self time counts only within `limits`.
     """
 
-    def __init__(self, timeline: Timeline, hidden: Mask | None = None) -> None:
-        self._timeline = timeline
+    def __init__(
+        self, timeline: Timeline, hidden: Mask | None = None, limits: Limits | None = None
+    ) -> None:
+        self._timeline, self._limits = timeline, limits
         spans = timeline.spans
         excluded = timeline.labels_of(*DEVICE_KINDS)
         if hidden is not None:
@@ -44,15 +52,23 @@ class Tree:
         self.outside[spans.extra(Extra.ASYNC).rows] = True
         self._intervals = spans.start, spans.duration, spans.track, self.outside
         self.parent, self.self_ns = _kernels.nest(*self._intervals)
+        if limits:
+            self._keep_self_time_within(limits)
+
+    def _keep_self_time_within(self, limits: Limits) -> None:
+        """Only the spans that cross a limit have time beyond it, so no others need be looked at."""
+        spans = self._timeline.spans
+        earliest_end = limits.end.min(initial=LATEST)
+        rows = np.flatnonzero((spans.start < limits.start) | (spans.end() > earliest_end))
+        crossing = spans.start[rows], spans.duration[rows], spans.track[rows], self.outside[rows]
+        tracks = np.unique(spans.track[rows])
+        for start, end in ((EARLIEST, limits.start), (limits.end[tracks], LATEST)):
+            window = np.full(len(tracks), start), np.full(len(tracks), end)
+            self.self_ns[rows] -= _kernels.charge(*crossing, tracks, *window)
 
     def with_descendants(self, own: Int64s) -> Int64s:
         """Each span's value plus those of all spans below it."""
         return _kernels.sum_up(self.parent, own)
-
-    def less_children(self, total: Int64s) -> Int64s:
-        """Each span's value less its children's, but never below 0."""
-        own: Int64s = np.maximum(total - _kernels.sum_by(self.parent, total, len(total)), 0)
-        return own
 
     def innermost_at(self, track: Int32s, time: Int64s) -> Int32s:
         """The span that each instant belongs to, or -1."""
@@ -62,6 +78,8 @@ class Tree:
         """How much of these intervals belongs to each span."""
         if not len(track):
             return np.zeros(len(self.parent), np.int64)
+        if limits := self._limits:
+            start, end = np.maximum(start, limits.start), np.minimum(end, limits.end[track])
         return _kernels.charge(*self._intervals, track, start, end)
 
     def add_at(self, rows: NDArray[Any], values: Int64s) -> Int64s:

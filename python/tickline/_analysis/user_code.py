@@ -1,21 +1,21 @@
-"""Tells the user's own functions and spans from those of libraries, by their names."""
+"""Tells the user's own functions and spans from those of libraries."""
 
 from __future__ import annotations
 
 import re
 import sys
+from collections.abc import Callable
 
 import numpy as np
 
 from tickline._analysis.diff.names import split_function_name
-from tickline._analysis.names import operator_labels
-from tickline._analysis.tree import Tree
-from tickline._model.columns import Int32s, Mask
+from tickline._model.columns import Mask
 from tickline._model.kinds import Kind
+from tickline._model.metadata import own_files_in
 from tickline._model.trace import Label, Timeline
 
-# A trace gives a function's file as found from sys.path, which does not show whether it is
-# installed. This matters only where libraries were traced too.
+# Our recordings list the user's files. Other tools' traces give a function's file as found from
+# sys.path, which does not show whether it is installed, so there it is inferred from this list.
 _LIBRARIES = sys.stdlib_module_names | {
     *("torch", "torchvision", "torchaudio", "triton", "functorch", "numpy", "pandas", "scipy"),
     *("transformers", "datasets", "accelerate", "peft", "tokenizers", "diffusers", "timm"),
@@ -34,35 +34,28 @@ _TORCH_ANNOTATIONS = re.compile(
 
 def user_labels(timeline: Timeline) -> Mask:
     """An import counts as the user's too, so that its time is not charged to the importer."""
-    candidates = timeline.labels_of(Kind.SPAN, Kind.SCOPE, Kind.TASK, Kind.CALL, Kind.IMPORT)
-    traces_libraries = _traces_libraries(timeline)
-    for index in np.flatnonzero(candidates).tolist():
-        candidates[index] = _is_users(timeline.labels[index], traces_libraries)
-    return candidates
+    files = own_files_in(timeline.metadata)
+    traces_only_own = timeline.metadata.get("traced_calls") == "own"
+
+    def is_own_file(file: str) -> bool:
+        if files is not None:
+            return file in files or file.removeprefix("./") in files
+        top = file.partition("/")[0].removesuffix(".py")
+        return traces_only_own or (top not in _LIBRARIES and not _INSTALLED.search(file))
+
+    def find() -> Mask:
+        wanted = timeline.labels_of(Kind.SPAN, Kind.SCOPE, Kind.TASK, Kind.CALL, Kind.IMPORT)
+        for index in np.flatnonzero(wanted).tolist():
+            wanted[index] = _is_users(timeline.labels[index], is_own_file)
+        return wanted
+
+    return timeline.labels.derived((user_labels, files, traces_only_own), find).copy()
 
 
-def responsible_spans(timeline: Timeline, tree: Tree, is_users: Mask) -> Int32s:
-    """For every span, the innermost user's span around it, or else its outermost operator."""
-    found = tree.inside(is_users)
-    if (found < 0).any():
-        operator = tree.outermost(operator_labels(timeline))
-        itself = np.arange(len(found), dtype=np.int32)
-        found = np.where(found >= 0, found, np.where(operator >= 0, operator, itself))
-    return found
-
-
-def _traces_libraries(timeline: Timeline) -> bool:
-    """If not, a function in the user's own `code.py` or `test/` is not taken for a library's."""
-    return timeline.metadata.get("traced_calls") != "own"
-
-
-def _is_users(label: Label, traces_libraries: bool) -> bool:
+def _is_users(label: Label, is_own_file: Callable[[str], bool]) -> bool:
     if label.kind != Kind.CALL:
         return not _TORCH_ANNOTATIONS.search(label.name)
     function = split_function_name(label.name)
-    if function is None or _COMPREHENSION.search(function.name):
-        return False
-    if not traces_libraries:
-        return True
-    top = function.file.partition("/")[0].removesuffix(".py")
-    return top not in _LIBRARIES and not _INSTALLED.search(function.file)
+    return bool(
+        function and not _COMPREHENSION.search(function.name) and is_own_file(function.file)
+    )

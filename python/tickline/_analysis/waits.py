@@ -1,21 +1,15 @@
-"""The marks and samples that say when a thread waited."""
+"""The marks that say when a thread waited."""
 
 import numpy as np
 
 from tickline._model import waits
-from tickline._model.columns import Int32s, Int64s
+from tickline._model.columns import Int32s, Int64s, Mask
 from tickline._model.kinds import Kind
-from tickline._model.samples import ThreadState
 from tickline._model.trace import Timeline, rows_labelled
-
-_RUNNING_A_LOOP = ("run_until_complete", "run_forever")
 
 
 def marks_named(timeline: Timeline, name: str) -> Int64s:
-    labels = timeline.labels_of(Kind.WAIT)
-    for index in np.flatnonzero(labels).tolist():
-        labels[index] = timeline.labels[index].name == name
-    return rows_labelled(timeline.marks, labels)
+    return rows_labelled(timeline.marks, timeline.labels.named(frozenset({name}), Kind.WAIT))
 
 
 def wait_marks(timeline: Timeline) -> tuple[Int64s, Int64s]:
@@ -33,10 +27,5 @@ def recorded_waits(timeline: Timeline) -> tuple[Int32s, Int64s, Int64s]:
     return marks.track[end], marks.start[begin], marks.start[end]
 
 
-def native_loop_waits(timeline: Timeline) -> tuple[Int32s, Int64s, Int64s]:
-    """The same for an event loop that waits in native code, as uvloop does, and leaves no mark."""
-    samples = timeline.samples
-    is_loop = np.array([x.called.endswith(_RUNNING_A_LOOP) for x in samples.frames], bool)
-    in_loop = np.append(is_loop[samples.frame], False)[samples.stack]
-    idle = samples.take(in_loop & (samples.state != ThreadState.RUNNING))
-    return idle.track, idle.start, idle.end()
+def wait_edge_labels(timeline: Timeline) -> Mask:
+    return timeline.labels.named(frozenset({waits.BEGINS, waits.ENDS}), Kind.WAIT)

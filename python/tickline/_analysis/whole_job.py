@@ -34,12 +34,12 @@ def with_missing_ranks(
     return [*notes, make_note("ranks_missing", size + 2 - len(edges), job=job, ranks=listed)]
 
 
-def notes_of_job(timeline: Timeline) -> Sequence[Note]:
+def notes_of_job(timeline: Timeline, notes: Sequence[Note]) -> Sequence[Note]:
     """A trace's notes, with one on its missing ranks if it has several that may be compared."""
     ranks = {track.process.rank for track in timeline.tracks if track.process.rank is not None}
     if len(ranks) < 2:
-        return timeline.notes
-    return with_missing_ranks(timeline.notes, ranks, [world_size_in(timeline.metadata)])
+        return notes
+    return with_missing_ranks(notes, ranks, [world_size_in(timeline.metadata)])
 
 
 def _as_not_needed(note: Note) -> Note:

@@ -5,15 +5,15 @@ from __future__ import annotations
 import argparse
 import sys
 from contextlib import nullcontext
-from dataclasses import fields
+from dataclasses import fields, replace
 
 from tickline._analysis.base import Analysis
 from tickline._analysis.result import Result
+from tickline._analysis.run import Run
 from tickline._cli.printing import show, show_json, tell_notes
 from tickline._cli.progress import ProgressBar
-from tickline._io.opening import Opened, open_path, read_merged
+from tickline._io.opening import Opened, open_path
 from tickline._model.errors import ArgumentError
-from tickline._model.trace import Trace
 from tickline._text.spreadsheet import to_csv
 from tickline._text.terminal import width_of
 
@@ -46,9 +46,7 @@ class AnalysisCommand:
         analysis = self._kind(**{name: getattr(arguments, name) for name in options})
         opened = open_path(arguments.trace)
         with ProgressBar() as bar:
-            ask = _ask_ranks if opened.has_ranks else _ask_one
-            if opened.has_ranks and analysis.needs_ranks_together:
-                ask = _ask_merged
+            ask = _ask_ranks if opened.has_ranks and analysis.combining() else _ask_together
             result = ask(opened, analysis, arguments, bar)
         if arguments.json:
             show_json(result.to_dict())
@@ -60,22 +58,20 @@ class AnalysisCommand:
         return 0
 
 
-def _ask_one(
+def _ask_together(
     opened: Opened, analysis: Analysis, arguments: argparse.Namespace, bar: ProgressBar
 ) -> Result:
+    if arguments.scheduler is not None and opened.has_ranks:
+        raise ArgumentError("--scheduler cannot be used here, since the ranks are read together")
     if arguments.scheduler is not None:
         raise ArgumentError(
             f"--scheduler shares out the ranks of a folder, and {opened.path!r} is not one"
         )
-    return analysis.answer_to_print(opened.traces[0], bar.for_file(opened.path))
-
-
-def _ask_merged(
-    opened: Opened, analysis: Analysis, arguments: argparse.Namespace, bar: ProgressBar
-) -> Result:
-    if arguments.scheduler is not None:
-        raise ArgumentError("--scheduler cannot be used here, since the ranks are read together")
-    return analysis.answer(Trace(read_merged([opened])))
+    analysis = replace(analysis, is_printed=not (arguments.json or arguments.csv))
+    progress = bar.for_file(opened.path)
+    return analysis.answer(
+        Run(opened.windows(keep_args=analysis.needs_arguments, on_progress=progress))
+    )
 
 
 def _ask_ranks(

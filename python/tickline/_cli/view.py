@@ -17,12 +17,12 @@ from tickline._io.formats import CHROME, PERFETTO
 from tickline._io.lanes import has_crossing_spans
 from tickline._io.opening import open_path, read_merged
 from tickline._model.errors import ArgumentError, ReadError
+from tickline._model.lacks import lacks_of
 from tickline._model.trace import Timeline
 from tickline._text.cells import printable
 
 _PUBLIC_UI = "https://ui.perfetto.dev"
 _PORT = 9001  # the one on loopback that the public UI's security policy is known to allow
-_NOT_JSON = {"truncated", "non_finite", "bad_encoding", "bad_escape", "trailing_comma"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -103,7 +103,7 @@ def _check_servable(path: str) -> None:
 
 def _needs_repair(timeline: Timeline) -> bool:
     """Perfetto rejects a file that is not valid JSON, and drops spans that cross."""
-    return any(note.code in _NOT_JSON for note in timeline.notes) or has_crossing_spans(timeline)
+    return lacks_of(timeline.notes).valid_json or has_crossing_spans(timeline)
 
 
 def _has_browser() -> bool:

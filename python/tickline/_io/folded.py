@@ -10,6 +10,7 @@ import numpy as np
 from tickline import _kernels
 from tickline._analysis.costs import SpanCosts
 from tickline._analysis.lines.estimates import estimate_times
+from tickline._analysis.slices import Slice
 from tickline._analysis.stacks import Paths
 from tickline._io.output import write_whole
 from tickline._model.paths import StrPath
@@ -42,7 +43,7 @@ def write_folded(stacks: Iterable[Stack], path: StrPath) -> None:
 
 def span_stacks(timeline: Timeline, cost: str) -> Iterator[Stack]:
     """Each distinct path through the tree of spans, with the sum of one of SpanCosts' columns."""
-    costs = SpanCosts(timeline, raw=False)
+    costs = SpanCosts(Slice(timeline), raw=False)
     paths = Paths(costs, members=costs.counted & ~costs.tree.outside)
     values = costs.columns.get(cost, np.zeros(len(timeline.spans), np.int64))
     sums = _kernels.sum_by(np.where(costs.tree.outside, -1, paths.ending_at), values, len(paths))
@@ -51,10 +52,14 @@ def span_stacks(timeline: Timeline, cost: str) -> Iterator[Stack]:
 
 
 def _sampled_stacks(timeline: Timeline) -> Iterator[Stack]:
+    from tickline._analysis.run import Run
+
     samples = timeline.samples
     keys = samples.stack.astype(np.int64) * len(STATE_NAMES) + samples.state
     distinct, group = np.unique(keys, return_inverse=True)
-    sums = _kernels.sum_by(group.astype(np.int32), estimate_times(timeline).time_ns, len(distinct))
+    sums = _kernels.sum_by(
+        group.astype(np.int32), estimate_times(Run.of(timeline)).time_ns, len(distinct)
+    )
     for key, nanoseconds in zip(distinct.tolist(), sums.tolist(), strict=True):
         stack, state = divmod(key, len(STATE_NAMES))
         waiting = [] if state == ThreadState.RUNNING else [f"[waiting: {STATE_NAMES[state]}]"]

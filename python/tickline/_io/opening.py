@@ -23,6 +23,7 @@ from tickline._model.notes import Note, make_note
 from tickline._model.paths import StrPath
 from tickline._model.stored import OnProgress, StoredTrace
 from tickline._model.trace import Timeline
+from tickline._model.windows import InMemory, Windows
 
 
 class Opened(NamedTuple):
@@ -35,6 +36,14 @@ class Opened(NamedTuple):
     @property
     def has_ranks(self) -> bool:
         return self.format is None or len(self.traces) > 1
+
+    def windows(self, *, keep_args: bool, on_progress: OnProgress | None = None) -> Windows:
+        """All that it holds as one trace. Ranks that were recorded apart must fit in memory."""
+        if not self.has_ranks:
+            return self.traces[0].windows(keep_args=keep_args, on_progress=on_progress)
+        if len(self.whole) == 1:
+            return self.whole[0].windows(keep_args=keep_args)
+        return InMemory(read_merged([self]))
 
     def name_of(self, file: str) -> str:
         """What tells one of its files from the others, which may be in other subfolders."""
@@ -109,7 +118,7 @@ def read_merged(
     is_folder = len(inputs) == 1 and inputs[0].format is None
     if len(parts) > 1:
         whole = merge_ranks(parts, names, notes)
-        return whole.replace(notes=notes_of_job(whole)) if is_folder else whole
+        return whole.replace(notes=notes_of_job(whole, whole.notes)) if is_folder else whole
     (only,) = parts
     if is_folder and (rank := rank_in(only.metadata)) is not None:
         notes = with_missing_ranks(notes, [rank], [world_size_in(only.metadata)])

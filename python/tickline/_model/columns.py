@@ -35,6 +35,8 @@ class Sparse(NamedTuple):
         """The value of each of `rows`, or `missing`."""
         if not len(self.rows):
             return np.full(len(rows), missing, self.values.dtype)
+        if len(rows) == len(self.rows) and np.array_equal(rows, self.rows):
+            return self.values.copy()
         position = np.minimum(self.rows.searchsorted(rows), len(self.rows) - 1)
         return np.where(self.rows[position] == rows, self.values[position], missing)
 

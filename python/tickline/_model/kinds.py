@@ -84,16 +84,11 @@ class Extra(IntEnum):
     VALUE = 5  # of a COUNTER or a WAIT; the only column of floats
     CLIPPED = 6  # 1: still open when the recording ended
     ASYNC = 7  # 1: ended on another thread, so it has no place in its track's tree
-    CONTINUED = 8  # how much of this span an earlier slice has covered
-    DEVICE = 9  # of an ALLOCATION on an accelerator
-    SEQUENCE = 10  # autograd's sequence number
-    EXTERNAL_ID = 11  # Kineto's link from a launch or a device span to its operator
-    ADDRESS = 12  # of an ALLOCATION
-    TOTAL_ALLOCATED = 13  # of an ALLOCATION: its device's allocated bytes after it
-    EVENT_INDEX = 14  # of an ALLOCATION: Kineto's order for events with equal times
-    RESUMED = 15  # 1: a generator or coroutine went on, so this span is not a further call
-    RECORD_ID = 16  # the "Record function id" that an export adds; only Python has this column
-
-
-# The value of Extra.CLIPPED for a span that goes on in the next slice of a capture.
-CLIPPED_BY_SLICE = 2
+    DEVICE = 8  # of an ALLOCATION on an accelerator
+    SEQUENCE = 9  # autograd's sequence number
+    EXTERNAL_ID = 10  # Kineto's link from a launch or a device span to its operator
+    ADDRESS = 11  # of an ALLOCATION
+    TOTAL_ALLOCATED = 12  # of an ALLOCATION: its device's allocated bytes after it
+    EVENT_INDEX = 13  # of an ALLOCATION: Kineto's order for events with equal times
+    RESUMED = 14  # 1: a generator or coroutine went on, so this span is not a further call
+    RECORD_ID = 15  # the "Record function id" that an export adds; only Python has this column

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple, overload
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast, overload
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from tickline._model.kinds import CATEGORIES, Kind
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+_Value = TypeVar("_Value")
 
 
 class Label(NamedTuple):
@@ -45,6 +47,7 @@ class Labels(Sequence[Label]):
         self._style_ids = style_ids
         self._styles = styles
         self._objects: list[Label] | None = None
+        self._derived: dict[Hashable, Any] = {}
 
     @classmethod
     def of(cls, labels: Iterable[Label]) -> Labels:
@@ -63,6 +66,12 @@ class Labels(Sequence[Label]):
         is_used = np.bincount(kinds) > 0
         styles = [(Kind(kind), None, None, None) for kind in np.flatnonzero(is_used).tolist()]
         return cls(names, (np.cumsum(is_used, dtype=np.int32) - 1)[kinds], styles)
+
+    def derived(self, key: Hashable, derive: Callable[[], _Value]) -> _Value:
+        """Work something out from the labels once, however many slices share them."""
+        if key not in self._derived:
+            self._derived[key] = derive()
+        return cast("_Value", self._derived[key])
 
     def of_kinds(self, kinds: Iterable[Kind]) -> Mask:
         wanted = np.zeros(256, bool)

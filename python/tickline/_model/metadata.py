@@ -53,6 +53,28 @@ def muted_calls_in(metadata: Mapping[str, Any]) -> frozenset[str]:
     return frozenset(names) if names and is_sound else frozenset()
 
 
+def is_own_recording(metadata: Mapping[str, Any]) -> bool:
+    """Whether tickline recorded it. No other tool describes the machine under this key."""
+    return "cores" in object_in(metadata.get("machine"))
+
+
+def own_files_in(metadata: Mapping[str, Any]) -> frozenset[str] | None:
+    """The files of the user's own functions, if libraries were traced too and the trace says."""
+    files = metadata.get("own_files")
+    return frozenset(map(str, files)) if isinstance(files, list) else None
+
+
+def lost_stretches_in(metadata: Mapping[str, Any]) -> list[tuple[int, int, int, int]]:
+    """Each has a pid, a tid, and the Unix times between which that thread's events are missing."""
+    listed = metadata.get("lost_stretches")
+    return [
+        (x[0], x[1], x[2], x[3])
+        for x in (listed if isinstance(listed, list) else ())
+        if isinstance(x, list) and len(x) == 4 and all(type(n) is int and n >= 0 for n in x)
+        if x[2] <= x[3] <= LATEST_TIME
+    ]
+
+
 def has_estimated_calls(metadata: Mapping[str, Any]) -> bool:
     """If so, the times of those functions include estimates, from samples, of their other calls."""
     return metadata.get("estimated_calls") is True

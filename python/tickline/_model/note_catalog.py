@@ -69,6 +69,7 @@ _RECORDING = {
     ),
     "recording_failed": _loss("process {pid} stopped recording: {cause}"),
     "incomplete": _loss("{process} did not stop its profile; {effect}"),
+    "program_died": _remark("the program ended with an uncaught {error}"),
     "open_at_end": _loss("at the end, {thread} was in {stack}"),
     "still_recording": _loss("process {pid} is still recording"),
     "capture_removed": _loss(
@@ -104,10 +105,6 @@ _RECORDING = {
     ),
     "calls_untraced": _loss("Python calls are not traced: {cause}"),
     "hook_failed": _loss("{loss}: {error}"),
-    "too_long": _loss(
-        "this run is too long for its queues and copies to be analysed now; "
-        "record it with --capture-dir and ask about them later"
-    ),
 }
 
 _CHILDREN = {
@@ -285,8 +282,10 @@ _ANALYSES = {
     "allocations_without_addresses": _remark(
         "allocations that state no address are missing from the lists of live blocks", "events"
     ),
-    "explained_in_slices": _remark(
-        "this recording is too large to hold, so its shortest spans count as their callers' time"
+    "replayed_in_slices": _remark(
+        "this run is replayed a stretch at a time, so a change cannot move work from one stretch "
+        "into another",
+        "stretches",
     ),
     "calls_on_one_side": _loss("only one side traced Python calls, which slows it"),
     "allocations_on_one_side": _loss(

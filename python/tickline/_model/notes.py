@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 
 from tickline._model.note_catalog import entry_for, message_for
 
-_OF_ABSENT_RANKS = ("ranks_missing", "passed_over", "unreadable_rank")
-
 
 @dataclass(frozen=True)
 class Note:
@@ -25,20 +23,6 @@ class Note:
 def make_note(code: str, count: int = 1, /, **fields: object) -> Note:
     """The catalog's note of this code, with `fields` filled into its message."""
     return Note(code, count, message_for(code, **fields))
-
-
-def has_unrecognised_device(notes: Iterable[Note]) -> bool:
-    """If so, an answer must not say that the trace has no device work."""
-    return any(note.code == "device_work_unrecognised" for note in notes)
-
-
-def has_unrecognised_collectives(notes: Iterable[Note]) -> bool:
-    return any(note.code == "collectives_unrecognised" for note in notes)
-
-
-def may_lack_ranks(notes: Iterable[Note]) -> bool:
-    """If so, the slowest rank that was read need not be the job's straggler."""
-    return any(note.code in _OF_ABSENT_RANKS for note in notes)
 
 
 def merge_notes(notes: Iterable[Note]) -> tuple[Note, ...]:

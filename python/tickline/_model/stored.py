@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tickline._model.notes import Note
 from tickline._model.trace import Timeline
+from tickline._model.windows import InMemory, Windows
 
 # It is told how many bytes of the input have been read.
 OnProgress = Callable[[int], None]
@@ -21,12 +22,9 @@ class StoredTrace(ABC):
     def read(self, *, keep_args: bool, on_progress: OnProgress | None = None) -> Timeline:
         """The whole trace. Without `keep_args` it can be analysed, but makes a poor export."""
 
-    def slices(self) -> Iterator[Timeline] | None:
-        """The trace in parts of bounded size, or None if it is small or cannot be divided.
-
-        Each slice has the labels and tracks of those before it, and only the last has the notes.
-        """
-        return None
+    def windows(self, *, keep_args: bool, on_progress: OnProgress | None = None) -> Windows:
+        """A format that can be read in parts overrides this."""
+        return InMemory(self.read(keep_args=keep_args, on_progress=on_progress))
 
 
 class Contents(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType, ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -58,6 +58,9 @@ class Timeline:
 
     def replace(self, **changes: Any) -> Timeline:
         return Timeline(**(vars(self) | changes))
+
+    def with_events(self, change: Callable[[Events], Events]) -> Timeline:
+        return self.replace(**{x: change(vars(self)[x]) for x in ("spans", "marks", "overlays")})
 
     def labels_of(self, *kinds: Kind) -> Mask:
         return self.labels.of_kinds(kinds)

@@ -27,3 +27,7 @@ class Track(NamedTuple):
     device: int | str = CPU_DEVICE
     stream: int | str | None = None
     is_task: bool = False  # it takes turns with others on a thread; `tid` is not that thread's
+
+    @property
+    def is_first_thread(self) -> bool:
+        return self.tid == self.process.pid

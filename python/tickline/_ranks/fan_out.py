@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tickline._analysis.base import Analysis
+from tickline._analysis.combining import Job
 from tickline._analysis.result import Result
 from tickline._io.opening import Opened
 from tickline._ranks.cluster import run_on_cluster
@@ -17,7 +18,7 @@ from tickline._ranks.report import RanksReport
 def combined(report: RanksReport) -> Result:
     """The job's answer: the report itself, unless its analysis combines ranks in its own way."""
     details = [(rank.rank, rank.details) for rank in report.ranks]
-    own = report.analysis.combine(details, report.notes)
+    own = report._combining.answer(Job(details, report._slowest, report.notes))
     return report if own is None else own
 
 

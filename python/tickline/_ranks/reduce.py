@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import compress
 
 from tickline._analysis.base import Analysis
+from tickline._analysis.combining import Combining
 from tickline._analysis.result import Tables
-from tickline._analysis.straggler import find_straggler, shared_steps, whole_median
+from tickline._analysis.straggler import (
+    Basis,
+    Pace,
+    slowest_rank,
+    whole_median,
+)
 from tickline._analysis.whole_job import with_missing_ranks
 from tickline._io.opening import Opened
 from tickline._io.rank_numbers import assign_ranks, unreadable_note
 from tickline._model.errors import ReadError
-from tickline._model.notes import Note, make_note, may_lack_ranks, merge_notes
+from tickline._model.lacks import lacks_of
+from tickline._model.notes import make_note, merge_notes
 from tickline._ranks.report import OUTSIDE, Rank, RanksReport, Spread
 from tickline._ranks.worker import Answer, Failure, Outcome
 
@@ -33,12 +40,14 @@ def reduce_ranks(folder: Opened, analysis: Analysis, outcomes: Sequence[Outcome]
         [answer.stated_rank for answer in answers],
     )
     numbered = sorted(zip(numbers, answers, strict=True), key=lambda pair: pair[0])
-    shared = shared_steps(_steps_by_rank(numbered))
+    paces = Pace.by_rank((number, answer.pace) for number, answer in numbered)
+    basis, combining = Basis.of(paces.values()), analysis.combining()
+    assert combining is not None
     ranks = [
         Rank(
             number,
             folder.name_of(answer.file),
-            analysis.figures(answer.tables) | {OUTSIDE: _outside_ns(answer, shared)},
+            combining.figures(answer.tables) | {OUTSIDE: sum(basis.times(answer.pace))},
             answer.tables,
             answer.notes,
             answer.details,
@@ -50,17 +59,17 @@ def reduce_ranks(folder: Opened, analysis: Analysis, outcomes: Sequence[Outcome]
         *skipped,
         *(unreadable_note(folder.name_of(x.file), x.error, x.is_other_json) for x in failures),
         *rank_notes,
-        *_comparison_notes(numbered, shared),
+        make_note("rank_without_steps", basis.steps and sum(not x.by_step for x in paces.values())),
     ]
     notes = with_missing_ranks(merge_notes(notes), numbers, (x.world_size for x in answers))
     return RanksReport(
-        analysis=analysis,
+        _combining=combining,
         ranks=ranks,
         spread=[
             _spread(key, [(r.rank, r.figures[key]) for r in ranks]) for key in ranks[0].figures
         ],
-        items=_item_spreads(analysis, ranks),
-        straggler=find_straggler(_sum_by_rank(ranks), len(shared), may_lack_ranks(notes)),
+        items=_item_spreads(combining, ranks),
+        _slowest=slowest_rank(paces, lacks_of(notes).ranks),
         failed=[failure for failure in failures if not failure.is_other_json],
         folder_notes=tuple(notes),
         _main_table=answers[0].main_table,
@@ -68,24 +77,6 @@ def reduce_ranks(folder: Opened, analysis: Analysis, outcomes: Sequence[Outcome]
         time_unit=analysis.time_unit,
         _partial_items=frozenset().union(*(answer.partial_items for answer in answers)),
     )
-
-
-def _steps_by_rank(numbered: Sequence[tuple[int, Answer]]) -> list[Counter[int]]:
-    steps: dict[int, Counter[int]] = defaultdict(Counter)
-    for number, answer in numbered:
-        steps[number].update(answer.outside_by_step)
-    return list(steps.values())
-
-
-def _outside_ns(answer: Answer, shared: set[int]) -> int:
-    return sum(answer.outside_by_step[step] for step in shared) if shared else answer.outside_ns
-
-
-def _comparison_notes(numbered: Sequence[tuple[int, Answer]], shared: set[int]) -> list[Note]:
-    stepless = sum(not steps for steps in _steps_by_rank(numbered))
-    if shared and stepless:
-        return [make_note("rank_without_steps", stepless)]
-    return []
 
 
 def _spread(name: str, values: Sequence[tuple[int, int]]) -> Spread:
@@ -97,31 +88,24 @@ def _spread(name: str, values: Sequence[tuple[int, int]]) -> Spread:
     )
 
 
-def items_by_rank(analysis: Analysis, ranks: Sequence[Rank]) -> dict[int, Mapping[str, int]]:
+def _items_by_rank(combining: Combining, ranks: Sequence[Rank]) -> dict[int, Mapping[str, int]]:
     """Several files of one rank, such as its cycles, are taken together."""
     joined: dict[int, Tables] = defaultdict(lambda: defaultdict(list))
     for rank in ranks:
         for name, rows in rank.tables.items():
             joined[rank.rank][name] += rows
-    return {number: analysis.items(tables) for number, tables in joined.items()}
+    return {number: combining.items(tables) for number, tables in joined.items()}
 
 
-def _item_spreads(analysis: Analysis, ranks: Sequence[Rank]) -> list[Spread]:
-    by_rank = items_by_rank(analysis, ranks)
+def _item_spreads(combining: Combining, ranks: Sequence[Rank]) -> list[Spread]:
+    by_rank = _items_by_rank(combining, ranks)
     spreads = {}
     for name in dict.fromkeys(name for items in by_rank.values() for name in items):
         values = [
             (rank, items.get(name, 0))
             for rank, items in by_rank.items()
-            if analysis.absent_is_zero or name in items
+            if combining.absent_is_zero or name in items
         ]
         spreads[name] = _spread(name, values)
-    order = analysis.order_items({name: spread.max for name, spread in spreads.items()})
+    order = combining.order_items({name: spread.max for name, spread in spreads.items()})
     return [spreads[name] for name in order]
-
-
-def _sum_by_rank(ranks: Sequence[Rank]) -> Counter[int]:
-    sums: Counter[int] = Counter()
-    for rank in ranks:
-        sums[rank.rank] += rank.figures[OUTSIDE]
-    return sums

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
-from tickline._analysis.base import Analysis
+from tickline._analysis.combining import Combining
 from tickline._analysis.result import Record, Result, Tables
-from tickline._analysis.straggler import Straggler, straggler_sentence
-from tickline._model.notes import Note, may_lack_ranks
+from tickline._analysis.straggler import Straggler, if_lagging, straggler_sentence
+from tickline._model.lacks import lacks_of
+from tickline._model.notes import Note
 from tickline._ranks.worker import Failure
 from tickline._text.cells import marked_partial
 from tickline._text.grid import Grid
@@ -45,11 +46,11 @@ class Spread:
 
 @dataclass(frozen=True, repr=False)
 class RanksReport(Result):
-    analysis: Analysis
+    _combining: Combining
     ranks: Sequence[Rank]
     spread: Sequence[Spread]  # of each figure
     items: Sequence[Spread]  # of each row's measure
-    straggler: Straggler | None
+    _slowest: Straggler | None
     failed: Sequence[Failure]
     folder_notes: Sequence[Note]
     _main_table: str
@@ -65,6 +66,10 @@ class RanksReport(Result):
             for note in rank.notes:
                 by_code[note.code].append((rank.rank, note))
         return [*self.folder_notes, *map(_added_up, by_code.values())]
+
+    @property
+    def straggler(self) -> Straggler | None:
+        return if_lagging(self._slowest)
 
     def to_dict(self) -> dict[str, Any]:
         straggler = None if self.straggler is None else self.straggler.to_dict()
@@ -86,7 +91,7 @@ class RanksReport(Result):
         return bool(self._partial_items) or any("partial" in row for row in firsts)
 
     def _tables(self) -> dict[str, list[Record]]:
-        items = [asdict(spread) | {"measure": self.analysis.measure} for spread in self.items]
+        items = [asdict(spread) | {"measure": self._combining.measure} for spread in self.items]
         if self._has_muted_calls:
             for item in items:
                 item["partial"] = item["name"] in self._partial_items
@@ -101,7 +106,7 @@ class RanksReport(Result):
         }
 
     def _blocks(self) -> Sequence[Grid | str]:
-        below = self.analysis.below_ranks(self._rows())
+        below = self._combining.below_ranks(self._rows())
         return [self._verdict(), self._rank_grid(), *self._item_grid(), *below]
 
     def _verdict(self) -> str:
@@ -109,8 +114,8 @@ class RanksReport(Result):
         opening = counted(count, "rank")
         if self.failed:
             opening += f", and {len(self.failed):,} that could not be read"
-        is_partial = may_lack_ranks(self.folder_notes)
-        return f"{opening}. {straggler_sentence(self.straggler, self.time_unit, is_partial)}"
+        is_partial = lacks_of(self.folder_notes).ranks
+        return f"{opening}. {straggler_sentence(self._slowest, self.time_unit, is_partial)}"
 
     def _rank_grid(self) -> Grid:
         spreads = [spread for spread in self.spread if spread.max or spread.name == OUTSIDE]
@@ -125,7 +130,7 @@ class RanksReport(Result):
         return Grid(title, ["Rank", *map(_title, keys)], rows)
 
     def _item_grid(self) -> Iterator[Grid]:
-        measure = self.analysis.measure
+        measure = self._combining.measure
         rows = [
             [
                 self._shown(s.name),
@@ -135,7 +140,7 @@ class RanksReport(Result):
             for s in self.items
         ]
         if rows:
-            headers = [self.analysis.item_header, "Min", "Median", "Max", "Rank of max"]
+            headers = [self._combining.item_header, "Min", "Median", "Max", "Rank of max"]
             noun = " time" if measure.endswith("_ns") else ""
             yield Grid(f"{_title(measure)}{noun}, across ranks", headers, rows).top(self.row_limit)
 

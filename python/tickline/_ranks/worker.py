@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from tickline._analysis.base import Analysis
-from tickline._analysis.collectives import collectives
-from tickline._analysis.intervals import union_of_rows
 from tickline._analysis.names import partial_names
 from tickline._analysis.result import Tables
-from tickline._analysis.steps.split import outside_collectives, split_steps
+from tickline._analysis.run import Run
+from tickline._analysis.straggler import Pace
 from tickline._model.errors import NotATraceError, TicklineError
 from tickline._model.metadata import rank_in, world_size_in
 from tickline._model.notes import Note
 from tickline._model.stored import StoredTrace
-from tickline._model.trace import Timeline, rows_labelled
 
 
 class Answer(NamedTuple):
@@ -25,8 +22,7 @@ class Answer(NamedTuple):
     tables: Tables
     main_table: str
     notes: Sequence[Note]
-    outside_by_step: Counter[int]  # the time outside collectives in each steady step
-    outside_ns: int  # the same over the whole trace
+    pace: Pace
     details: object  # for an analysis that combines ranks in a way of its own
     partial_items: frozenset[str]  # the items that this rank recorded only in part
     world_size: int | None
@@ -56,23 +52,17 @@ def analyse_rank(stored: StoredTrace, analysis: Analysis) -> Outcome:
 
 
 def _answer(stored: StoredTrace, analysis: Analysis) -> Answer:
-    result, timeline = analysis.answer_stored(stored)
-    partial = partial_names(timeline, raw=analysis.raw)
+    run, combining = Run(stored.windows(keep_args=analysis.needs_arguments)), analysis.combining()
+    assert combining is not None
+    result, partial = analysis.answer(run), partial_names(run.head, raw=analysis.raw)
     return Answer(
         file=stored.path,
-        stated_rank=rank_in(timeline.metadata),
+        stated_rank=rank_in(run.head.metadata),
         tables=result._tables(),
         main_table=result._main_table,
         notes=result.notes,
-        outside_by_step=outside_collectives(split_steps(timeline)),
-        outside_ns=_outside_ns(timeline),
-        details=analysis.details(result),
-        partial_items=partial if analysis.items_are_spans else frozenset(),
-        world_size=world_size_in(timeline.metadata),
+        pace=Pace.of(run),
+        details=combining.details(result),
+        partial_items=partial if combining.items_are_spans else frozenset(),
+        world_size=world_size_in(run.head.metadata),
     )
-
-
-def _outside_ns(timeline: Timeline) -> int:
-    spans = timeline.spans
-    length = int(spans.end().max() - spans.start.min()) if len(spans) else 0
-    return length - union_of_rows(spans, rows_labelled(spans, collectives(timeline))).length

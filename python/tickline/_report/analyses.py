@@ -3,75 +3,60 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
+from tickline._analysis.background import in_background
 from tickline._analysis.copies import copies
-from tickline._analysis.costs import SpanCosts
-from tickline._analysis.explain.analysis import explain, explain_slices
+from tickline._analysis.explain.analysis import explain
 from tickline._analysis.explain.report import Explanation
-from tickline._analysis.queues.consumers import find_consumers
 from tickline._analysis.queues.report import QueueReport
-from tickline._analysis.queues.statistics import report_on
+from tickline._analysis.queues.statistics import queue_depth
+from tickline._analysis.run import Run
 from tickline._analysis.steps.report import steps
-from tickline._analysis.summary.totals import group_by_name, sum_groups
-from tickline._analysis.tasks import find_queues
 from tickline._model.columns import Int64s
 from tickline._model.kinds import DEVICE_KINDS
 from tickline._model.launches import unstamped_rows
 from tickline._model.notes import Note
-from tickline._model.stored import OnProgress, StoredTrace
-from tickline._model.trace import Timeline, Trace
-from tickline._report.background import in_background
 
 # A replay and the table by shape take about 4 s for this many spans (benchmarks/viewing.py has the
 # report's targets), so the sections that need them are left out of a larger trace's page.
 _MOST_SPANS_IN_DEPTH = 1_000_000
-
-
-def wants_arguments(stored: StoredTrace) -> bool:
-    """A capture that is large enough to be sliced would take long to read with its arguments."""
-    return stored.slices() is None
-
-
-def analyses_of(stored: StoredTrace, on_progress: OnProgress | None = None) -> Analyses:
-    timeline = stored.read(keep_args=wants_arguments(stored), on_progress=on_progress)
-    return Analyses(timeline, stored.slices())
+_Result = TypeVar("_Result")
 
 
 class Analyses:
-    def __init__(self, timeline: Timeline, slices: Iterator[Timeline] | None = None) -> None:
-        """A large capture is explained from its `slices`, as `tickline explain` does it."""
-        self.timeline = timeline
-        self.is_large = len(timeline.spans) > _MOST_SPANS_IN_DEPTH or slices is not None
-        trace = Trace(timeline)
-        self.consumers = find_consumers(find_queues(timeline))
+    def __init__(self, run: Run) -> None:
+        self.run, self.outline = run, run.outline
+        self.is_large = run.census.spans.sum() > _MOST_SPANS_IN_DEPTH
         # With many tasks this takes as long as all the rest, and it spends that outside the GIL.
-        self._queues = in_background(lambda: report_on(timeline, self.consumers))
-        self._explanation = in_background(
-            lambda: explain(trace) if slices is None else explain_slices(slices)[1]
-        )
-        self.steps = steps(trace)
-        self.copies = copies(trace)
-        self.costs = SpanCosts(timeline, raw=False)
-        self.rows = list(sum_groups(self.costs, *group_by_name(self.costs)).values())
+        self._queues = in_background(lambda: queue_depth(run)).result
+        self._explanation = self._beside(lambda: explain(run))
+        self.steps = steps(run)
+        self.copies = copies(run)
+
+    def _beside(self, work: Callable[[], _Result]) -> Callable[[], _Result]:
+        """Start `work` on another thread, unless that would hold a second slice in memory."""
+        if not self.run.is_sliced:
+            return in_background(work).result
+        result = work()
+        return lambda: result
 
     @property
     def queues(self) -> QueueReport:
-        return self._queues.result()
+        return self._queues()
 
     @property
     def explanation(self) -> Explanation:
-        return self._explanation.result()
+        return self._explanation()
 
     @property
     def notes(self) -> list[Note]:
         """Each analysis repeats the trace's own notes, so these are not added up."""
-        sliced = [note for note in self.explanation.notes if note.code == "explained_in_slices"]
-        notes = *self.queues.notes, *self.steps.notes, *self.copies.notes, *sliced
-        return list(dict.fromkeys(notes))
+        return list(dict.fromkeys([*self.queues.notes, *self.steps.notes, *self.copies.notes]))
 
     @property
     def ranks(self) -> int:
@@ -84,14 +69,14 @@ class Analyses:
 
     @cached_property
     def unstamped(self) -> Int64s:
-        """Tasks with no real time, which are counted but cannot be drawn."""
-        on_device = self.timeline.labels_of(*DEVICE_KINDS).any()
-        return unstamped_rows(self.timeline) if on_device else np.empty(0, np.int64)
+        """The outline's tasks with no real time, which are counted but cannot be drawn."""
+        on_device = self.outline.labels_of(*DEVICE_KINDS).any()
+        return unstamped_rows(self.outline) if on_device else np.empty(0, np.int64)
 
     @cached_property
     def window(self) -> tuple[int, int]:
         """From the first span or mark to the end of the last."""
-        timeline = self.timeline
+        timeline = self.outline
         if len(self.unstamped):
             kept = np.delete(np.arange(len(timeline.spans)), self.unstamped)
             timeline = timeline.replace(spans=timeline.spans.take(kept))
@@ -100,4 +85,4 @@ class Analyses:
     @cached_property
     def origin(self) -> int:
         """Time 0 of every axis: the first event, as for `tickline export --from`."""
-        return int(self.timeline.overlays.start.min(initial=self.window[0]))
+        return int(self.outline.overlays.start.min(initial=self.window[0]))

@@ -10,12 +10,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tickline._analysis.run import Run
 from tickline._io.output import write_whole
 from tickline._model.notes import Note
 from tickline._model.paths import StrPath
 from tickline._model.stored import OnProgress, StoredTrace
 from tickline._model.trace import Timeline
-from tickline._report.analyses import Analyses, analyses_of
+from tickline._report.analyses import Analyses
 from tickline._report.dependencies import plotly_script
 from tickline._report.limits import Limits
 from tickline._report.name_table import page_name
@@ -51,14 +52,14 @@ def write_report(
     stored: StoredTrace, path: StrPath, source: StrPath, on_progress: OnProgress | None
 ) -> Sequence[Note]:
     """Returns the trace's own notes."""
-    analyses = analyses_of(stored, on_progress)
-    write_page(path, source, [view_of(analyses, Limits())])
-    return analyses.timeline.notes
+    run = Run(stored.windows(keep_args=True, on_progress=on_progress))
+    write_page(path, source, [view_of(Analyses(run), Limits())])
+    return run.notes
 
 
 def export_report(timeline: Timeline, depths: object, path: StrPath) -> Timeline:
     """The writer for the table of formats. The page works out the queues' depths for itself."""
-    write_page(path, None, [view_of(Analyses(timeline), Limits())])
+    write_page(path, None, [view_of(Analyses(Run.of(timeline)), Limits())])
     return timeline
 
 

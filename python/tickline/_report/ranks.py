@@ -6,27 +6,28 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
+from tickline._analysis import combining
 from tickline._analysis.base import Analysis
-from tickline._analysis.communication.analysis import Collectives
-from tickline._analysis.communication.report import CollectiveReport
-from tickline._analysis.explain.analysis import Explain
+from tickline._analysis.communication.analysis import Collectives, CollectivesOfJob
+from tickline._analysis.explain.analysis import Explain, ExplainJob
 from tickline._analysis.queues.analysis import Queues
 from tickline._analysis.result import Result, Tables
+from tickline._analysis.run import Run
 from tickline._analysis.steps.analysis import Steps
 from tickline._analysis.summary.analysis import Table
 from tickline._io.opening import Opened
 from tickline._model.errors import ArgumentError
-from tickline._model.notes import Note, may_lack_ranks
-from tickline._model.stored import OnProgress, StoredTrace
-from tickline._model.trace import Timeline, Trace
+from tickline._model.lacks import lacks_of
+from tickline._model.notes import Note
+from tickline._model.stored import StoredTrace
 from tickline._ranks.fan_out import ask_ranks
 from tickline._ranks.report import OUTSIDE, Rank, RanksReport
-from tickline._report.analyses import analyses_of, wants_arguments
+from tickline._report.analyses import Analyses
 from tickline._report.limits import Limits
 from tickline._report.page import Job, write_page
-from tickline._report.panels import Panel, listings_of
+from tickline._report.panels import listings_of
 from tickline._report.sections.breakdowns import collectives_panel
-from tickline._report.sections.findings import findings_of, is_notable
+from tickline._report.sections.findings import findings_of
 from tickline._report.sections.steps import STEP_PARTS
 from tickline._report.view import View, view_of
 from tickline._text.phrases import counted
@@ -38,7 +39,7 @@ class _Details(NamedTuple):
     """What `explain` and `collectives` need of a rank in order to answer for the job."""
 
     explained: object
-    collectives: object | None  # None if the rank was too large to be read with its arguments
+    collectives: object
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,36 +57,34 @@ class _Together(Result):
 
 
 class _Overview(Analysis):
+    needs_arguments = True
+
+    def answer(self, run: Run) -> Result:
+        parts = [analysis.answer(run) for analysis in (Table(), Steps(), Queues())]
+        notes = list(dict.fromkeys(note for part in parts for note in part.notes))
+        details = _Details(Explain().answer(run)._facts, Collectives().answer(run)._records)
+        return _Together(parts, notes, details)
+
+    def combining(self) -> combining.Combining:
+        return _OverviewByRank()
+
+
+class _OverviewByRank(combining.Combining):
     """Ranks are compared by their steps and queues, and by the self time of each name."""
 
-    item_header = Table.item_header
     items_are_spans = True
     measure = "self_ns"
-
-    def answer_stored(
-        self, stored: StoredTrace, on_progress: OnProgress | None = None
-    ) -> tuple[Result, Timeline]:
-        has_arguments = wants_arguments(stored)
-        timeline = stored.read(keep_args=has_arguments, on_progress=on_progress)
-        return self.answer(Trace(timeline), has_arguments), timeline
-
-    def answer(self, trace: Trace, has_arguments: bool = True) -> Result:
-        parts = [analysis.answer(trace) for analysis in (Table(), Steps(), Queues())]
-        notes = list(dict.fromkeys(note for part in parts for note in part.notes))
-        explained = Explain().details(Explain().answer(trace))
-        records = Collectives().details(Collectives().answer(trace)) if has_arguments else None
-        return _Together(parts, notes, _Details(explained, records))
 
     def details(self, result: Result) -> object:
         return result.details if isinstance(result, _Together) else None
 
     def figures(self, tables: Tables) -> dict[str, int]:
-        queues = Queues().figures(tables)
+        queues = Queues().combining().figures(tables)
         wanted = ("starved_ns", "communication_ns")
-        return Steps().figures(tables) | {key: queues[key] for key in wanted}
+        return Steps().combining().figures(tables) | {key: queues[key] for key in wanted}
 
     def items(self, tables: Tables) -> Mapping[str, int]:
-        return Table().items(tables)
+        return Table().combining().items(tables)
 
 
 def write_ranks_report(
@@ -98,26 +97,28 @@ def write_ranks_report(
     """Every rank is compared, and a few are shown in full, one in memory at a time."""
     report = ask_ranks(folder, _Overview(rows=10), workers=workers, on_progress=on_progress)
     details = [(rank.rank, cast("_Details", rank.details)) for rank in report.ranks]
-    explanation = Explain().combine([(n, x.explained) for n, x in details], report.notes)
-    blamed = next((x.rank for x in explanation._diagnoses if x.code == "straggler"), None)
+    explained = combining.Job([(n, x.explained) for n, x in details], report._slowest, report.notes)
+    explanation = ExplainJob().answer(explained)
+    blamed = report.straggler.rank if report.straggler else None
     detailed = _detailed(report, wanted, blamed)
     files = {folder.name_of(stored.path): stored for stored in folder.traces}
     limits = Limits().shared_by(len(detailed))
-    collectives = _collectives(details, report.notes)
+    records = explained._replace(details=[(n, x.collectives) for n, x in details])
+    collectives = collectives_panel(CollectivesOfJob().answer(records))
     views = []
     for rank in detailed:
-        view = _view_of(files[rank.file], limits, with_collectives=collectives is None)
+        view = _view_of(files[rank.file], limits)
         view.rank, view.title = rank.rank, _title(report, rank, blamed)
         if rank.rank == blamed:  # on its own, a straggler may well look healthy
             view.findings = view.findings._replace(verdict="")
         views.append(view)
     summary = counted(len({rank.rank for rank in report.ranks}), "rank")
-    if may_lack_ranks(report.notes):
+    if lacks_of(report.notes).ranks:
         summary += ", and others may be missing"
     if len(detailed) < len(report.ranks):
         summary += f" · {len(detailed)} shown in full; choose others with --rank"
     compared = len({rank.rank for rank in report.ranks if rank.figures[OUTSIDE] > 0})
-    findings = findings_of(explanation, report.straggler, compared)
+    findings = findings_of(explanation, report._slowest, compared)
     notes = list(dict.fromkeys([*report.notes, *(collectives.notes if collectives else ())]))
     job = Job(
         summary, findings, listings_of(report), _charts(report.ranks, blamed), collectives, notes
@@ -126,15 +127,8 @@ def write_ranks_report(
     return report
 
 
-def _view_of(stored: StoredTrace, limits: Limits, *, with_collectives: bool) -> View:
-    return view_of(analyses_of(stored), limits, with_collectives=with_collectives)
-
-
-def _collectives(details: Sequence[tuple[int, _Details]], notes: Sequence[Note]) -> Panel | None:
-    if any(each.collectives is None for _, each in details):
-        return None
-    ranks = [(rank, each.collectives) for rank, each in details]
-    return collectives_panel(cast("CollectiveReport", Collectives().combine(ranks, notes)))
+def _view_of(stored: StoredTrace, limits: Limits) -> View:
+    return view_of(Analyses(Run(stored.windows(keep_args=True))), limits, with_collectives=False)
 
 
 def _detailed(report: RanksReport, wanted: Sequence[int], blamed: int | None) -> list[Rank]:
@@ -154,11 +148,8 @@ def _title(report: RanksReport, rank: Rank, blamed: int | None) -> str:
     title = f"Rank {rank.rank}"
     if sum(other.rank == rank.rank for other in report.ranks) > 1:
         title += f", {rank.file}"
-    slowest = report.straggler
-    is_slowest = slowest is not None and slowest.rank == rank.rank and is_notable(slowest)
-    if rank.rank == blamed or (blamed is None and is_slowest):
-        word = "slowest" if blamed is None else "straggler"
-        title += " (slowest of those read)" if may_lack_ranks(report.notes) else f" ({word})"
+    if rank.rank == blamed:
+        title += " (slowest of those read)" if lacks_of(report.notes).ranks else " (straggler)"
     return title
 
 

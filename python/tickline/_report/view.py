@@ -6,20 +6,31 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from tickline._analysis.background import in_background
+from tickline._analysis.communication.analysis import Collectives
+from tickline._analysis.costs import SpanCosts
+from tickline._analysis.memory.report import memory
 from tickline._analysis.names import STEP_PREFIX, STEP_ROW
+from tickline._analysis.slices import Slice
+from tickline._analysis.summary.columns import RowColumns
 from tickline._analysis.summary.rows import Row
+from tickline._analysis.summary.totals import add_up, group_by_name
 from tickline._model.notes import Note
 from tickline._report.analyses import Analyses
-from tickline._report.background import in_background
 from tickline._report.limits import Limits
 from tickline._report.panels import Panel, listings_of
 from tickline._report.sections import curves
-from tickline._report.sections.breakdowns import breakdowns, breakdowns_left_out
+from tickline._report.sections.breakdowns import (
+    breakdowns,
+    breakdowns_left_out,
+    collectives_panel,
+    memory_panel,
+)
 from tickline._report.sections.critical_path import critical_path, has_choice_of_path
 from tickline._report.sections.findings import Findings, findings_of
-from tickline._report.sections.flame import draw_flames
+from tickline._report.sections.flame import Flames
 from tickline._report.sections.steps import draw_steps, steps_panel
-from tickline._report.sections.timeline import draw_timeline
+from tickline._report.sections.timeline import TimelineDrawing
 from tickline._text.phrases import counted
 
 _Drawing = TypeVar("_Drawing")
@@ -63,59 +74,78 @@ class View:
 def view_of(analyses: Analyses, limits: Limits, *, with_collectives: bool = True) -> View:
     """`with_collectives` is false for a rank whose page has those of the whole job."""
     view = View()
-    _add_drawings(view, analyses, limits)
+    rows = _add_drawings(view, analyses, limits)
     _add_panels(view, analyses, limits, with_collectives)
-    view.rows = view.reduced("table", _heaviest_rows(analyses.rows, limits.rows))
+    view.rows = view.reduced("table", _heaviest_rows(rows, limits.rows))
     for side in ("host", "device"):
-        view.self_totals[side] = sum(row.self_ns for row in analyses.rows if row.side == side)
+        view.self_totals[side] = sum(row.self_ns for row in rows if row.side == side)
     view.summary = _summary(analyses)
-    view.findings = findings_of(analyses.explanation, analyses.steps.straggler, analyses.ranks)
+    view.findings = findings_of(analyses.explanation, analyses.steps._slowest, analyses.ranks)
     of_panels = (note for panel in view.panels.values() for note in panel.notes)
     view.notes = list(dict.fromkeys([*analyses.notes, *of_panels]))
     return view
 
 
-def _add_drawings(view: View, analyses: Analyses, limits: Limits) -> None:
-    # The flame graphs and the timeline are mostly C++ that releases the GIL, so they run in
-    # parallel.
-    flames = in_background(lambda: draw_flames(analyses, limits))
+def _add_drawings(view: View, analyses: Analyses, limits: Limits) -> list[Row]:
+    """This is the pass over every event, so it also gives the table's rows."""
+    run = analyses.run
+    timeline, flames = TimelineDrawing(analyses, limits), Flames()
+    counters = curves.CounterCurves(run.head, limits.points // 4)
+
+    def rows_of(part: Slice) -> RowColumns:
+        costs = SpanCosts(part, raw=False)
+        # The flame graphs and the timeline are mostly C++ that releases the GIL, so they run in
+        # parallel.
+        flamed = in_background(lambda: flames.add(costs))
+        timeline.add(part)
+        counters.add(part)
+        flamed.result()
+        return RowColumns.of(costs, *group_by_name(costs))[0]
+
+    rows = add_up(run.slices(), rows_of)[0].rows()
     steps = draw_steps(analyses.steps.steps, analyses.origin, limits.steps)
     view.drawings = {
-        "timeline": view.reduced("timeline", draw_timeline(analyses, limits)),
-        "flames": view.reduced("flames", flames.result()),
+        "timeline": view.reduced("timeline", timeline.draw()),
+        "flames": view.reduced("flames", flames.draw(limits)),
         "steps": view.reduced("steps", steps),
         "path": None,
     }
+    memory_curves = curves.memory_curves(run.ledgers, analyses.window[0])
     for key, section, what, found, points in (
         ("depths", "timeline", "queue depth", curves.depth_curves(analyses), limits.points),
-        ("counters", "timeline", "counters", curves.counter_curves(analyses), limits.points // 4),
+        ("counters", "timeline", "counters", counters.curves(), limits.points // 4),
         ("copies", "copies", "bytes copied", curves.copy_curves(analyses), limits.points // 8),
-        ("memory", "memory", "memory", curves.memory_curves(analyses), limits.points // 4),
+        ("memory", "memory", "memory", memory_curves, limits.points // 4),
     ):
         unreduced = curves.draw_curves(found, what, analyses.origin, points)
         view.drawings[key] = view.reduced(section, unreduced)
+    return rows
 
 
 def _add_panels(view: View, analyses: Analyses, limits: Limits, with_collectives: bool) -> None:
-    timeline = analyses.timeline
+    run = analyses.run
     if analyses.steps.steps:
         view.panels["steps"] = steps_panel(analyses.steps)
     for section, result in (("queues", analyses.queues), ("copies", analyses.copies)):
         if listings := listings_of(result):
             view.panels[section] = Panel([], listings)
+    panels = {"memory": memory_panel(memory(run))}
+    if with_collectives:
+        panels["collectives"] = collectives_panel(Collectives().answer(run))
+    view.panels |= {section: panel for section, panel in panels.items() if panel}
+    if (analyses.is_large or run.is_sliced) and has_choice_of_path(run):
+        view.left_out.append("the critical path (`tickline whatif`)")
     if analyses.is_large:
-        if has_choice_of_path(timeline):
-            view.left_out.append("the critical path (`tickline whatif`)")
-        view.left_out += breakdowns_left_out(timeline, with_collectives)
+        view.left_out += breakdowns_left_out(run.head)
         return
-    view.panels |= breakdowns(timeline, limits.modules, with_collectives)
-    if path := critical_path(timeline, analyses.origin, limits.stretches):
+    view.panels |= breakdowns(run, limits.modules)
+    if not run.is_sliced and (path := critical_path(run, analyses.origin, limits.stretches)):
         view.panels["path"], drawn = path
         view.drawings["path"] = view.reduced("timeline", drawn)
 
 
 def _summary(analyses: Analyses) -> str:
-    parts = [counted(len(analyses.timeline.spans), "span")]
+    parts = [counted(int(analyses.run.census.spans.sum()), "span")]
     for items, noun in ((analyses.queues.queues, "queue"), (analyses.steps.steps, "step")):
         if items:
             parts.append(counted(len(items), noun))

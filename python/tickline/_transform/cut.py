@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tickline._analysis.steps.selection import in_step, overlapping, samples_in_step
+from tickline._analysis.run import Run
+from tickline._analysis.steps.selection import in_step, samples_in_step, windows_of_step
 from tickline._kernels import LATEST_TIME
 from tickline._model.columns import Events, Mask
 from tickline._model.errors import ArgumentError
@@ -14,6 +15,7 @@ from tickline._model.kinds import Extra, Kind
 from tickline._model.launches import unstamped_rows
 from tickline._model.notes import Note, make_note
 from tickline._model.trace import Timeline
+from tickline._model.windows import overlapping
 from tickline._text.units import format_time
 
 
@@ -59,8 +61,9 @@ def apply_cut(timeline: Timeline, cut: Cut) -> Timeline:
         return timeline
     selection = _Selection(timeline)
     if cut.step is not None:
-        selection.narrow(in_step(timeline, cut.step), "cut_by_step", step=cut.step)
-        selection.samples = samples_in_step(timeline, cut.step)
+        windows = windows_of_step(Run.of(timeline), cut.step)
+        selection.narrow(in_step(timeline, windows), "cut_by_step", step=cut.step)
+        selection.samples = samples_in_step(timeline, windows)
     if cut.start_ns is not None or cut.end_ns is not None:
         _narrow_to_window(timeline, selection, cut.start_ns or 0, cut.end_ns)
     if cut.min_duration_ns:

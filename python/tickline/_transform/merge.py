@@ -17,8 +17,10 @@ from tickline._model.launches import unstamped_rows
 from tickline._model.metadata import (
     has_estimated_calls,
     job_of_all,
+    lost_stretches_in,
     marks_resumptions,
     muted_calls_in,
+    own_files_in,
 )
 from tickline._model.notes import Note, make_note
 from tickline._model.samples import Samples
@@ -82,6 +84,12 @@ def _shared_metadata(parts: Sequence[Timeline]) -> dict[str, Any]:
     shared = job_of_all(part.metadata for part in parts)
     if muted := {name for part in parts for name in muted_calls_in(part.metadata)}:
         shared["muted_calls"] = sorted(muted)
+    if lost := [list(x) for part in parts for x in lost_stretches_in(part.metadata)]:
+        shared["lost_stretches"] = lost
+    if None not in (files := [own_files_in(part.metadata) for part in parts]):
+        shared["own_files"] = sorted({file for own in files for file in own or ()})
+    elif all(part.metadata.get("traced_calls") == "own" for part in parts):
+        shared["traced_calls"] = "own"
     if any(has_estimated_calls(part.metadata) for part in parts):
         shared["estimated_calls"] = True
     if all(marks_resumptions(part.metadata) for part in parts):

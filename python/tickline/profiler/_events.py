@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tickline._analysis.costs import SpanCosts
+from tickline._analysis.slices import Slice
 from tickline._analysis.stacks import Stacks, sequence_numbers
 from tickline._analysis.summary.rows import Row
 from tickline._analysis.summary.torch_table import TableContext
@@ -183,7 +184,7 @@ class EventList(Summary):
 def list_events(trace: Trace, shows_python_functions: bool) -> EventList:
     timeline = with_operator_ids(timeline_of(trace))
     spans = timeline.spans
-    costs = SpanCosts(timeline, raw=False)
+    costs = SpanCosts(Slice(timeline), raw=False)
     stacks = Stacks(costs)
     rows = np.flatnonzero(costs.counted)
     rows = rows[np.argsort(spans.start[rows], kind="stable")]
@@ -235,7 +236,9 @@ def list_events(trace: Trace, shows_python_functions: bool) -> EventList:
             events[row].linked_correlation_id = external_ids[row]
     _link(events, costs)
     merged = sorted([*events.values(), *_allocations(costs)], key=attrgetter("time_range.start"))
-    return EventList(merged, TableContext.of(costs), trace, shows_python_functions)
+    return EventList(
+        merged, TableContext.of(timeline, costs.columns), trace, shows_python_functions
+    )
 
 
 def _task_details(place: Track, size: int, duration: int) -> dict[str, Any]:

@@ -154,10 +154,12 @@ class profile(Cycles):
     def _averages(
         self, group_by_input_shape: bool, group_by_stack_n: int, group_by_overload_name: bool
     ) -> Summary:
+        from tickline._analysis.slices import Slice
         from tickline._analysis.summary.totals import summarize
+        from tickline._model.trace import timeline_of
 
         if not (group_by_input_shape or group_by_stack_n or group_by_overload_name):
-            return summarize(self.trace)
+            return summarize([Slice(timeline_of(self.trace))])
         from tickline._analysis.summary.regrouping import summarize_by
 
         if group_by_input_shape and not (self.record_shapes or self.with_flops):

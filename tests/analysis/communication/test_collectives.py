@@ -189,7 +189,7 @@ def test_a_folder_a_merged_trace_and_its_export_all_say_who_came_last(tmp_path, 
     (folder := tmp_path / "job").mkdir()
     report = tickline.collectives(write_job(folder, loop(make, 0), loop(make, 3000)))
     assert [(x.wait_ns, x.came_last) for x in report.ranks] == [(12 * MILLION, 0), (0, 4)]
-    assert "Rank 1 came last to 4 of 4, and the others waited 12.000ms" in str(report)
+    assert "Rank 1 came last to 3 of 3 after start-up, and the others waited 9.000ms" in str(report)
     assert (report.notes, list(report.to_pandas()["bus_gb_per_s"])) == ((), [4, 4])
     tickline.export(tickline.load(folder), tmp_path / "merged.json")
     for merged in (tickline.load(folder), tmp_path / "merged.json"):

@@ -1,10 +1,14 @@
 """Each finding, on a trace that is built to have just that problem, in milliseconds."""
 
+import asyncio
+from time import sleep
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import tickline
+from support.recording import record
 from support.traces import HOST, TraceBuilder, worked_example
 from tickline._model.kinds import Kind
 from tickline._model.tracks import Track
@@ -313,3 +317,20 @@ def test_any_jumble_of_spans_is_answered(spans, unit):
 )
 def test_real_traces_lead_with_their_known_problem(real_traces, name, code):
     assert tickline.explain(real_traces / f"{name}.json.gz").findings[0].code == code
+
+
+@pytest.mark.parametrize(("how", "is_blocked"), [("one by one", False), ("together", True)])
+def test_a_blocking_task_is_a_problem_only_if_another_is_kept_waiting(how, is_blocked):
+    async def cell():
+        sleep(0.03)
+
+    async def main():
+        if how == "together":
+            await asyncio.gather(*(cell() for _ in range(6)))
+        for _ in range(6 if how == "one by one" else 0):
+            await asyncio.create_task(cell())
+
+    trace = record(lambda: asyncio.run(main()), calls="own", executors=True)
+    assert (
+        "event_loop_blocked" in [x.code for x in tickline.explain(trace).findings]
+    ) == is_blocked

@@ -82,3 +82,82 @@ def test_threads_that_only_wait_are_not_the_hotspot(tmp_path, calls):
     hotspot = tickline.explain(tmp_path / "t.json").findings[-1]
     assert hotspot.names[0].startswith("parse (")
     assert not any(x.startswith(("accept", "sleep", "send_mail", "_worker")) for x in hotspot.names)
+
+
+def hotspot_of(folder, source, *options):
+    words = "run", *options, "-o", "t.json", write_script(folder, source)
+    python("-m", "tickline", *words, cwd=folder)
+    return tickline.explain(folder / "t.json").findings[-1]
+
+
+def test_multiprocessings_helper_and_a_heartbeat_are_idle_but_a_sleep_of_the_programs_is_not(
+    tmp_path,
+):
+    source = """
+        import multiprocessing, threading, time
+        def work(): pass
+        def beat():
+            while True: time.sleep(0.05)
+        def prepare(seconds): time.sleep(seconds)
+        if __name__ == "__main__":
+            threading.Thread(target=beat, daemon=True).start()
+            began = time.monotonic()
+            child = multiprocessing.get_context("spawn").Process(target=work)
+            child.start()
+            child.join()
+            prepare(0.5 + 4 * (time.monotonic() - began))
+    """
+    names = hotspot_of(tmp_path, source).names
+    assert names[0].startswith("prepare (")
+    assert not any(name.startswith("beat") for name in names)
+
+
+@pytest.mark.parametrize("wait", ["time.sleep(0.01)", "select.select([], [], [], 0.01)"])
+def test_a_master_that_only_supervises_its_worker_is_idle(tmp_path, wait):
+    source = f"""
+        import os, select, sys, time
+        def handle(): sum(range(2_000_000))
+        def serve():
+            for _ in range(15):
+                began = time.monotonic()
+                handle()
+                select.select([os.pipe()[0]], [], [], 2 * (time.monotonic() - began))
+        def supervise(worker):
+            while os.waitpid(worker, os.WNOHANG) == (0, 0): {wait}
+        supervise(worker) if (worker := os.fork()) else serve()
+    """
+    assert hotspot_of(tmp_path, source).names[0].startswith("handle (")
+
+
+def test_waiting_for_a_program_that_is_not_in_the_trace_is_the_runs_own_time(tmp_path):
+    source = """
+        import subprocess
+        def convert(): subprocess.run(["sleep", "1"], capture_output=True)
+        def parse(): sum(range(100_000))
+        convert(), parse()
+    """
+    assert hotspot_of(tmp_path, source).names[0].startswith("convert (")
+
+
+def test_whose_code_a_function_is_does_not_depend_on_the_name_of_its_package(tmp_path):
+    (tmp_path / "datasets").mkdir()
+    (tmp_path / "datasets" / "__init__.py").touch()
+    write_script(tmp_path / "datasets", "def load(render): return render()", "coco.py")
+    installed = tmp_path / "site-packages" / "webby"
+    installed.mkdir(parents=True)
+    write_script(installed, "import time\ndef render(): time.sleep(1)", "__init__.py")
+    source = """
+        import sys
+        sys.path.append("site-packages")
+        import webby
+        from datasets.coco import load
+        load(webby.render)
+    """
+    options = "--calls", "all", "--max-overhead", "off"
+    assert hotspot_of(tmp_path, source, *options).names[0] == "load (datasets/coco.py:1)"
+
+
+def test_without_samples_a_span_that_starts_and_joins_a_thread_is_inferred_to_wait(tmp_path):
+    events = [complete("main", 0, 1000), complete("work", 10, 900, tid=2)]
+    (hotspot,) = tickline.explain(write_trace(tmp_path / "t.json", events)).findings
+    assert (hotspot.names[0], "is inferred" in hotspot.advice) == ("work", True)

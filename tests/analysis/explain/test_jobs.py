@@ -6,14 +6,12 @@ import signal
 import subprocess
 import sys
 import time
-from dataclasses import replace
 
 import pytest
 
 import tickline
-from support.recording import mark, write_script
-from support.traces import complete, note_counts, write_trace
-from tickline._io.capture import reader
+from support.recording import write_script
+from support.traces import complete, write_trace
 
 # Each rank stands in for gloo with a span of its name, on a thread of its own.
 RANK = """
@@ -189,24 +187,3 @@ def test_sends_and_a_late_start_of_the_recording_blame_no_rank(tmp_path):
     numbered = [(*both, ("Seq", number)) for number in (7, 8)]
     assert explain_killed(tmp_path, numbered, numbered[1:]) == []
     assert explain_killed(tmp_path, numbered[:1], numbered[1:]) == [0]
-
-
-def test_a_large_capture_is_explained_in_slices_with_the_same_findings(tmp_path, monkeypatch):
-    # The steps are spans, since an estimate of the first one's start depends on the spans kept.
-    with tickline.profile(capture_dir=tmp_path):
-        for step in range(8):
-            with tickline.span(f"ProfilerStep#{step}"):
-                with tickline.span("enumerate(DataLoader)#next"), tickline.span("decode"):
-                    time.sleep(0.05)
-                mark("tiny", 3000)
-    whole = tickline.explain(tmp_path).findings[0]
-
-    monkeypatch.setattr(reader, "_SLICE_BYTES", 1)
-    monkeypatch.setattr(reader.CapturedProfile, "read", None)
-    monkeypatch.setattr("tickline._analysis.outline._MOST_SPANS", 100)
-    sliced = tickline.explain(tmp_path)
-    assert (whole.code, whole.names[0]) == ("data_wait", "decode")
-    # Only a whole trace is replayed, which adds a prediction to the advice.
-    assert whole.advice.startswith(sliced.findings[0].advice)
-    assert replace(sliced.findings[0], advice=whole.advice) == whole
-    assert "explained_in_slices" in note_counts(sliced)

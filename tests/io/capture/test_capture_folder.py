@@ -23,9 +23,7 @@ from support.recording import (
     write_script,
 )
 from support.traces import note_counts, strict_json
-from tickline._analysis.summary.analysis import Table
 from tickline._io.capture import reader
-from tickline._io.opening import open_path
 
 RECORD_THEN = """
     import ctypes, os, signal, sys, tickline
@@ -241,7 +239,7 @@ def test_ranks_can_share_a_folder_with_an_earlier_job(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_a_summary_from_slices_equals_that_of_the_whole(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(reader, "_SLICE_BYTES", 1)
+    monkeypatch.setattr(reader, "EVENTS_PER_WINDOW", 500)
     choose = random.Random(seed)
     markers = [kind(name) for kind in (tickline.span, tickline.record_function) for name in "ab"]
 
@@ -258,11 +256,10 @@ def test_a_summary_from_slices_equals_that_of_the_whole(tmp_path, monkeypatch, s
     for raw in (False, True):
         whole = tickline.summarize(tickline.load(tmp_path), raw).to_dict()
         assert tickline.summarize(tmp_path, raw).to_dict() == whole
-        assert Table(raw).answer_to_print(open_path(tmp_path).traces[0]).to_dict() == whole
 
 
 def test_a_resumption_that_spans_several_slices_is_no_further_call(tmp_path, monkeypatch):
-    monkeypatch.setattr(reader, "_SLICE_BYTES", 1)
+    monkeypatch.setattr(reader, "EVENTS_PER_WINDOW", 500)
 
     def batches():
         for _ in range(4):
@@ -294,7 +291,7 @@ def test_a_table_of_ranks_works_in_slices_and_equals_that_of_the_whole(
     whole = tickline.summarize(tmp_path).to_dict()
     assert (len(whole["ranks"]), whole["straggler"]["steps"] > 0) == (2, stepping != "none")
 
-    monkeypatch.setattr(reader, "_SLICE_BYTES", 1)
+    monkeypatch.setattr(reader, "EVENTS_PER_WINDOW", 500)
     monkeypatch.setattr(reader.CapturedProfile, "read", None)
     assert tickline.summarize(tmp_path).to_dict() == whole
 

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tickline._analysis.base import Analysis
+from tickline._analysis.combining import Combining, Job
 from tickline._analysis.communication.groups import Groups
 from tickline._analysis.communication.kinds import NEEDS_EVERY_RANK
-from tickline._analysis.communication.pairing import pair
+from tickline._analysis.communication.pairing import UNPAIRED, pair
 from tickline._analysis.communication.records import NO_RANK, Records, find_records
 from tickline._analysis.communication.report import CollectiveReport
 from tickline._analysis.communication.totals import collective_totals, rank_totals
 from tickline._analysis.result import Result
+from tickline._analysis.run import Run
+from tickline._analysis.straggler import Straggler, slowest_of_run
 from tickline._analysis.tasks import group_rows
 from tickline._model.notes import Note, make_note, merge_notes
-from tickline._model.trace import Trace, timeline_of
 
 if TYPE_CHECKING:
     from argparse import ArgumentParser
@@ -43,21 +45,28 @@ class Collectives(Analysis):
     def needs_arguments(self) -> bool:
         return True
 
-    def answer(self, trace: Trace) -> Result:
-        timeline = timeline_of(trace)
-        records, notes = find_records(timeline)
-        return _report(records, [*timeline.notes, *notes])
+    def answer(self, run: Run) -> CollectiveReport:
+        records, notes = find_records(run)
+        has_ranks = len(np.unique(records.rank)) > 1
+        slowest = slowest_of_run(run, run.lacks.ranks) if has_ranks else None
+        return _report(records, slowest, [*run.notes, *notes])
 
     def render(self, result: Result, width: int | None) -> str:
         assert isinstance(result, CollectiveReport)
         return replace(result, _row_limit=self.rows)._text(width)
 
+    def combining(self) -> Combining:
+        return CollectivesOfJob()
+
+
+class CollectivesOfJob(Combining):
     def details(self, result: Result) -> object:
         assert isinstance(result, CollectiveReport)
         return result._records
 
-    def combine(self, ranks: Sequence[tuple[int, Any]], notes: Sequence[Note]) -> Result | None:
-        return _report(_joined(ranks), [x for x in notes if x.code not in _NOTES_ON_THE_JOB])
+    def answer(self, job: Job) -> CollectiveReport:
+        notes = [note for note in job.notes if note.code not in _NOTES_ON_THE_JOB]
+        return _report(_joined(job.details), job.slowest, notes)
 
 
 def _joined(ranks: Sequence[tuple[int, Records]]) -> Records:
@@ -70,19 +79,23 @@ def _joined(ranks: Sequence[tuple[int, Records]]) -> Records:
         np.concatenate([part.duration for part in parts]),
         np.concatenate([part.id for part in parts]),
         np.concatenate([part.described + firsts[at] for at, part in enumerate(parts)]),
+        np.concatenate([part.is_start_up for part in parts]),
         [description for part in parts for description in part.descriptions],
         origin_ns,
         Groups.of_ranks([part.groups for part in parts]),
     )
 
 
-def _report(found: Records, notes: Iterable[Note]) -> CollectiveReport:
+def _report(found: Records, slowest: Straggler | None, notes: Iterable[Note]) -> CollectiveReport:
     records = found._replace(descriptions=list(map(found.groups.completed, found.descriptions)))
     pairing = pair(records)
     totals = collective_totals(records, pairing)
     overlap = make_note("collectives_overlap", _overlapping(records))
     all_notes = merge_notes([*notes, *_size_notes(found, records), *pairing.notes, overlap])
-    return CollectiveReport(totals, rank_totals(totals), all_notes, found)
+    steady = pairing._replace(wait=pairing.wait.copy(), caused=pairing.caused * ~found.is_start_up)
+    steady.wait[found.is_start_up] = UNPAIRED
+    steady_ranks = rank_totals(collective_totals(records, steady))
+    return CollectiveReport(totals, rank_totals(totals), all_notes, found, steady_ranks, slowest)
 
 
 def _overlapping(records: Records) -> int:

@@ -21,9 +21,11 @@ from tickline._analysis.communication.groups import Groups
 from tickline._analysis.communication.kinds import NEEDS_EVERY_RANK, kind_of_kernel
 from tickline._analysis.communication.naming import operator_labels_of_c10d, record_labels
 from tickline._analysis.names import ANNOTATION_KINDS, labels_matching
+from tickline._analysis.run import Run
+from tickline._analysis.slices import Slice
+from tickline._analysis.tasks import group_rows
 from tickline._analysis.tensors import distinct_arguments
-from tickline._analysis.tree import Tree
-from tickline._model.columns import NO_ROWS, Int64s
+from tickline._model.columns import NO_ROWS, Int64s, Mask
 from tickline._model.kinds import Extra
 from tickline._model.launches import unstamped_rows
 from tickline._model.metadata import rank_in
@@ -45,6 +47,7 @@ class Records(NamedTuple):
     duration: Int64s
     id: Int64s  # or NO_ID
     described: Int64s  # an index into `descriptions`
+    is_start_up: Mask  # it precedes the steady steps or, without steps, is its process's first
     descriptions: Sequence[Description]
     origin_ns: int
     groups: Groups
@@ -58,11 +61,12 @@ class _Found(NamedTuple):
     descriptions: list[Description]
 
 
-def find_records(timeline: Timeline) -> tuple[Records, list[Note]]:
+def find_records(run: Run) -> tuple[Records, list[Note]]:
+    timeline = run.outline
     spans = timeline.spans
     telling = rows_labelled(spans, labels_matching(timeline, _TELLING_OPERATORS, *ANNOTATION_KINDS))
     operators = _named_arguments(timeline, telling)[1]
-    on_device, without_kernel = _on_device(timeline)
+    on_device, without_kernel = _on_device(run.landmarks)
     on_host = _on_host(timeline, operators)
     shifted = on_host._replace(described=on_host.described + len(on_device.descriptions))
     row, duration, ids, index = map(np.concatenate, zip(on_device[:4], shifted[:4], strict=True))
@@ -81,11 +85,21 @@ def find_records(timeline: Timeline) -> tuple[Records, list[Note]]:
     ]
     groups = Groups.of(timeline.metadata, sizes, _lanes(timeline, row, index, descriptions))
     origin_ns = timeline.origin_ns or 0
-    records = Records(rank, spans.start[row], duration, ids, index, descriptions, origin_ns, groups)
+    columns = rank, spans.start[row], duration, ids, index, _is_start_up(run, row)
+    records = Records(*columns, descriptions, origin_ns, groups)
     return records, [
         make_note("collectives_unfinished", int((~is_whole).sum())),
         make_note("collectives_without_kernel", without_kernel),
     ]
+
+
+def _is_start_up(run: Run, rows: Int64s) -> Mask:
+    start, is_start_up = run.spans.start[rows], np.zeros(len(rows), bool)
+    steady_from = {x.source: x.start[~x.is_warm_up][0] for x in run.loops}
+    sources = np.array([track.process.source for track in run.head.tracks], np.int64)
+    for source, own in group_rows(sources[run.spans.track[rows]]):
+        is_start_up[own] = start[own] < steady_from.get(source, start[own].min() + 1)
+    return is_start_up
 
 
 def _named_arguments(
@@ -112,14 +126,14 @@ def _on_host(timeline: Timeline, operators: Sequence[tuple[str, Arguments]]) -> 
     return _Found(rows, timeline.spans.duration[rows], ids, number, descriptions)
 
 
-def _on_device(timeline: Timeline) -> tuple[_Found, int]:
+def _on_device(landmarks: Slice) -> tuple[_Found, int]:
     """Also counts the collectives that were launched but have no kernel in the trace."""
-    spans = timeline.spans
+    timeline, spans = landmarks.timeline, landmarks.spans
     launches = collective_launches(timeline)
     is_kernel = communication_kernels(timeline)
     if not is_kernel.any():
         return _Found(NO_ROWS, NO_ROWS, NO_ROWS, NO_ROWS, []), len(rows_labelled(spans, launches))
-    tree = Tree(timeline)
+    tree = landmarks.tree
     tasks, launcher, _ = tree.launched
     communicates = is_kernel[spans.label[tasks]]
     kernels, launcher = tasks[communicates], launcher[communicates]

@@ -8,7 +8,9 @@ from dataclasses import asdict, dataclass, field
 
 from tickline._analysis.communication.records import Records
 from tickline._analysis.result import Result, Tables, unless_unrecognised
-from tickline._model.notes import Note, has_unrecognised_collectives, may_lack_ranks
+from tickline._analysis.straggler import Straggler, straggler_sentence
+from tickline._model.lacks import lacks_of
+from tickline._model.notes import Note
 from tickline._text.grid import Grid
 from tickline._text.phrases import counted, percent
 from tickline._text.units import format_bytes, format_time
@@ -58,6 +60,8 @@ class CollectiveReport(Result):
     ranks: Sequence[RankTotal]
     notes: Sequence[Note]
     _records: Records = field(compare=False)
+    _after_start_up: Sequence[RankTotal]
+    _slowest: Straggler | None
     _row_limit: int = -1
     _main_table = "collectives"
 
@@ -68,7 +72,7 @@ class CollectiveReport(Result):
 
     def _blocks(self) -> Sequence[Grid | str]:
         if not self.collectives:
-            if has_unrecognised_collectives(self.notes):
+            if lacks_of(self.notes).collectives:
                 return ["The trace has collectives, but not in a form that can be measured."]
             return [unless_unrecognised(_NONE, self.notes)]
         if not any(rank.paired for rank in self.ranks):
@@ -82,19 +86,15 @@ class CollectiveReport(Result):
             f"{counted(len(self.ranks), 'rank')} spent {format_time(total)} in collectives, and "
             f"{format_time(waited)} of it ({percent(waited, total)}) waiting for one another."
         )
-        if may_lack_ranks(self.notes):
+        if lacks_of(self.notes).ranks:
             opening += " Other ranks may be missing, and one of them may have come later still."
-        if not waited:
-            return opening
-        worst = max(self.ranks, key=lambda rank: rank.caused_wait_ns)
-        opening += (
-            f" Rank {worst.rank} came last to {worst.came_last:,} of {worst.paired:,}, and "
-            f"the others waited {format_time(worst.caused_wait_ns)} for it."
-        )
-        usual = max(self.ranks, key=lambda rank: rank.came_last)
-        if usual.came_last > worst.came_last:
-            opening += f" Rank {usual.rank} came last more often, to {usual.came_last:,}."
-        return opening
+        worst = max(self._after_start_up, key=lambda rank: rank.caused_wait_ns)
+        if worst.caused_wait_ns:
+            opening += (
+                f" Rank {worst.rank} came last to {worst.came_last:,} of {worst.paired:,} after "
+                f"start-up, and the others waited {format_time(worst.caused_wait_ns)} for it."
+            )
+        return f"{opening} {straggler_sentence(self._slowest, None, lacks_of(self.notes).ranks)}"
 
     def _kinds(self, is_split: bool) -> Grid:
         alike: dict[object, list[CollectiveTotal]] = defaultdict(list)

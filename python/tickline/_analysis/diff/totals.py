@@ -18,13 +18,14 @@ from tickline._analysis.names import failed_allocation_labels, first_alike, part
 from tickline._analysis.queues.report import QueueStats
 from tickline._analysis.queues.statistics import queue_depth
 from tickline._analysis.result import Record
+from tickline._analysis.run import Run
 from tickline._analysis.summary.columns import RowColumns
 from tickline._analysis.summary.totals import group_by_name
 from tickline._model.columns import Int32s, Int64s, Mask
 from tickline._model.kinds import COPY_KINDS, Extra, Kind
 from tickline._model.metadata import marks_resumptions, muted_calls_in
 from tickline._model.notes import Note, merge_notes
-from tickline._model.trace import Timeline, Trace, timeline_of
+from tickline._model.trace import Timeline, Trace
 
 
 @dataclass
@@ -141,9 +142,10 @@ class TraceTotals(Totals):
 
 
 def totals_of(trace: Trace) -> TraceTotals:
-    timeline = timeline_of(trace)
-    costs = SpanCosts(timeline, raw=False)
-    queues, copied = queue_depth(trace), copies(trace)
+    run = Run.of(trace)
+    (whole,) = run.slices()
+    timeline, costs = whole.timeline, SpanCosts(whole, raw=False)
+    queues, copied = queue_depth(run), copies(run)
     allocations, sizes = _allocations(timeline)
     owners = costs.tree.innermost_at(
         timeline.marks.track[allocations], timeline.marks.start[allocations]

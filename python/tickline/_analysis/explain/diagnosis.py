@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tickline._analysis.names import NO_SPAN
+from tickline._analysis.names import NO_SPAN, largest_first
 from tickline._analysis.replay.changes import Change
+from tickline._analysis.slices import Slice
 from tickline._text.phrases import percent, shown
 
 _MOST_EVIDENCE = 3
@@ -29,7 +30,7 @@ class Evidence(NamedTuple):
 
 class Remedy(NamedTuple):
     words: str  # the subject of a sentence, such as "Loading in workers"
-    change: Change
+    change: Change | Callable[[Slice], Change]  # the latter if it concerns very many spans
 
 
 class Diagnosis(NamedTuple):
@@ -60,7 +61,7 @@ def largest(times: Counter[str], whole: int | None = None) -> list[Evidence]:
     total = (+times).total() if whole is None else whole
     return [
         Evidence(name, time, total)
-        for at, (name, time) in enumerate(times.most_common(_MOST_EVIDENCE))
+        for at, (name, time) in enumerate(largest_first(times)[:_MOST_EVIDENCE])
         if time > 0 and (at == 0 or time >= _LEAST_EVIDENCE_SHARE * total)
     ]
 

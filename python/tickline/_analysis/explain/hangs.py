@@ -15,7 +15,6 @@ from tickline._analysis.explain.diagnosis import Diagnosis, brief
 from tickline._analysis.names import NO_SPAN
 from tickline._analysis.run import Run
 from tickline._model.kinds import Extra
-from tickline._model.metadata import integer_in
 from tickline._text.phrases import listed
 from tickline._text.units import format_time
 
@@ -65,15 +64,11 @@ class Place:
 
 
 def position_of(run: Run) -> Position:
-    timeline, spans = run.timeline, run.spans
-    origin, codes = timeline.origin_ns or 0, {note.code for note in timeline.notes}
-    end = max(
-        origin + int(run.whole.end[0]), integer_in(timeline.metadata.get("ended_unix_ns")) or 0
-    )
+    timeline, spans, lacks = run.outline, run.spans, run.lacks
+    origin = timeline.origin_ns or 0
+    end = origin + run.end_of_job
     is_open = spans.extra(Extra.CLIPPED).dense(len(spans)) > 0
-    is_main = np.array([track.tid == track.process.pid for track in timeline.tracks], bool)
-    threads = run.steps.bounds.track if run.steps else np.flatnonzero(is_main & run.own_tracks)
-    on_thread = np.isin(spans.track, threads)
+    on_thread = spans.track == run.main_thread
     last_event = np.where(is_open, spans.start, spans.end())[on_thread]
 
     last = None
@@ -94,16 +89,15 @@ def position_of(run: Run) -> Position:
         if run.steady_steps > 1 and run.steps
         else 0
     )
-    lacks_spans = codes & {"overwritten_spans", "dropped_spans", "explained_in_slices"}
     return Position(
         stack=tuple(run.names[label] for label in spans.label[is_open & on_thread].tolist()),
         since_ns=origin + int(last_event.max()) if len(last_event) else end,
         end_ns=end,
         last_collective=last,
-        launched=None if lacks_spans else progress_of(timeline, run.tree),
+        launched=None if lacks.spans else progress_of(timeline, run.landmarks.tree),
         patience_ns=max(_LEAST_WAIT_NS, _STEP_FACTOR * longest_step),
-        is_live="still_recording" in codes,
-        was_killed="incomplete" in codes,
+        is_live=lacks.is_live,
+        was_killed=lacks.was_killed,
     )
 
 

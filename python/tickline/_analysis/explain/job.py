@@ -9,20 +9,25 @@ from typing import NamedTuple
 import numpy as np
 
 from tickline._analysis.collectives import host_collectives
+from tickline._analysis.explain.checks.hotspot import working_times
 from tickline._analysis.explain.checks.transfers import ASK_ALL_RANKS
 from tickline._analysis.explain.diagnosis import Diagnosis, largest, mostly_in
 from tickline._analysis.explain.hangs import Position, ranks_named
-from tickline._analysis.intervals import union_of, union_of_rows
-from tickline._analysis.run import Run
-from tickline._analysis.steps.split import outside_collectives
-from tickline._analysis.straggler import shared_steps
+from tickline._analysis.intervals import Union, union_of, union_of_rows
+from tickline._analysis.names import largest_first
+from tickline._analysis.run import Run, summed
+from tickline._analysis.slices import Slice
+from tickline._analysis.straggler import Straggler
+from tickline._model.columns import Int64s
 from tickline._text.phrases import percent
 from tickline._text.units import format_time
 
-# A straggler exceeds the other ranks by this share of their time, in this share of the steps.
-_EXCESS_SHARE, _STEPS_SHARE = 0.25, 0.75
-_LEAST_STEP_SHARE = 0.15  # and the excess is this share of a whole step
 _NAMES_KEPT = 200
+_UNITS = {
+    "by_step": "in a typical step",
+    "between_collectives": "between two collectives",
+    "whole": "in all",
+}
 
 
 class RankFacts(NamedTuple):
@@ -32,62 +37,56 @@ class RankFacts(NamedTuple):
     position: Position
     overview: str
     has_steps: bool
-    working_ns: int
-    steady_ns: int
-    outside_by_step: Mapping[int, int]  # the time outside collectives
-    code_per_step: Counter[str]  # the same time, by the user's code
+    code_per_step: Counter[str]  # the time outside collectives, by the user's code
 
 
-def work_outside_collectives(run: Run) -> tuple[Mapping[int, int], Counter[str]]:
+def _meetings(run: Run) -> tuple[Int64s, Union]:
     """A job without steps is divided by its collectives, at which its ranks meet."""
+    rows = run.rows(host_collectives(run.head))
+    return rows, union_of_rows(run.spans, rows)
+
+
+def code_outside_collectives(run: Run, part: Slice) -> Counter[str]:
     if run.steps is not None:
-        by_step: Mapping[int, int] = outside_collectives([run.steps])
-        during, threads = run.steady - run.in_collectives, run.main_threads
-    else:
-        rows = run.rows(host_collectives(run.timeline))
-        meetings = union_of_rows(run.spans, rows)
-        by_step = dict(enumerate((meetings.start[1:] - meetings.end[:-1]).tolist()))
-        during = union_of(meetings.end[:-1], meetings.start[1:])
-        threads = np.setdiff1d(run.main_threads, run.spans.track[rows])
-    times = run.by_code(run.self_time(threads, during)).most_common(_NAMES_KEPT)
-    return by_step, Counter({name: time // max(len(by_step), 1) for name, time in times})
+        return part.by_code(part.self_time(run.main_threads, run.steady - run.in_collectives))
+    rows, meetings = _meetings(run)
+    if len(meetings.start) < 2:
+        return Counter()
+    threads = np.setdiff1d(run.main_threads, run.spans.track[rows])
+    return part.by_code(part.self_time(threads, union_of(meetings.end[:-1], meetings.start[1:])))
 
 
-def straggler(ranks: Mapping[int, RankFacts], is_partial: bool) -> Iterator[Diagnosis]:
-    compared = {rank: facts for rank, facts in ranks.items() if facts.outside_by_step}
-    steps = sorted(shared_steps(facts.outside_by_step for facts in compared.values()))
-    if len(compared) < 2 or not steps:
+def code_per_step(run: Run) -> Counter[str]:
+    times = summed(run.measured(code_outside_collectives)) or working_times(run).by_code
+    steps = run.steady_steps or max(len(_meetings(run)[1].start) - 1, 1)
+    return Counter({name: time // steps for name, time in largest_first(times)[:_NAMES_KEPT]})
+
+
+def straggler(ranks: Mapping[int, RankFacts], lagging: Straggler | None) -> Iterator[Diagnosis]:
+    if lagging is None or lagging.rank not in ranks:
         return
-    times = np.array([[x.outside_by_step[step] for step in steps] for x in compared.values()])
-    at = int(np.argmax(np.median(times, axis=1)))
-    others = np.median(np.delete(times, at, axis=0), axis=0)
-    excess, (rank, slowest) = times[at] - others, list(compared.items())[at]
-    typical, step_ns = float(np.median(excess)), slowest.steady_ns / len(slowest.outside_by_step)
-    is_usual = (excess > _EXCESS_SHARE * others).mean() >= _STEPS_SHARE
-    if not is_usual or typical < _LEAST_STEP_SHARE * (step_ns if slowest.has_steps else 0):
-        return
-
-    beyond = slowest.code_per_step.copy()
-    for other, facts in compared.items():
-        if other != rank:
-            beyond.subtract({k: v // (len(compared) - 1) for k, v in facts.code_per_step.items()})
-    evidence = largest(beyond)
-    share = percent(typical, float(np.median(others)))
-    unit = "in a typical step" if slowest.has_steps else "between two collectives"
+    beyond = ranks[lagging.rank].code_per_step.copy()
+    for other, facts in ranks.items():
+        if other != lagging.rank:
+            beyond.subtract({k: v // (len(ranks) - 1) for k, v in facts.code_per_step.items()})
+    evidence, (excess, others) = largest(beyond), lagging._usual_ns
+    share = percent(excess, others)
     role = "the straggler"
     advice = "The other ranks wait for it in every collective."
-    if is_partial:
+    if lagging._basis == "whole":
+        advice = "The job lasts until it is done."
+    if lagging.partial:
         role = "the slowest of the ranks that were read"
         advice = "A rank that is missing may be slower still; if none is, the others wait for this."
     yield Diagnosis(
         "straggler",
         share,
-        f"Rank {rank} is {role}: {unit} it works {format_time(typical)} ({share}) longer "
-        f"than the others{mostly_in(evidence)}.",
+        f"Rank {lagging.rank} is {role}: {_UNITS[lagging._basis]} it works {format_time(excess)} "
+        f"({share}) longer than the others{mostly_in(evidence)}.",
         f"{advice} Share that work out evenly, or check that rank's machine.",
-        int(np.maximum(excess, 0).sum()),
+        lagging.excess_ns,
         evidence,
-        rank=rank,
+        rank=lagging.rank,
     )
 
 

@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tickline import _kernels
 from tickline._analysis.explain.diagnosis import brief
 from tickline._analysis.run import Run
 from tickline._model.columns import Int64s
 from tickline._model.kinds import Kind
 
-_FEWEST_CALLS = 8
+_FEWEST_CALLS, _MOST_CALLS = 8, 1_000_000  # each takes memory
 # Calls are iterations only if the middle half of them take about the same time. A program that
 # works through files or requests of all sizes has no typical call to compare with.
 _WIDEST_QUARTILES = 1.6
@@ -43,15 +42,14 @@ def loop_of(run: Run) -> Loop | None:
 
 def _repeated_call(run: Run) -> Loop | None:
     """The user's function that is called again and again on one thread, for most of the run."""
-    spans, labels = run.spans, len(run.names)
-    totals = _kernels.sum_by(spans.label, spans.duration, labels)
-    eligible = run.is_users & ~run.timeline.labels_of(Kind.IMPORT)
-    eligible &= np.bincount(spans.label, minlength=labels) >= _FEWEST_CALLS
+    calls, totals = run.census.calls, run.census.total_ns
+    eligible = run.is_users & ~run.head.labels_of(Kind.IMPORT) & (calls >= _FEWEST_CALLS)
     label = int(np.argmax(np.where(eligible, totals, 0)))
-    if not eligible[label] or 2 * totals[label] < run.working.length:
+    if not eligible[label] or 2 * totals[label] < run.working.length or calls[label] > _MOST_CALLS:
         return None
     # The first call is a warm-up.
-    rows = np.flatnonzero(spans.label == label)[1:]
+    spans = run.spans_labelled(np.arange(len(calls)) == label)
+    rows = np.arange(1, len(spans))
     start, end = spans.start[rows], spans.end(rows)
     if len(threads := np.unique(spans.track[rows])) > 1 or (start[1:] < end[:-1]).any():
         return None

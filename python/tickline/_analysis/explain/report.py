@@ -9,7 +9,8 @@ from tickline._analysis.explain.diagnosis import Diagnosis
 from tickline._analysis.explain.hangs import Place
 from tickline._analysis.explain.job import RankFacts
 from tickline._analysis.result import Result, Tables
-from tickline._model.notes import Note, has_unrecognised_device, may_lack_ranks
+from tickline._model.lacks import lacks_of
+from tickline._model.notes import Note
 from tickline._text.grid import Grid, Prose
 from tickline._text.phrases import listed, percent, shown
 from tickline._text.units import format_time
@@ -81,10 +82,12 @@ class Explanation(Result):
 
 
 def without_problems(notes: Sequence[Note]) -> str:
-    """What to say when no check found anything."""
-    if has_unrecognised_device(notes):
+    """What to say when no check found anything. A program that died has a problem already."""
+    if lacks_of(notes).died or lacks_of(notes).was_killed:
+        return ""
+    if lacks_of(notes).device_work:
         return "No problem was found on the host. The device's work was not recognised or checked."
-    if may_lack_ranks(notes):
+    if lacks_of(notes).ranks:
         return "No problem was found in the ranks that were read, but others may be missing."
     return HEALTHY
 

@@ -15,7 +15,9 @@ from tickline._analysis.hardware.convolutions import CONVOLUTIONS
 from tickline._analysis.hardware.elementwise import ELEMENTWISE
 from tickline._analysis.hardware.products import PRODUCTS
 from tickline._analysis.hardware.work import Formula, Work
-from tickline._analysis.names import ANNOTATION_KINDS, labels_matching
+from tickline._analysis.names import ANNOTATION_KINDS, labels_matching, operator_labels
+from tickline._analysis.run import Run
+from tickline._analysis.slices import Slice
 from tickline._analysis.tensors import Inputs, UnknownError, distinct_arguments
 from tickline._analysis.tree import Tree
 from tickline._model.columns import Int32s, Int64s, Mask
@@ -50,12 +52,14 @@ class Calls(NamedTuple):
     time: Int64s  # 0 where the trace does not hold the whole of it
     track: Int32s  # that its tasks ran on, or -1
     kernel_type: Int32s  # UNSTATED, FP32_KERNEL or TF32_KERNEL
-    on_device: bool  # whether the times are those of device tasks, or of the host
 
 
-def find_calls(timeline: Timeline, tree: Tree) -> Calls:
-    spans = timeline.spans
+def find_calls(part: Slice, tree: Tree, on_device: bool) -> Calls:
+    """Those in the slice's own operators. Their times are those of device tasks, or of the host."""
+    timeline, spans = part.timeline, part.spans
     rows = _counted_rows(timeline, tree)
+    if part.run is not None:
+        rows = rows[part.is_own[tree.outermost(operator_labels(timeline))[rows]]]
     rows = rows[classify(timeline, META_INPUTS, bool)[0][rows] == 0]
     tasks, launcher, _ = tree.launched
     call_of = _enclosing(tree, rows)
@@ -64,7 +68,6 @@ def find_calls(timeline: Timeline, tree: Tree) -> Calls:
     def has_task(wanted: Mask) -> Mask:
         return np.isin(np.arange(len(rows)), owner[wanted[spans.label[tasks]]])
 
-    on_device = _used_a_device(timeline)
     if on_device:
         time = _kernels.sum_by(owner, spans.duration[tasks], len(rows))
         lost = np.concatenate(
@@ -83,7 +86,7 @@ def find_calls(timeline: Timeline, tree: Tree) -> Calls:
     # A copy to or from a device is limited by the link, and `tickline copies` reports it.
     kept = ~has_task(_transfers(timeline))
     work, works = _works(timeline, rows[kept])
-    return Calls(rows[kept], work, works, time[kept], track[kept], kernel_type[kept], on_device)
+    return Calls(rows[kept], work, works, time[kept], track[kept], kernel_type[kept])
 
 
 def _counted_rows(timeline: Timeline, tree: Tree) -> Int64s:
@@ -118,13 +121,14 @@ def _enclosing(tree: Tree, rows: Int64s) -> Int64s:
     return np.where(member >= 0, np.searchsorted(rows, member), -1)
 
 
-def _used_a_device(timeline: Timeline) -> bool:
+def used_a_device(run: Run) -> bool:
     """If so, an operator's time on the host is only that of launching its work."""
+    timeline = run.head
     signs = timeline.labels_of(*DEVICE_KINDS)
     signs |= labels_matching(timeline, _LAUNCHES, *LAUNCH_KINDS)
     signs |= labels_matching(timeline, _GPU_OPERATORS, Kind.OPERATOR)
-    allocates_there = (timeline.marks.extra(Extra.DEVICE).values >= 0).any()
-    return bool(allocates_there or signs[timeline.spans.label].any())
+    allocates_there = (run.outline.marks.extra(Extra.DEVICE).values >= 0).any()
+    return bool(allocates_there or run.census.calls[signs].any())
 
 
 def _launches_without_task(timeline: Timeline) -> Int64s:

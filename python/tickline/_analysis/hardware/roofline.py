@@ -10,11 +10,18 @@ import numpy as np
 
 from tickline import _kernels
 from tickline._analysis.combinations import combinations
-from tickline._analysis.hardware.calls import FP32_KERNEL, TF32_KERNEL, Calls, find_calls
+from tickline._analysis.hardware.calls import (
+    FP32_KERNEL,
+    TF32_KERNEL,
+    find_calls,
+    used_a_device,
+)
 from tickline._analysis.hardware.peaks import Override, Peak, known_peak, properties_of
 from tickline._analysis.hardware.work import Work
 from tickline._analysis.names import operator_labels
 from tickline._analysis.result import Record
+from tickline._analysis.run import Run
+from tickline._analysis.slices import Slice
 from tickline._analysis.tree import Tree
 from tickline._model.columns import Int32s
 from tickline._model.kinds import DEVICE_KINDS
@@ -66,54 +73,91 @@ class Measured(NamedTuple):
     notes: list[Note]
 
 
-def measure(timeline: Timeline, tree: Tree, group: Int32s, override: Override) -> Measured:
-    """`group` has each span's row."""
-    calls = find_calls(timeline, tree)
-    devices = {track: _device(timeline, track, override) for track in set(calls.track.tolist())}
-    is_timed = calls.time > 0
-    columns = group[calls.row], calls.work, calls.track, calls.kernel_type, is_timed
-    number, cases = combinations(*columns)
-    counts = np.bincount(number, minlength=len(cases)).tolist()
-    times = _kernels.sum_by(number, calls.time, len(cases)).tolist()
+class WorkByRow:
+    def __init__(self, run: Run, override: Override) -> None:
+        self._head, self._override, self._on_device = run.head, override, used_a_device(run)
+        self._rows: dict[int, RowWork] = defaultdict(RowWork)
+        self._unrated: Counter[str] = Counter()  # by cause
+        self._peaks: set[str] = set()
+        self._known = self._unknown = self._untimed = 0
+        spans = run.spans
+        tasks = run.head.rows_of(spans, *DEVICE_KINDS)
+        self._whole_ns = int(spans.duration[tasks].sum())
 
-    rows: dict[int, RowWork] = defaultdict(RowWork)
-    unrated: Counter[str] = Counter()
-    peaks = set()
-    for case, count, time in zip(cases, counts, times, strict=True):
-        at, index, track, kernel_type, timed = case
-        row, work = rows[at], calls.works[index]
-        row.calls += count
-        if work is None:
-            row.unknown += count
-            continue
-        row.flops += count * work.flops
-        row.bytes += count * work.bytes
-        if not timed:
-            continue
+    def add(self, part: Slice, tree: Tree, group: Int32s) -> None:
+        """`group` has each span's row."""
+        calls = find_calls(part, tree, self._on_device)
+        if not self._on_device:
+            is_outermost = tree.outermost(operator_labels(self._head)) == np.arange(len(group))
+            self._whole_ns += int(part.spans.duration[is_outermost & part.is_own].sum())
+        tracks = set(calls.track.tolist())
+        devices = {track: _device(self._head, track, self._override) for track in tracks}
+        columns = group[calls.row], calls.work, calls.track, calls.kernel_type, calls.time > 0
+        number, cases = combinations(*columns)
+        counts = np.bincount(number, minlength=len(cases)).tolist()
+        times = _kernels.sum_by(number, calls.time, len(cases)).tolist()
+        for (at, index, track, kernel_type, _), count, time in zip(
+            cases, counts, times, strict=True
+        ):
+            row, work = self._rows[at], calls.works[index]
+            row.calls += count
+            if work is None:
+                row.unknown += count
+                self._unknown += count
+                continue
+            self._known += count
+            row.flops += count * work.flops
+            row.bytes += count * work.bytes
+            if time:
+                self._add_timed(row, work, count, time, devices[track], kernel_type)
+            elif work.bytes:
+                self._untimed += count
+
+    def _add_timed(
+        self,
+        row: RowWork,
+        work: Work,
+        count: int,
+        time: int,
+        device: tuple[str, Peak | None],
+        kernel_type: int,
+    ) -> None:
         row.timed_ns += time
         row.timed_flops += count * work.flops
         row.timed_bytes += count * work.bytes
-        name, peak = devices[track]
+        name, peak = device
         limits = _limits(work, peak, kernel_type) if peak else f"{name} has no known peak rates"
         if isinstance(limits, str):
             row.has_roofline = False
             # Nobody expects a roofline for a CPU unless they have given its rates.
-            unrated[limits] += count if peak or calls.on_device else 0
-            continue
-        peaks.add(peak.name if peak else "")
+            self._unrated[limits] += count if peak or self._on_device else 0
+            return
+        self._peaks.add(peak.name if peak else "")
         if limits[0] > limits[1]:
             row.compute_ns += count * limits[0]
         else:
             row.memory_ns += count * limits[1]
 
-    coverage = {
-        "side": "device" if calls.on_device else "host",
-        "covered_ns": sum(row.timed_ns for row in rows.values() if row.is_known),
-        "total_ns": _whole_time(timeline, tree, calls.on_device),
-        "peak": ", ".join(sorted(peaks)) or None,
-    }
-    notes = [make_note("no_roofline", count, cause=cause) for cause, count in unrated.items()]
-    return Measured(rows, coverage, [*_notes(timeline, calls, list(rows.values())), *notes])
+    def result(self) -> Measured:
+        rows = self._rows.values()
+        coverage = {
+            "side": "device" if self._on_device else "host",
+            "covered_ns": sum(row.timed_ns for row in rows if row.is_known),
+            "total_ns": self._whole_ns,
+            "peak": ", ".join(sorted(self._peaks)) or None,
+        }
+        may_be_launches = not self._on_device and bool(self._head.metadata.get("deviceProperties"))
+        notes = [
+            make_note("work_unknown", self._unknown),
+            make_note("work_untimed", self._untimed),
+            make_note("timed_on_host", int(may_be_launches and self._known > 0)),
+            make_note("above_roofline", sum((x.record()["roofline_share"] or 0) > 1 for x in rows)),
+            *(
+                make_note("no_roofline", n, cause=cause)
+                for cause, n in sorted(self._unrated.items())
+            ),
+        ]
+        return Measured(self._rows, coverage, notes)
 
 
 def _device(timeline: Timeline, track: int, override: Override) -> tuple[str, Peak | None]:
@@ -143,24 +187,3 @@ def _limits(work: Work, peak: Peak, kernel_type: int) -> tuple[float, float] | s
     if len(times) > 1 and max(times) > memory_ns:
         return "their kernels' names do not say whether they computed in fp32 or tf32"
     return max(times), memory_ns
-
-
-def _whole_time(timeline: Timeline, tree: Tree, on_device: bool) -> int:
-    spans = timeline.spans
-    if on_device:
-        return int(spans.duration[timeline.rows_of(spans, *DEVICE_KINDS)].sum())
-    is_outermost = tree.outermost(operator_labels(timeline)) == np.arange(len(spans))
-    return int(spans.duration[is_outermost].sum())
-
-
-def _notes(timeline: Timeline, calls: Calls, rows: list[RowWork]) -> list[Note]:
-    is_known = np.array([work is not None for work in calls.works], bool)[calls.work]
-    has_work = np.array([bool(work and work.bytes) for work in calls.works], bool)[calls.work]
-    shares = [row.record()["roofline_share"] or 0 for row in rows]
-    may_be_launches = not calls.on_device and bool(timeline.metadata.get("deviceProperties"))
-    return [
-        make_note("work_unknown", int((~is_known).sum())),
-        make_note("work_untimed", int((has_work & (calls.time == 0)).sum())),
-        make_note("timed_on_host", int(may_be_launches and is_known.any())),
-        make_note("above_roofline", sum(share > 1 for share in shares)),
-    ]

@@ -13,11 +13,12 @@ import numpy as np
 
 from tickline import _kernels
 from tickline._analysis.names import partial_labels
+from tickline._analysis.run import Run
+from tickline._analysis.slices import Slice
 from tickline._analysis.tree import Tree
 from tickline._analysis.user_code import user_labels
 from tickline._model.columns import Int64s
 from tickline._model.kinds import Kind
-from tickline._model.trace import Timeline
 
 
 class Estimates(NamedTuple):
@@ -25,27 +26,36 @@ class Estimates(NamedTuple):
     unsampled_ns: int  # the time of the functions and spans in which no sample was taken
 
 
-def estimate_times(timeline: Timeline) -> Estimates:
-    samples, spans = timeline.samples, timeline.spans
+def estimate_times(run: Run) -> Estimates:
+    head, samples = run.head, run.head.samples
     # What a line calls is part of that line's time, and a muted function's spans are too few.
-    is_divided = (
-        user_labels(timeline) & ~partial_labels(timeline) & ~timeline.labels_of(Kind.IMPORT)
-    )
-    tree = Tree(timeline, hidden=~is_divided)
-    self_ns = tree.charge(samples.track, samples.start, samples.end())
-    charged = np.flatnonzero(self_ns)
-
+    is_divided = user_labels(head) & ~partial_labels(head) & ~head.labels_of(Kind.IMPORT)
     # A group is a thread and a label. The label after the last stands for no span.
-    no_span = np.int32(len(timeline.labels))
-    span = tree.innermost_at(samples.track, samples.start)
-    label = np.append(spans.label, no_span)[span]
+    no_span = np.int32(len(head.labels))
+    label, ends = np.full(len(samples), no_span), samples.end()
+
+    def self_times(part: Slice) -> Int64s:
+        """As rows of tracks, labels and times. This also finds the label of each sample."""
+        spans, tree = part.spans, Tree(part.timeline, hidden=~is_divided)
+        own = part.holds(samples.start)
+        span = tree.innermost_at(samples.track[own], samples.start[own])
+        label[own] = np.append(spans.label, no_span)[span]
+        during = np.maximum(samples.start, part.start), np.minimum(ends, part.end)
+        self_ns = tree.charge(samples.track, *during)
+        charged = np.flatnonzero(self_ns)
+        keys = spans.track[charged].astype(np.int64) << 32 | spans.label[charged]
+        distinct, group = np.unique(keys, return_inverse=True)
+        sums = _kernels.sum_by(group.astype(np.int32), self_ns[charged], len(distinct))
+        return np.column_stack([*np.divmod(distinct, 1 << 32), sums])
+
+    tracks, labels, self_ns = np.concatenate(list(map(self_times, run.windows()))).T
     parts = (
         (samples.track, label, np.zeros_like(samples.duration)),
-        (spans.track[charged], spans.label[charged], self_ns[charged]),
+        (tracks, labels, self_ns),
         (samples.track, no_span, samples.duration),
-        (spans.track[charged], no_span, -self_ns[charged]),
+        (tracks, no_span, -self_ns),
     )
-    keys = np.concatenate([track.astype(np.int64) << 32 | labels for track, labels, _ in parts])
+    keys = np.concatenate([track.astype(np.int64) << 32 | own for track, own, _ in parts])
     distinct, inverse = np.unique(keys, return_inverse=True)
     group = inverse.astype(np.int32)
     exact_ns = _kernels.sum_by(group, np.concatenate([x[2] for x in parts]), len(distinct))

@@ -12,9 +12,9 @@ from tickline import _kernels
 from tickline._analysis.lines.estimates import estimate_times
 from tickline._analysis.lines.places import places_of
 from tickline._analysis.result import Record, Result, Tables
+from tickline._analysis.run import Run
 from tickline._model.notes import Note
 from tickline._model.samples import STATE_NAMES
-from tickline._model.trace import Timeline
 from tickline._text.cells import printable
 from tickline._text.grid import Grid, Prose, laid_out, note_lines
 from tickline._text.phrases import counted, percent
@@ -77,12 +77,12 @@ class LineSummary(Result, list[Line]):
         return laid_out(blocks, width) + "\n"
 
 
-def summarize_lines(timeline: Timeline, raw: bool) -> LineSummary:
+def summarize_lines(run: Run, raw: bool) -> LineSummary:
     """With `raw`, a row is the innermost line of all, and not the user's."""
-    samples = timeline.samples
+    samples = run.head.samples
     if not len(samples):
-        return LineSummary([], Coverage(0, 0, 0, 0), timeline.notes)
-    time_ns, unsampled_ns = estimate_times(timeline)
+        return LineSummary([], Coverage(0, 0, 0, 0), run.notes)
+    time_ns, unsampled_ns = estimate_times(run)
     places, place = places_of(samples, in_libraries=raw)
     cell = np.where(place < 0, place, place * len(STATE_NAMES) + samples.state)
     by_state = _kernels.sum_by(cell, time_ns, len(places) * len(STATE_NAMES))
@@ -97,7 +97,7 @@ def summarize_lines(timeline: Timeline, raw: bool) -> LineSummary:
     coverage = Coverage(
         int(samples.count.sum()), lines_ns, int(time_ns.sum()) - lines_ns, unsampled_ns
     )
-    return LineSummary(_longest_first(lines), coverage, timeline.notes)
+    return LineSummary(_longest_first(lines), coverage, run.notes)
 
 
 def added_up(tables: Tables) -> tuple[list[Line], Coverage]:

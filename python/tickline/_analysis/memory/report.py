@@ -5,18 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 
-import numpy as np
-
-from tickline._analysis.base import Analysis, sums_by_name
-from tickline._analysis.memory.allocations import Allocations, allocations_by_device
-from tickline._analysis.memory.owners import NO_CODE, Owners
+from tickline._analysis.base import Analysis
+from tickline._analysis.combining import Combining, sums_by_name
+from tickline._analysis.memory.allocations import NO_CODE, Ledger
 from tickline._analysis.result import Result, Tables
-from tickline._analysis.steps.bounds import find_steps
-from tickline._analysis.tree import Tree
-from tickline._model.columns import NO_ROWS
+from tickline._analysis.run import Run
 from tickline._model.kinds import CPU_DEVICE
 from tickline._model.notes import Note, make_note, merge_notes
-from tickline._model.trace import Trace, timeline_of
 from tickline._text.grid import Grid
 from tickline._text.units import format_bytes, format_share
 
@@ -113,11 +108,16 @@ class MemoryReport(Result):
 
 
 class Memory(Analysis):
+    def answer(self, run: Run) -> Result:
+        return memory(run)
+
+    def combining(self) -> Combining:
+        return _MemoryByRank()
+
+
+class _MemoryByRank(Combining):
     item_header = "Live at the peak"
     measure = "bytes"
-
-    def answer(self, trace: Trace) -> Result:
-        return memory(trace)
 
     def figures(self, tables: Tables) -> dict[str, int]:
         keys = "peak_bytes", "growth_per_step_bytes"
@@ -127,45 +127,27 @@ class Memory(Analysis):
         return sums_by_name((row["name"], row["bytes"]) for row in tables["live"])
 
 
-def memory(trace: Trace) -> MemoryReport:
-    timeline = timeline_of(trace)
-    found = sorted(allocations_by_device(timeline), key=lambda events: -int(events.level.max()))
-    unplaced = sum(len(events.rows) for events in found if events.address is None)
-    notes = merge_notes([*timeline.notes, make_note("allocations_without_addresses", unplaced)])
-    if not found:
-        return MemoryReport([], [], [], [], notes)
-
-    owners = Owners(timeline, Tree(timeline))
-    step_ends = {x.source: x.end[~x.is_warm_up] for x in find_steps(timeline)}
+def memory(run: Run) -> MemoryReport:
+    found = run.ledgers
+    unplaced = sum(events.without_addresses for events in found)
+    notes = merge_notes([*run.notes, make_note("allocations_without_addresses", unplaced)])
     several = len({events.process.source for events in found}) > 1
-    devices, live, by_code, growing = [], [], [], []
+    live: dict[str, list[Live]] = {"operator": [], "code": []}
+    devices, growing = [], []
     for events in found:
-        place = events.device, events.process.pid
-        at = int(np.argmax(events.level))
-        blocks = events.live_after(at)
-        live += [
-            Live(*place, x.names[0], x.blocks, x.bytes)
-            for x in owners.shares(events, blocks, owners.operator)
-        ]
-        by_code += [
-            Live(*place, x.names[0], x.blocks, x.bytes)
-            for x in owners.shares(events, blocks, owners.code)
-        ]
-        peak = int(events.level[at])
-        baseline = peak - int(events.size[blocks].sum())
-        if events.address is None:
-            baseline = int(events.level[0] - events.size[0])
-        ends = step_ends.get(events.process.source, NO_ROWS)
-        growth = events.growth_per_step(ends)
+        place, growth = (events.device, events.process.pid), events.growth_per_step
+        for owner, rows in live.items():
+            shares = events.shares(events.at_peak, owner)
+            rows += (Live(*place, x.names[0], x.blocks, x.bytes) for x in shares)
         if growth and growth > 0:
-            kept = owners.shares(events, events.kept_from(ends), owners.code, owners.operator)
+            kept = events.shares(events.kept, "code", "operator")
             growing += [Growing(*place, x.names[0], x.names[1], x.blocks, x.bytes) for x in kept]
-        name = device_name(events, several)
-        devices.append(DeviceMemory(name, *place, peak, int(events.time[at]), baseline, growth))
-    return MemoryReport(devices, live, by_code, growing, notes)
+        peak = events.peak, events.peak_at_ns, events.baseline
+        devices.append(DeviceMemory(device_name(events, several), *place, *peak, growth))
+    return MemoryReport(devices, live["operator"], live["code"], growing, notes)
 
 
-def device_name(events: Allocations, with_process: bool = False) -> str:
+def device_name(events: Ledger, with_process: bool = False) -> str:
     name = "the CPU" if events.device == CPU_DEVICE else f"device {events.device}"
     if not with_process:
         return name

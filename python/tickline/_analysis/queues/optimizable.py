@@ -9,16 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tickline._analysis.intervals import Union
-from tickline._analysis.queues.consumers import Consumer, find_consumers
+from tickline._analysis.queues.consumers import Consumer
 from tickline._analysis.queues.depth import Depth, depth_of
 from tickline._analysis.result import Record, Result
-from tickline._analysis.tasks import find_queues
-from tickline._analysis.tree import Tree
+from tickline._analysis.run import Run
 from tickline._model.columns import Events, Int64s, Mask
 from tickline._model.errors import ArgumentError
 from tickline._model.kinds import LAUNCH_KINDS
 from tickline._model.notes import Note
-from tickline._model.trace import Trace, timeline_of
 from tickline._text.grid import Grid
 from tickline._text.units import format_share, format_time
 
@@ -66,16 +64,17 @@ class OptimizableEvents(Result, list[OptimizableEvent]):
         return [Grid("Optimizable events", headers, rows)]
 
 
-def optimizable_events(trace: Trace, length: int) -> OptimizableEvents:
-    """The `length` spans that did most to let a deep queue run dry."""
+def optimizable_events(run: Run, length: int) -> OptimizableEvents:
+    """The `length` spans that did most to let a deep queue run dry. The run is in memory."""
     if length < 0:
         raise ArgumentError(f"length is a number of events, so it cannot be {length}")
-    timeline = timeline_of(trace)
+    (whole,) = run.slices()
+    timeline = whole.timeline
     spans = timeline.spans
     # A call to the runtime is not the user's to change, so it counts as part of its caller.
-    tree = Tree(timeline, hidden=timeline.labels_of(*LAUNCH_KINDS))
+    tree = whole.tree_without(timeline.labels_of(*LAUNCH_KINDS))
     idle = np.full(len(spans), -1)
-    for consumer in find_consumers(find_queues(timeline)):
+    for consumer in run.consumers:
         rows = _while_draining(spans, ~tree.outside, consumer)
         gaps = Union(consumer.gaps.start, consumer.gaps.end, consumer.gaps.start[:0])
         idle[rows] = np.maximum(idle[rows], gaps.overlap(spans.start[rows], spans.end(rows)))

@@ -7,69 +7,67 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tickline import _kernels
 from tickline._analysis.collectives import communication_kernels
 from tickline._analysis.communication.naming import with_collectives_named
 from tickline._analysis.intervals import union_of
-from tickline._analysis.names import NO_SPAN, row_name
-from tickline._analysis.queues.consumers import Consumer, find_consumers
+from tickline._analysis.names import NO_SPAN, largest_first, row_names, sum_by_name
+from tickline._analysis.queues.consumers import Consumer
 from tickline._analysis.queues.depth import depth_of
 from tickline._analysis.queues.gaps import Gaps, gaps_of
-from tickline._analysis.queues.longest_gaps import longest_gaps
+from tickline._analysis.queues.longest_gaps import LongestGaps
 from tickline._analysis.queues.notes import queue_notes
 from tickline._analysis.queues.report import (
     Blame,
     DeviceStats,
-    IdleReport,
     OperatorTime,
     QueueReport,
     QueueStats,
 )
-from tickline._analysis.queues.syncs import draining_calls
-from tickline._analysis.tasks import Queue, Tasks, find_queues, group_rows
-from tickline._analysis.tree import Tree
-from tickline._model.columns import Int32s, Int64s, Mask
+from tickline._analysis.queues.syncs import Syncs
+from tickline._analysis.run import Run
+from tickline._analysis.tasks import Queue, Tasks, group_rows
+from tickline._model.columns import Int64s, Mask
 from tickline._model.kinds import CPU_DEVICE, Kind
 from tickline._model.notes import merge_notes
-from tickline._model.trace import Timeline, Trace, timeline_of
+from tickline._model.trace import Timeline
 
 NO_LAUNCH = "(launch unknown)"
 
 
-def queue_depth(trace: Trace, raw: bool = False) -> QueueReport:
-    """Each queue's depth over time, its peak and mean, its waits and its idle time.
-
-    `raw` keeps the names of spans as written, as it does for `summarize`.
-    """
-    timeline = timeline_of(trace)
-    return report_on(timeline, find_consumers(find_queues(timeline)), raw)
-
-
-def report_on(timeline: Timeline, consumers: Sequence[Consumer], raw: bool = False) -> QueueReport:
+def queue_depth(run: Run, raw: bool = False) -> QueueReport:
+    """`raw` keeps the names of spans as written, as it does for `summarize`."""
+    consumers = run.consumers
     queues = [queue for consumer in consumers for queue in consumer.queues]
-    notes = merge_notes([*timeline.notes, *queue_notes(timeline, queues)])
-    if not queues:
-        return QueueReport([], [], [], [], [], notes)
-
     devices = [consumer for consumer in consumers if not consumer.on_host]
-    tree = Tree(timeline)
-    if not raw:
-        timeline = with_collectives_named(timeline, tree)
-    names = [label.name if raw else row_name(label) for label in timeline.labels]
+    blamed, counts, times = Counter[str](), Counter[str](), Counter[str]()
+    syncs, longest = Syncs([device.gaps for device in devices]), list(map(LongestGaps, devices))
+    starving = [
+        np.concatenate([getattr(consumer.gaps, key) for consumer in consumers])
+        for key in (("launch_track", "start", "fed") if consumers else ())
+    ]
+    for part in run.slices() if queues else ():
+        named = part.timeline if raw else with_collectives_named(part.timeline, part.tree)
+        names, label = named.labels.names if raw else row_names(named), named.spans.label
+        blamed.update(sum_by_name(label, part.tree.charge(*starving), names))
+        syncs.add(part, label, names)
+        for each in longest:
+            each.add(part, label, names)
+        tasks, _, owner = part.tree.launched
+        launching = np.where(owner >= 0, label[owner], len(names)).astype(np.int32)
+        for sums, values in ((counts, np.ones_like(tasks)), (times, part.spans.duration[tasks])):
+            sums.update(sum_by_name(launching, values, [*names, NO_LAUNCH]))
+        del part, named, label  # before the next one is read
+    blamed[NO_SPAN] += sum(consumer.gaps.starved_ns for consumer in consumers) - blamed.total()
+    operators = [OperatorTime(name, count, times[name]) for name, count in counts.items()]
     return QueueReport(
         queues=[_queue_stats(queue, owner) for owner in consumers for queue in owner.queues],
-        devices=[*_device_stats(timeline, devices), *_host_stats(consumers)],
-        blame=blame_for(timeline, tree, [consumer.gaps for consumer in consumers], names),
-        syncs=draining_calls(timeline, tree, [device.gaps for device in devices], names),
-        operators=_operator_times(timeline, tree, names),
-        notes=notes,
-        gaps=[gap for device in devices for gap in longest_gaps(timeline, tree, device, names)],
+        devices=[*_device_stats(run.outline, devices), *_host_stats(consumers)],
+        blame=[Blame(name, time) for name, time in largest_first(blamed) if time],
+        syncs=syncs.ranked(),
+        operators=sorted(operators, key=lambda row: (-row.device_ns, row.name)),
+        notes=merge_notes([*run.notes, *queue_notes(run.outline, queues)]),
+        gaps=[gap for each in longest for gap in each.rows()],
     )
-
-
-def idle_time(trace: Trace, raw: bool = False) -> IdleReport:
-    """Why each device or queue sat idle, with the spans that starved it ranked."""
-    return IdleReport(**vars(queue_depth(trace, raw)))
 
 
 def _queue_stats(queue: Queue, owner: Consumer) -> QueueStats:
@@ -145,37 +143,3 @@ def _totals(name: str, device: int | str, parts: Sequence[Gaps], *overlap: int) 
         *overlap,
         stalled_ns=sum(gaps.stalled_ns for gaps in parts),
     )  # type: ignore[misc]
-
-
-def blame_for(
-    timeline: Timeline, tree: Tree, parts: Sequence[Gaps], names: Sequence[str]
-) -> list[Blame]:
-    starved = sum(gaps.starved_ns for gaps in parts)
-    if not starved:
-        return []
-    charged = tree.charge(
-        np.concatenate([gaps.launch_track for gaps in parts]),
-        np.concatenate([gaps.start for gaps in parts]),
-        np.concatenate([gaps.fed for gaps in parts]),
-    )
-    by_name = sum_by_name(timeline.spans.label, charged, names)
-    by_name[NO_SPAN] += starved - by_name.total()
-    return [Blame(name, time) for name, time in by_name.most_common() if time]
-
-
-def _operator_times(timeline: Timeline, tree: Tree, names: Sequence[str]) -> list[OperatorTime]:
-    tasks, _, owner = tree.launched
-    label = np.where(owner >= 0, timeline.spans.label[owner], len(names)).astype(np.int32)
-    names = [*names, NO_LAUNCH]
-    times = sum_by_name(label, timeline.spans.duration[tasks], names)
-    counts = sum_by_name(label, np.ones(len(tasks), np.int64), names)
-    rows = [OperatorTime(name, count, times[name]) for name, count in counts.items()]
-    return sorted(rows, key=lambda row: -row.device_ns)
-
-
-def sum_by_name(label: Int32s, values: Int64s, names: Sequence[str]) -> Counter[str]:
-    by_label = _kernels.sum_by(label, values, len(names))
-    by_name: Counter[str] = Counter()
-    for index in np.flatnonzero(by_label).tolist():
-        by_name[names[index]] += int(by_label[index])
-    return by_name

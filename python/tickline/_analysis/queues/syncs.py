@@ -11,9 +11,9 @@ import numpy as np
 
 from tickline._analysis.names import labels_matching
 from tickline._analysis.queues.gaps import Gaps
+from tickline._analysis.slices import Slice
 from tickline._analysis.tasks import group_rows
-from tickline._analysis.tree import Tree
-from tickline._model.columns import Events, Int64s
+from tickline._model.columns import Events, Int32s, Int64s
 from tickline._model.kinds import LAUNCH_KINDS
 from tickline._model.launches import device_links
 from tickline._model.trace import Timeline, rows_labelled
@@ -36,27 +36,32 @@ class Sync:
     starved_ns: int
 
 
-def draining_calls(
-    timeline: Timeline, tree: Tree, devices: Sequence[Gaps], names: Sequence[str]
-) -> list[Sync]:
-    """Ranked by the starved time that followed. `names` has each label's name."""
-    spans = timeline.spans
-    calls = blocking_calls(timeline)
-    callers = tree.nearest(calls, ~timeline.labels_of(*LAUNCH_KINDS))
-    totals: dict[tuple[str, str | None], list[int]] = defaultdict(lambda: [0, 0, 0])
-    for gaps in devices:
-        draining, gap = drains(spans, calls, gaps)
-        starved = (gaps.fed - gaps.start)[gap]
-        rows, caller = calls[draining], callers[draining]
-        caller_label = np.where(caller >= 0, spans.label[caller], -1)
-        for _, group in group_rows(spans.label[rows].astype(np.int64) << 32 | caller_label + 1):
-            label, above = spans.label[rows[group[0]]], caller_label[group[0]]
-            total = totals[names[label], None if above < 0 else names[above]]
-            total[0] += len(group)
-            total[1] += int(spans.duration[rows[group]].sum())
-            total[2] += int(starved[group].sum())
-    syncs = [Sync(*key, *total) for key, total in totals.items()]
-    return sorted(syncs, key=lambda sync: -sync.starved_ns)
+class Syncs:
+    def __init__(self, devices: Sequence[Gaps]) -> None:
+        self._devices = devices
+        self._totals: dict[tuple[str, str | None], list[int]] = defaultdict(lambda: [0, 0, 0])
+
+    def add(self, part: Slice, label: Int32s, names: Sequence[str]) -> None:
+        """`label` has each span's index in `names`."""
+        spans, calls = part.spans, blocking_calls(part.timeline)
+        callers = part.tree.nearest(calls, ~part.timeline.labels_of(*LAUNCH_KINDS))
+        for gaps in self._devices:
+            draining, gap = drains(spans, calls, gaps)
+            is_own = part.holds(spans.start[calls[draining]])
+            starved = (gaps.fed - gaps.start)[gap[is_own]]
+            rows, caller = calls[draining[is_own]], callers[draining[is_own]]
+            caller_label = np.where(caller >= 0, label[caller], -1)
+            for _, group in group_rows(label[rows].astype(np.int64) << 32 | caller_label + 1):
+                own, above = label[rows[group[0]]], caller_label[group[0]]
+                total = self._totals[names[own], None if above < 0 else names[above]]
+                total[0] += len(group)
+                total[1] += int(spans.duration[rows[group]].sum())
+                total[2] += int(starved[group].sum())
+
+    def ranked(self) -> list[Sync]:
+        """By the starved time that followed."""
+        syncs = [Sync(*key, *total) for key, total in self._totals.items()]
+        return sorted(syncs, key=lambda sync: (-sync.starved_ns, sync.name, sync.inside or ""))
 
 
 def blocking_calls(timeline: Timeline) -> Int64s:

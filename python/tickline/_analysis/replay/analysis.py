@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -12,16 +12,16 @@ import numpy as np
 from tickline import _kernels
 from tickline._analysis.base import Analysis
 from tickline._analysis.names import NO_SPAN, row_name
-from tickline._analysis.replay.caveats import graph_notes, scaling_notes
 from tickline._analysis.replay.graph import NoSpan
 from tickline._analysis.replay.model import Model, Replay
 from tickline._analysis.replay.report import Piece, PredictedStep, Prediction, Scaled
-from tickline._analysis.replay.scaling import Scaling, parse_scale
-from tickline._analysis.tree import Tree
+from tickline._analysis.replay.scaling import Scaling, parse_scale, scaled_graph
+from tickline._analysis.replay.stretches import Outcome, stretches
+from tickline._analysis.run import Run
+from tickline._analysis.slices import Slice
 from tickline._model.errors import ArgumentError
 from tickline._model.kinds import DEVICE_KINDS
 from tickline._model.notes import make_note, merge_notes
-from tickline._model.trace import Timeline, Trace, timeline_of
 
 if TYPE_CHECKING:
     from argparse import ArgumentParser
@@ -39,7 +39,6 @@ class WhatIf(Analysis):
     scale: Sequence[tuple[str, float]] = ()
 
     needs_arguments = True  # for the records of a device's waits
-    needs_ranks_together = True
 
     @classmethod
     def add_options(cls, parser: ArgumentParser) -> None:
@@ -63,37 +62,47 @@ class WhatIf(Analysis):
             "--rows", type=int, default=20, metavar="N", help="-1 shows all (default: %(default)s)"
         )
 
-    def answer(self, trace: Trace) -> Prediction:
-        timeline = timeline_of(trace)
-        if model := model_of(timeline):
-            return self.predict(model)
+    def combining(self) -> None:
+        return None
+
+    def answer(self, run: Run) -> Prediction:
+        run, launchers = without_launcher(run)
+        if run.census.spans.any():
+            return self.predict(run, stretches(run), launchers)
         if self.scale:
             raise ArgumentError("there is nothing to scale, since the trace has no spans")
-        return Prediction(0, 0, [], [], [], [], timeline.notes)
+        return Prediction(0, 0, [], [], [], [], run.notes)
 
-    def predict(self, model: Model) -> Prediction:
-        timeline, scale = model.timeline, dict(self.scale)
-        replay = recorded = model.recorded
-        path = recorded_path = self._path(model, recorded)
-        scaled, notes = [], []
-        if scale:
-            scaling = Scaling(model, scale)
-            replay = model.replay(graph := scaling.graph())
-            path = self._path(model, replay)
-            scaled = [Scaled(name, factor, scaling.matched[name]) for name, factor in scale.items()]
-            notes = list(scaling_notes(model, graph, replay, scaling.factor != 1))
+    def predict(self, run: Run, parts: Iterable[tuple[Slice, Model]], launchers: int) -> Prediction:
+        scale, outcome = dict(self.scale), Outcome(run)
+        scaling = Scaling(run, scale)
+        path, recorded_path = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
+        for part, model in parts:
+            replay = model.recorded
+            recorded_path.update(pieces := self._path(model, replay))
+            if scale:
+                factors = scaling.factors(model)
+                replay = model.replay(graph := scaled_graph(model, factors))
+                pieces = self._path(model, replay)
+                outcome.caveats.add_scaling(model, graph, replay, factors != 1)
+                del graph
+            path.update(pieces)
+            outcome.add(part, model, replay)
+            del part, model, replay  # before the next one is read
+        notes = [*run.notes, make_note("launcher_left_out", launchers), *outcome.caveats.notes()]
         return Prediction(
-            model.baseline_ns,
-            model.length_of(replay),
-            path,
-            recorded_path,
-            list(_steps(model, replay)),
-            scaled,
-            merge_notes([*timeline.notes, *graph_notes(model, replay), *notes]),
+            outcome.baseline_ns,
+            outcome.predicted_ns,
+            _pieces(path, outcome.predicted_ns),
+            _pieces(recorded_path, outcome.baseline_ns),
+            list(_steps(run, outcome)),
+            [Scaled(name, factor, scaling.matched[name]) for name, factor in scale.items()],
+            merge_notes(notes),
             self.rows,
+            outcome.caveats.is_paced_from_outside,
         )
 
-    def _path(self, model: Model, replay: Replay) -> list[Piece]:
+    def _path(self, model: Model, replay: Replay) -> Counter[tuple[str, str]]:
         labels, spans = model.timeline.labels, model.timeline.spans
         edges, times = replay.critical_edges()
         owner = model.graph.owner[edges]
@@ -110,31 +119,30 @@ class WhatIf(Analysis):
                 )
             else:
                 pieces[_NO_SPAN_PIECES[NoSpan(at - count)]] += int(sums[at])
-        return [Piece(name, side, time) for (name, side), time in pieces.most_common()]
+        return pieces
 
 
-def model_of(timeline: Timeline) -> Model | None:
-    """None if there is no span to replay."""
-    timeline = _without_launcher(timeline)
-    return Model(timeline, Tree(timeline)) if len(timeline.spans) else None
+def _pieces(path: Counter[tuple[str, str]], length: int) -> list[Piece]:
+    """No span covers the time between one stretch's last span and the next one's first."""
+    path[_NO_SPAN_PIECES[NoSpan.HOST]] += length - path.total()
+    return [Piece(name, side, time) for (name, side), time in path.most_common() if time]
 
 
-def _without_launcher(timeline: Timeline) -> Timeline:
-    """A launcher only polls its ranks, and would seem to take just as long whatever they did."""
-    processes = {track.process for track in timeline.tracks if track.stream is None}
+def without_launcher(run: Run) -> tuple[Run, int]:
+    """A launcher only polls its ranks, and would seem to take just as long whatever they did.
+
+    Also returns how many processes were left out.
+    """
+    processes = {track.process for track in run.head.tracks if track.stream is None}
     unranked = {process for process in processes if process.rank is None}
     if not unranked or len({process.rank for process in processes - unranked}) < 2:
-        return timeline
-    is_kept = np.array([track.process not in unranked for track in timeline.tracks])
-    spans, marks = (x.where(is_kept[x.track]) for x in (timeline.spans, timeline.marks))
-    notes = [*timeline.notes, make_note("launcher_left_out", len(unranked))]
-    return timeline.replace(spans=spans, marks=marks, notes=notes)
+        return run, 0
+    return run.only(np.array([x.process not in unranked for x in run.head.tracks])), len(unranked)
 
 
-def _steps(model: Model, replay: Replay) -> Iterator[PredictedStep]:
-    for bounds in model.chains.steps:
-        rank = model.timeline.tracks[bounds.track[0]].process.rank
-        predicted = model.step_lengths(replay, bounds)
-        columns = bounds.number, bounds.end - bounds.start, predicted, bounds.is_warm_up
+def _steps(run: Run, outcome: Outcome) -> Iterator[PredictedStep]:
+    for loop in run.loops:
+        rank = run.head.tracks[loop.track[0]].process.rank
+        columns = loop.number, loop.end - loop.start, outcome.step_lengths(loop), loop.is_warm_up
         for number, total, time, warm_up in zip(*(x.tolist() for x in columns), strict=True):
             yield PredictedStep(number, total, time, warm_up, rank)

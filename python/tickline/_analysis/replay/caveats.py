@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -18,21 +19,83 @@ _NOTABLE_SHARE = 0.1
 _FEWEST_REQUESTS = 3  # a timer or a signal may also begin a task or two
 
 
-def graph_notes(model: Model, replay: Replay) -> Iterator[Note]:
-    for what, count in model.inferred.items():
-        yield make_note("inferred_waits", count, what=what)
-    yield make_note("refused_waits", model.refused + len(replay.forced))
-    yield make_note("unpaired_collectives", model.unpaired_collectives)
-    yield from outside_notes(model, replay)
+class Caveats:
+    """Sums over the stretches of a run."""
 
+    def __init__(self) -> None:
+        self._inferred: Counter[str] = Counter()
+        self._sums: Counter[str] = Counter()
+        self.has_recorded_waits = False
 
-def outside_notes(model: Model, replay: Replay) -> Iterator[Note]:
-    """Signs that another program sets the pace, so that a replay may miss most of a change."""
-    waited = model.unexplained_ns + _critical_input_ns(model, replay)
-    if waited > _NOTABLE_SHARE * model.baseline_ns:
-        yield make_note("unexplained_waits", time=format_time(waited))
-    if model.has_recorded_waits and model.tasks_begun_by_input >= _FEWEST_REQUESTS:
-        yield make_note("outside_clients")
+    def add(self, model: Model, replay: Replay) -> None:
+        self.has_recorded_waits = model.has_recorded_waits
+        self._inferred.update(model.inferred)
+        self._sums.update(
+            stretches=1,
+            baseline=model.baseline_ns,
+            refused=model.refused + len(replay.forced),
+            unpaired=model.unpaired_collectives,
+            unexplained=model.unexplained_ns + _critical_input_ns(model, replay),
+            requests=model.tasks_begun_by_input,
+        )
+
+    def add_scaling(self, model: Model, scaled: Graph, replay: Replay, is_scaled: Mask) -> None:
+        """`is_scaled` says which spans have a factor."""
+        graph, chains, sums = model.graph, model.chains, self._sums
+        is_work = (graph.owner >= 0) & graph.is_binding & ~graph.is_wait & (graph.chain >= 0)
+        # A timer and other edges beside a chain keep no thread busy.
+        is_work &= graph.target < len(chains)
+        on_device = chains.is_stream[graph.chain]
+        for code, edges in (("shared_cores", ~on_device), ("shared_device", on_device)):
+            share = _overlap_share(model, scaled, replay, is_work & edges)
+            sums[code] += int(share * model.baseline_ns)
+        changed = (graph.owner >= 0) & is_scaled[np.maximum(graph.owner, 0)]
+        blocked = np.flatnonzero(changed & ~graph.is_binding & ~graph.is_wait & ~on_device)
+        waited = int((graph.time[graph.target[blocked]] - graph.time[graph.source[blocked]]).sum())
+        waited -= int(graph.cost[blocked].sum())
+        tasks, launcher, _ = chains.tree.launched
+        left = tasks[(launcher >= 0) & is_scaled[launcher] & ~is_scaled[tasks]]
+        sums.update(
+            waited=waited,
+            scaled=waited + int(graph.cost[changed & is_work].sum()),
+            launched=int(model.timeline.spans.duration[left].sum()),
+            stepless=int(not chains.steps),
+        )
+
+    @property
+    def _waits_for_outside(self) -> bool:
+        return self._sums["unexplained"] > _NOTABLE_SHARE * self._sums["baseline"]
+
+    @property
+    def _has_clients(self) -> bool:
+        return self.has_recorded_waits and self._sums["requests"] >= _FEWEST_REQUESTS
+
+    @property
+    def is_paced_from_outside(self) -> bool:
+        """If another program sets the pace, a replay may miss most of a change."""
+        return self._waits_for_outside or self._has_clients
+
+    def notes(self) -> Iterator[Note]:
+        sums = self._sums
+        for what, count in self._inferred.items():
+            yield make_note("inferred_waits", count, what=what)
+        yield make_note("refused_waits", sums["refused"])
+        yield make_note("unpaired_collectives", sums["unpaired"])
+        if sums["stretches"] > 1:
+            yield make_note("replayed_in_slices", sums["stretches"])
+        if self._waits_for_outside:
+            yield make_note("unexplained_waits", time=format_time(sums["unexplained"]))
+        if self._has_clients:
+            yield make_note("outside_clients")
+        for code in ("shared_cores", "shared_device"):
+            if sums[code] > _NOTABLE_SHARE * sums["baseline"]:
+                yield make_note(code)
+                if code == "shared_cores" and not self.has_recorded_waits and sums["stepless"]:
+                    yield make_note("unrecorded_waits")
+        if sums["waited"] > _NOTABLE_SHARE * sums["scaled"]:
+            yield make_note("unscaled_waits", share=percent(sums["waited"], sums["scaled"]))
+        if sums["launched"] > _NOTABLE_SHARE * sums["scaled"]:
+            yield make_note("unscaled_device_work", time=format_time(sums["launched"]))
 
 
 def _critical_input_ns(model: Model, replay: Replay) -> int:
@@ -41,32 +104,6 @@ def _critical_input_ns(model: Model, replay: Replay) -> int:
         return 0
     edges, times = replay.critical_edges()
     return int(times[np.isin(model.graph.target[edges], model.input_nodes)].sum())
-
-
-def scaling_notes(model: Model, scaled: Graph, replay: Replay, is_scaled: Mask) -> Iterator[Note]:
-    """`is_scaled` says which spans have a factor."""
-    graph, chains = model.graph, model.chains
-    is_work = (graph.owner >= 0) & graph.is_binding & ~graph.is_wait & (graph.chain >= 0)
-    # A timer and other edges beside a chain keep no thread busy.
-    is_work &= graph.target < len(chains)
-    on_device = chains.is_stream[graph.chain]
-    for code, edges in (("shared_cores", ~on_device), ("shared_device", on_device)):
-        if _overlap_share(model, scaled, replay, is_work & edges) > _NOTABLE_SHARE:
-            yield make_note(code)
-            if code == "shared_cores" and not model.has_recorded_waits and not chains.steps:
-                yield make_note("unrecorded_waits")
-
-    changed = (graph.owner >= 0) & is_scaled[np.maximum(graph.owner, 0)]
-    blocked = np.flatnonzero(changed & ~graph.is_binding & ~graph.is_wait & ~on_device)
-    waited = int((graph.time[graph.target[blocked]] - graph.time[graph.source[blocked]]).sum())
-    waited -= int(graph.cost[blocked].sum())
-    whole = waited + int(graph.cost[changed & is_work].sum())
-    if waited > _NOTABLE_SHARE * whole:
-        yield make_note("unscaled_waits", share=percent(waited, whole))
-    tasks, launcher, _ = chains.tree.launched
-    left = tasks[(launcher >= 0) & is_scaled[launcher] & ~is_scaled[tasks]]
-    if (launched := int(model.timeline.spans.duration[left].sum())) > _NOTABLE_SHARE * whole:
-        yield make_note("unscaled_device_work", time=format_time(launched))
 
 
 def _overlap_share(model: Model, scaled: Graph, replay: Replay, edges: Mask) -> float:

@@ -8,14 +8,13 @@ import numpy as np
 
 from tickline import _kernels
 from tickline._analysis.collectives import host_collectives
-from tickline._analysis.steps.bounds import find_steps
-from tickline._analysis.tree import Tree
+from tickline._analysis.run import Run
+from tickline._analysis.slices import Slice
 from tickline._analysis.waits import marks_named
 from tickline._model import waits
 from tickline._model.columns import Int64s, Mask
 from tickline._model.kinds import DEVICE_KINDS, Extra, Kind
 from tickline._model.launches import unstamped_rows
-from tickline._model.trace import Timeline
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -29,11 +28,13 @@ class Chains:
     are in that thread's chain.
     """
 
-    def __init__(self, timeline: Timeline, tree: Tree) -> None:
-        self.timeline, self.tree = timeline, tree
+    def __init__(self, run: Run, part: Slice) -> None:
+        self.timeline = timeline = part.timeline
+        self.tree = part.tree
         spans, marks = timeline.spans, timeline.marks
         self.is_left_out = np.zeros(len(spans), bool)
-        # A span that ends on another thread has no place in a chain. gloo's only seem to.
+        # A span that ends on another thread has no place in a chain. Keep gloo's spans, although
+        # they are flagged as doing so.
         elsewhere = spans.extra(Extra.ASYNC).rows
         self.is_left_out[elsewhere[~host_collectives(timeline)[spans.label[elsewhere]]]] = True
         self.is_left_out[unstamped_rows(timeline)] = True
@@ -41,36 +42,22 @@ class Chains:
         self.window = (
             (int(spans.start[kept].min()), int(spans.end(kept).max())) if len(kept) else (0, 0)
         )
-        self.steps = list(find_steps(timeline))
-        self._span_counts = np.bincount(spans.track[kept], minlength=len(timeline.tracks))
+        self.steps = run.loops
+        span_counts = np.bincount(spans.track[kept], minlength=len(timeline.tracks))
         self.is_stream = np.zeros(len(timeline.tracks), bool)
         self.is_stream[spans.track[timeline.rows_of(spans, *DEVICE_KINDS)]] = True
         self.source_of = np.array([track.process.source for track in timeline.tracks], np.int64)
         points = timeline.rows_of(marks, Kind.ENQUEUE, Kind.STEP, Kind.WAIT)
-        self.main_threads = self._main_threads(marks.track[points])
+        self.main_threads = run.main_thread_of
         self.chain_of = self._chain_of_each_track()
 
         # A thread with no spans is a library's helper. Nothing is known of what it waits for.
         is_known = np.zeros(len(timeline.tracks), bool)
-        is_known[self.chain_of[self._span_counts > 0]] = True
+        is_known[self.chain_of[span_counts > 0]] = True
         is_known[list(self.main_threads.values())] = True
         is_enqueue = timeline.labels_of(Kind.ENQUEUE)[marks.label[points]]
         points = points[is_known[self.chain_of[marks.track[points]]] | is_enqueue]
         self._number_nodes(points)
-
-    def _main_threads(self, marked_tracks: NDArray[Any]) -> dict[int, int]:
-        """For each source: its stepping thread, or else its first, or else its busiest one."""
-        has_nodes = self._span_counts > 0
-        has_nodes[marked_tracks] = True
-        stepping = {int(bounds.track[0]) for bounds in self.steps}
-        tracks = self.timeline.tracks
-
-        def merit(index: int) -> tuple[bool, bool, bool, int]:
-            track, count = tracks[index], int(self._span_counts[index])
-            return not track.is_task, index in stepping, track.tid == track.process.pid, count
-
-        threads = sorted(np.flatnonzero(has_nodes & ~self.is_stream).tolist(), key=merit)
-        return dict(sorted({tracks[index].process.source: index for index in threads}.items()))
 
     def _chain_of_each_track(self) -> Int64s:
         """A task belongs to the thread whose event loop fired timers, or else to the main one."""

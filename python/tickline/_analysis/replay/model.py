@@ -16,11 +16,10 @@ from tickline._analysis.replay.dependencies.ranks import add_meetings
 from tickline._analysis.replay.dependencies.threads import ThreadDependencies
 from tickline._analysis.replay.dependencies.torch_threads import add_autograd, add_host_collectives
 from tickline._analysis.replay.graph import Graph, GraphBuilder, Jobs
-from tickline._analysis.steps.bounds import StepBounds
-from tickline._analysis.tree import Tree
+from tickline._analysis.run import Run
+from tickline._analysis.slices import Slice
 from tickline._model.columns import NO_ROWS, Int32s, Int64s
 from tickline._model.kinds import Extra, Kind
-from tickline._model.trace import Timeline
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -45,9 +44,10 @@ class Replay(NamedTuple):
 
 
 class Model:
-    def __init__(self, timeline: Timeline, tree: Tree) -> None:
-        self.timeline = timeline
-        self.chains = Chains(timeline, tree)
+    def __init__(self, run: Run, part: Slice) -> None:
+        """`part` is a stretch of the run, as a trace of its own."""
+        self.timeline = part.timeline
+        self.chains = Chains(run, part)
         builder = GraphBuilder(self.chains)
         DeviceDependencies(builder).add()
         add_autograd(builder)
@@ -155,12 +155,8 @@ class Model:
     def length_of(self, replay: Replay) -> int:
         return int(replay.time[-1]) - self.chains.window[0]
 
-    def step_lengths(self, replay: Replay, steps: StepBounds) -> Int64s:
-        start, end = (self._when(replay, steps.track, x) for x in (steps.start, steps.end))
-        lengths: Int64s = np.maximum(end - start, 0)
-        return lengths
-
-    def _when(self, replay: Replay, track: NDArray[Any], time: Int64s) -> Int64s:
+    def when(self, replay: Replay, track: NDArray[Any], time: Int64s) -> Int64s:
+        """The times in the replay of these moments of the recording."""
         nodes = self.chains.at_or_before(self.chains.chain_of[track], time)
         moved: Int64s = np.where(nodes >= 0, replay.time[nodes] - self.graph.time[nodes], 0)
         return time + moved

@@ -53,6 +53,7 @@ class Prediction(Result):
     scaled: Sequence[Scaled]
     notes: Sequence[Note]
     _rows: int = 20
+    _is_paced_from_outside: bool = False
     _main_table = "critical_path"
 
     def _tables(self) -> Tables:
@@ -90,7 +91,7 @@ class Prediction(Result):
             before = median(step.total_ns for step in steady)
             after = median(step.predicted_ns for step in steady)
             lines.append(f"The median step would {_change(before, after)}.")
-        if any(note.code in ("unexplained_waits", "outside_clients") for note in self.notes):
+        if self._is_paced_from_outside:
             lines.append(
                 "This assumes that nothing outside the trace changes its pace. If clients wait for "
                 "this program, the real change may be far larger: measure it with `tickline gate`."

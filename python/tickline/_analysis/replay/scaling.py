@@ -14,6 +14,7 @@ from tickline._analysis.diff.names import matching, split_function_name
 from tickline._analysis.names import row_name
 from tickline._analysis.replay.graph import Graph
 from tickline._analysis.replay.model import Model
+from tickline._analysis.run import Run
 from tickline._model.columns import Mask
 from tickline._model.errors import ArgumentError
 from tickline._model.kinds import Kind
@@ -55,34 +56,35 @@ class Scaling:
     Where several patterns fit a name, one without a wildcard wins, and otherwise the last.
     """
 
-    def __init__(self, model: Model, scale: Mapping[str, float]) -> None:
-        self._model = model
-        timeline, chains = model.timeline, model.chains
-        spans = timeline.spans
-        by_label = np.full(len(timeline.labels), np.nan)
+    def __init__(self, run: Run, scale: Mapping[str, float]) -> None:
+        self._by_label = np.full(len(run.head.labels), np.nan)
         self.matched: dict[str, int] = dict.fromkeys(scale, 0)  # spans, for each pattern
-        counts = np.bincount(spans.label, minlength=len(by_label))
         for pattern in sorted(scale, key=lambda pattern: "*" not in pattern):
-            labels = _labels_fitting(timeline, pattern, counts > 0)
-            by_label[labels] = scale[pattern]
-            self.matched[pattern] = int(counts[labels].sum())
-        named = chains.tree.inside(~np.isnan(by_label))
+            labels = _labels_fitting(run.head, pattern, run.census.calls > 0)
+            self._by_label[labels] = scale[pattern]
+            self.matched[pattern] = int(run.census.calls[labels].sum())
+
+    def factors(self, model: Model) -> NDArray[np.float64]:
+        """For each span."""
+        chains, spans = model.chains, model.timeline.spans
+        named = chains.tree.inside(~np.isnan(self._by_label))
         # What runs in an event loop's tasks is also inside the spans of the loop's thread.
         loose = np.flatnonzero((named < 0) & (chains.chain_of[spans.track] != spans.track))
         thread = chains.chain_of[spans.track[loose]].astype(np.int32)
         around = chains.tree.innermost_at(thread, spans.start[loose])
         named[loose] = np.where(around >= 0, named[around], -1)
-        self.factor: NDArray[np.float64] = np.where(named >= 0, by_label[spans.label[named]], 1.0)
+        return np.where(named >= 0, self._by_label[spans.label[named]], 1.0)
 
-    def graph(self) -> Graph:
-        graph = self._model.graph
-        edges = np.flatnonzero(graph.owner >= 0)
-        scaled = np.rint(graph.cost[edges] * self.factor[graph.owner[edges]])
-        if scaled.sum() + abs(self._model.chains.window[1]) > _LONGEST_NS and self.factor.max() > 1:
-            raise ArgumentError("the factors are too large: the run would take over a century")
-        cost = graph.cost.copy()
-        cost[edges] = np.where(self.factor[graph.owner[edges]] == 1, cost[edges], scaled)
-        return graph._replace(cost=cost)
+
+def scaled_graph(model: Model, factors: NDArray[np.float64]) -> Graph:
+    graph = model.graph
+    edges = np.flatnonzero(graph.owner >= 0)
+    scaled = np.rint(graph.cost[edges] * factors[graph.owner[edges]])
+    if scaled.sum() + abs(model.chains.window[1]) > _LONGEST_NS and factors.max() > 1:
+        raise ArgumentError("the factors are too large: the run would take over a century")
+    cost = graph.cost.copy()
+    cost[edges] = np.where(factors[graph.owner[edges]] == 1, cost[edges], scaled)
+    return graph._replace(cost=cost)
 
 
 def _labels_fitting(timeline: Timeline, pattern: str, is_used: Mask) -> Mask:

@@ -2,19 +2,25 @@
 
 from collections.abc import Mapping
 
-from tickline._analysis.base import Analysis, column_sums, sums_by_name
+from tickline._analysis.base import Analysis
+from tickline._analysis.combining import Combining, column_sums, sums_by_name
 from tickline._analysis.result import Result, Tables
+from tickline._analysis.run import Run
 from tickline._analysis.steps.report import steps
-from tickline._model.trace import Trace
 
 
 class Steps(Analysis):
+    def answer(self, run: Run) -> Result:
+        return steps(run)
+
+    def combining(self) -> Combining:
+        return StepsByRank()
+
+
+class StepsByRank(Combining):
     item_header = "Step"
     measure = "outside_collectives_ns"
     absent_is_zero = False
-
-    def answer(self, trace: Trace) -> Result:
-        return steps(trace)
 
     def figures(self, tables: Tables) -> dict[str, int]:
         steady = [row for row in tables["steps"] if not row["warm_up"]]

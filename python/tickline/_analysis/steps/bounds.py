@@ -14,9 +14,11 @@ from tickline._analysis.names import (
     STEP_PREFIX,
     data_wait_labels,
     labels_matching,
+    optimizer_labels,
     optimizer_step_labels,
 )
-from tickline._analysis.steps.start_up import first_step_start
+from tickline._analysis.steps.start_up import SlicesDuring, first_step_start
+from tickline._analysis.steps.turns import ends_of_turns
 from tickline._model.columns import Events, Int32s, Int64s, Mask
 from tickline._model.kinds import DEVICE_KINDS, DEVICE_STEP_CATEGORY, Kind
 from tickline._model.trace import Timeline, rows_labelled
@@ -73,9 +75,9 @@ def _median(values: NDArray[Any]) -> float:
     return (float(ordered[(len(values) - 1) // 2]) + float(ordered[len(values) // 2])) / 2
 
 
-def find_steps(timeline: Timeline) -> Iterator[StepBounds]:
+def find_steps(timeline: Timeline, slices: SlicesDuring) -> Iterator[StepBounds]:
     """From ProfilerStep spans, or else `step()` marks, a device's own marks, the optimizer's steps
-    or the DataLoader.
+    or the DataLoader. `timeline` may be an outline.
     """
     spans, marks = timeline.spans, timeline.marks
     step_spans = rows_labelled(spans, labels_matching(timeline, _STEP, *ANNOTATION_KINDS))
@@ -83,7 +85,7 @@ def find_steps(timeline: Timeline) -> Iterator[StepBounds]:
     on_device = rows_labelled(timeline.overlays, _device_step_labels(timeline))
     optimizers = rows_labelled(spans, optimizer_step_labels(timeline))
     # A loader on another thread is prefetching, and its batches are not the loop's steps.
-    is_main = np.fromiter((track.tid == track.process.pid for track in timeline.tracks), bool)
+    is_main = np.fromiter((track.is_first_thread for track in timeline.tracks), bool)
     fetches = rows_labelled(spans, data_wait_labels(timeline))
     for source in sorted({track.process.source for track in timeline.tracks}):
         tracks = tracks_of(timeline, source)
@@ -92,11 +94,13 @@ def find_steps(timeline: Timeline) -> Iterator[StepBounds]:
             yield StepBounds(source, numbers, spans.start[rows], spans.end(rows), spans.track[rows])
         # The first mark is the profile's start, so a lone one means that step() was never called.
         elif len(rows := _by_time(marks, step_marks, tracks)) > 1:
-            yield _without_start_up(timeline, _between_marks(timeline, source, rows, tracks))
+            yield _without_start_up(
+                timeline, slices, _between_marks(timeline, source, rows, tracks)
+            )
         elif len(rows := _by_time(timeline.overlays, on_device, tracks)):
             yield _marked_by_device(timeline, source, rows)
         elif len(rows := _by_time(spans, optimizers, tracks)):
-            yield _without_start_up(timeline, _up_to_optimizer(timeline, source, rows))
+            yield _without_start_up(timeline, slices, _up_to_optimizer(timeline, source, rows))
         elif len(rows := _by_time(spans, fetches, tracks & is_main)) >= _FEWEST_FETCHES:
             yield _between_fetches(timeline, source, rows)
 
@@ -104,8 +108,7 @@ def find_steps(timeline: Timeline) -> Iterator[StepBounds]:
 def step_labels(timeline: Timeline) -> Mask:
     """The labels of the spans that `find_steps` looks for."""
     marked = labels_matching(timeline, _STEP, *ANNOTATION_KINDS)
-    optimizers = optimizer_step_labels(timeline)
-    return marked | optimizers | data_wait_labels(timeline)
+    return marked | optimizer_labels(timeline) | data_wait_labels(timeline)
 
 
 def tracks_of(timeline: Timeline, source: int) -> Mask:
@@ -154,11 +157,11 @@ def _between_marks(timeline: Timeline, source: int, rows: Int64s, tracks: Mask) 
 
 
 def _up_to_optimizer(timeline: Timeline, source: int, rows: Int64s) -> StepBounds:
-    """Of several optimizers, the one that steps last ends each step."""
+    """Of several classes of optimizer, the one that steps last ends each step."""
     spans = timeline.spans
     last = rows[np.argmax(spans.end(rows))]
     rows = rows[(spans.label[rows] == spans.label[last]) & (spans.track[rows] == spans.track[last])]
-    end = union_of_rows(spans, rows).end
+    end = ends_of_turns(timeline, tracks_of(timeline, source), union_of_rows(spans, rows))
     on_thread = (spans.track == spans.track[last]) & ~timeline.labels_of(*DEVICE_KINDS)[spans.label]
     start = np.append(spans.start[on_thread].min(), end[:-1])
     track = np.full(len(end), spans.track[last], np.int32)
@@ -171,7 +174,7 @@ def _between_fetches(timeline: Timeline, source: int, rows: Int64s) -> StepBound
     return StepBounds(source, np.arange(len(track)), starts[:-1], starts[1:], track, "loader")
 
 
-def _without_start_up(timeline: Timeline, bounds: StepBounds) -> StepBounds:
-    start = bounds.start.copy()
-    start[0] = first_step_start(timeline, int(bounds.track[0]), bounds.start[:2], bounds.end[:2])
+def _without_start_up(timeline: Timeline, slices: SlicesDuring, bounds: StepBounds) -> StepBounds:
+    start, track = bounds.start.copy(), int(bounds.track[0])
+    start[0] = first_step_start(timeline, slices, track, bounds.start[:2], bounds.end[:2])
     return bounds._replace(start=start, first_start_is_estimated=True)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tickline._analysis.backward import Backward, find_backward
 from tickline._analysis.intervals import Union, union_of, union_of_rows, unsorted_union
 from tickline._analysis.names import (
     data_wait_labels,
@@ -14,10 +13,10 @@ from tickline._analysis.names import (
     optimizer_labels,
     optimizer_step_labels,
 )
+from tickline._analysis.slices import Slice
 from tickline._analysis.steps.bounds import StepBounds, tracks_of
-from tickline._analysis.tree import Tree
 from tickline._model.columns import Int64s
-from tickline._model.trace import Timeline, rows_labelled
+from tickline._model.trace import rows_labelled
 
 
 class Phases(NamedTuple):
@@ -27,10 +26,8 @@ class Phases(NamedTuple):
 
 
 class PhaseFinder:
-    def __init__(self, timeline: Timeline) -> None:
-        self._timeline = timeline
-        self._tree = Tree(timeline)
-        self._backward = find_backward(timeline, self._tree)
+    def __init__(self, part: Slice) -> None:
+        self._timeline, self._tree, self._backward = part.timeline, part.tree, part.backward
 
     def phases(self, bounds: StepBounds) -> Phases:
         timeline, spans = self._timeline, self._timeline.spans
@@ -41,13 +38,16 @@ class PhaseFinder:
         def on_thread(rows: Int64s) -> Int64s:
             return rows[is_stepping[spans.track[rows]]]
 
-        optimizer = union_of_rows(
-            spans, on_thread(rows_labelled(spans, optimizer_labels(timeline)))
-        )
+        updates = on_thread(rows_labelled(spans, optimizer_step_labels(timeline)))
         loading = union_of_rows(spans, on_thread(rows_labelled(spans, data_wait_labels(timeline))))
         ours = tracks_of(timeline, bounds.source)[spans.track[self._backward.rows]]
-        nodes = Backward(self._backward.rows[ours], self._backward.forward[ours], ours)
-        in_nodes = union_of_rows(spans, nodes.rows)
+        nodes, makers = self._backward.rows[ours], self._backward.forward[ours]
+        in_nodes = union_of_rows(spans, nodes)
+        # An update that is given a closure runs the forward and backward passes itself.
+        starts, ends = spans.start[updates], spans.end(updates)
+        with_closure = updates[(in_nodes.overlap(starts, ends) > 0) & ~in_nodes.covers(starts)]
+        optimizers = on_thread(rows_labelled(spans, optimizer_labels(timeline)))
+        optimizer = union_of_rows(spans, np.setdiff1d(optimizers, with_closure))
         operators = on_thread(rows_labelled(spans, operator_labels(timeline)))
         operators = operators[~(optimizer | loading | in_nodes).covers(spans.start[operators])]
         operators = operators[np.argsort(spans.start[operators], kind="stable")]
@@ -55,14 +55,17 @@ class PhaseFinder:
         other_work = [spans.start[operators], optimizer.start, loading.start, bounds.start]
         backward = _bridged(in_nodes, np.sort(np.concatenate(other_work))) - optimizer
         # zero_grad() is no edge, since it is often called between the forward and backward passes.
-        updates = spans.end(on_thread(rows_labelled(spans, optimizer_step_labels(timeline))))
-        edges = np.sort(np.concatenate([bounds.start, backward.end, updates, loading.end]))
-        forward = self._before_backward(backward, nodes, operators, edges)
+        edges = [bounds.start, backward.end, ends, spans.start[with_closure], loading.end]
+        forward = self._before_backward(
+            backward, nodes, makers, operators, np.sort(np.concatenate(edges))
+        )
         forward |= self._without_backward(bounds, backward, operators)
-        return Phases(forward - (loading | optimizer | backward), backward, optimizer)
+        forward -= loading | optimizer | backward
+        optimizer |= union_of_rows(spans, with_closure) - (forward | backward | loading)
+        return Phases(forward, backward, optimizer)
 
     def _before_backward(
-        self, passes: Union, nodes: Backward, operators: Int64s, edges: Int64s
+        self, passes: Union, nodes: Int64s, makers: Int64s, operators: Int64s, edges: Int64s
     ) -> Union:
         """Each forward pass ends where its backward pass starts.
 
@@ -76,11 +79,11 @@ class PhaseFinder:
         next_one = np.searchsorted(spans.start[operators], earliest)
         first = operators[np.minimum(next_one, len(operators) - 1)]
 
-        which = np.maximum(np.searchsorted(passes.start, spans.start[nodes.rows], "right") - 1, 0)
-        linked = (nodes.forward >= 0) & (spans.start[nodes.forward] >= earliest[which])
+        which = np.maximum(np.searchsorted(passes.start, spans.start[nodes], "right") - 1, 0)
+        linked = (makers >= 0) & (spans.start[makers] >= earliest[which])
         # Assigned latest first, so that the earliest operator of each pass is the one that stays.
-        order = np.argsort(-spans.start[nodes.forward[linked]], kind="stable")
-        first[which[linked][order]] = nodes.forward[linked][order]
+        order = np.argsort(-spans.start[makers[linked]], kind="stable")
+        first[which[linked][order]] = makers[linked][order]
         while True:
             above = parent[first]
             fits = (spans.start[above] >= earliest) & (spans.end(above) <= passes.start)

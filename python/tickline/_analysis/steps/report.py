@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from tickline._analysis.result import Result, Tables
+from tickline._analysis.run import Run
+from tickline._analysis.slices import Slice
 from tickline._analysis.steps.phases import PhaseFinder
-from tickline._analysis.steps.split import StepTimes, outside_collectives, split_steps, step_notes
+from tickline._analysis.steps.split import StepTimes, step_notes
 from tickline._analysis.straggler import (
     Straggler,
-    find_straggler,
-    shared_steps,
+    if_lagging,
+    slowest_of_run,
     straggler_sentence,
 )
 from tickline._analysis.whole_job import notes_of_job
-from tickline._model.notes import Note, has_unrecognised_device, may_lack_ranks, merge_notes
-from tickline._model.trace import Trace, timeline_of
+from tickline._model.columns import Int64s
+from tickline._model.lacks import lacks_of
+from tickline._model.notes import Note, merge_notes
 from tickline._text.grid import Grid
 from tickline._text.phrases import counted
 from tickline._text.units import format_share, format_time
@@ -58,6 +62,7 @@ class Step:
     optimizer_ns: int
     warm_up: bool
     rank: int | None  # in a merged trace
+    estimated: bool = False  # nothing marks its start
 
 
 @dataclass(frozen=True)
@@ -81,8 +86,12 @@ class StepReport(Result):
     steps: Sequence[Step]
     notes: Sequence[Note]
     steady: Sequence[Steady] = ()
-    straggler: Straggler | None = None  # of a trace that holds several ranks
+    _slowest: Straggler | None = None  # of a trace that holds several ranks
     _main_table = "steps"
+
+    @property
+    def straggler(self) -> Straggler | None:
+        return if_lagging(self._slowest)
 
     def to_dict(self) -> dict[str, Any]:
         extra = {} if self.straggler is None else {"straggler": self.straggler.to_dict()}
@@ -100,7 +109,7 @@ class StepReport(Result):
     def _blocks(self) -> Sequence[Grid | str]:
         if not self.steps:
             return [_NO_STEPS]
-        slowest = self.straggler
+        slowest = self._slowest
         straggler = straggler_sentence(slowest, None, slowest.partial) if slowest else ""
         return [
             self._step_grid(),
@@ -117,7 +126,7 @@ class StepReport(Result):
                 parts[title] = key
         rows = [
             [
-                step_name(step) + (" (warm-up)" if step.warm_up else ""),
+                step_name(step) + " (warm-up)" * step.warm_up + " (estimated)" * step.estimated,
                 *(format_time(getattr(step, key)) for key in ("total_ns", *parts.values())),
             ]
             for step in self.steps
@@ -146,7 +155,7 @@ class StepReport(Result):
             yield f"{sentence}."
 
     def _verdict(self) -> str:
-        if has_unrecognised_device(self.notes):
+        if lacks_of(self.notes).device_work:
             return "Device work that was not recognised counts as the host's here."
         totals: Counter[str] = Counter()
         for step in self.steps:
@@ -167,29 +176,32 @@ def step_name(step: Step) -> str:
     return str(step.step) if step.rank is None else f"{step.step} of rank {step.rank}"
 
 
-def steps(trace: Trace) -> StepReport:
-    timeline = timeline_of(trace)
-    processes = split_steps(timeline)
-    notes = merge_notes([*notes_of_job(timeline), *step_notes(processes)])
-    if not processes:
-        return StepReport([], notes)
-    finder = PhaseFinder(timeline)
-    rows = [_rows(times, finder) for times in processes]
+def steps(run: Run) -> StepReport:
+    processes = run.stepping_processes
+    rows = [_rows(run, times) for times in processes]
+    notes = merge_notes([*notes_of_job(run.head, run.notes), *step_notes(processes)])
     every = [step for part in rows for step in part]
-    straggler = _straggler(processes, may_lack_ranks(notes))
-    return StepReport(every, notes, list(map(_steady, rows)), straggler)
+    ranks = {times.rank for times in processes} - {None}
+    slowest = slowest_of_run(run, lacks_of(notes).ranks) if len(ranks) > 1 else None
+    return StepReport(every, notes, list(map(_steady, rows)), slowest)
 
 
-def _rows(times: StepTimes, finder: PhaseFinder) -> list[Step]:
+def _rows(run: Run, times: StepTimes) -> list[Step]:
     bounds = times.bounds
+
+    def phases_in(part: Slice) -> Int64s:
+        phases = map(part.within, PhaseFinder(part).phases(bounds))
+        return np.array([phase.overlap(bounds.start, bounds.end) for phase in phases])
+
     columns = [
         *(bounds.number, bounds.start, times.total_ns),
         *(times.device_ns, times.data_wait_ns, times.host_ns),
         *(times.collective_ns, times.launched_ns, times.blocked_ns),
-        *(phase.overlap(bounds.start, bounds.end) for phase in finder.phases(bounds)),
+        *reduce(np.add, map(phases_in, run.slices_of_steps(bounds))),
     ]
     described = zip(np.column_stack(columns).tolist(), times.is_warm_up.tolist(), strict=True)
-    return [Step(*row, warm_up, times.rank) for row, warm_up in described]  # type: ignore[call-arg]
+    rows = [Step(*row, warm_up, times.rank) for row, warm_up in described]  # type: ignore[call-arg]
+    return [replace(rows[0], estimated=bounds.first_start_is_estimated), *rows[1:]]
 
 
 def _steady(rows: Sequence[Step]) -> Steady:
@@ -200,14 +212,3 @@ def _steady(rows: Sequence[Step]) -> Steady:
         for key in ("total_ns", *_PHASES.values())
     ]
     return Steady(len(steady), *map(int, spread), *means, rows[0].rank)  # type: ignore[call-arg]
-
-
-def _straggler(processes: Sequence[StepTimes], partial: bool) -> Straggler | None:
-    by_rank = defaultdict(list)
-    for times in processes:
-        if times.rank is not None:
-            by_rank[times.rank].append(times)
-    outside = {rank: outside_collectives(parts) for rank, parts in by_rank.items()}
-    shared = shared_steps(outside.values())
-    sums = {rank: sum(by_step[step] for step in shared) for rank, by_step in outside.items()}
-    return find_straggler(sums, len(shared), partial)

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
-from weakref import WeakKeyDictionary
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from tickline._analysis.collectives import collectives
 from tickline._analysis.intervals import union_of_rows
 from tickline._analysis.names import data_wait_labels
-from tickline._analysis.states import Waiting
-from tickline._analysis.steps.bounds import StepBounds, find_steps, tracks_of
+from tickline._analysis.steps.bounds import StepBounds, tracks_of
 from tickline._analysis.tasks import Tasks, group_rows
 from tickline._model.columns import Int64s, Mask
 from tickline._model.launches import device_links
 from tickline._model.notes import Note, make_note
-from tickline._model.trace import Timeline, rows_labelled
+from tickline._model.trace import rows_labelled
+
+if TYPE_CHECKING:
+    from tickline._analysis.run import Run
 
 
 class StepTimes(NamedTuple):
@@ -36,16 +37,8 @@ class StepTimes(NamedTuple):
     launched_ns: Int64s
 
 
-# The analysis of a rank and the comparison of ranks both need its steps, so they are found once.
-_SPLIT: WeakKeyDictionary[Timeline, Sequence[StepTimes]] = WeakKeyDictionary()
-
-
-def split_steps(timeline: Timeline) -> list[StepTimes]:
-    """Callers share the columns, and must not change them."""
-    if timeline not in _SPLIT:
-        found = list(find_steps(timeline))
-        _SPLIT[timeline] = list(map(_Splitter(timeline).split, found)) if found else []
-    return list(_SPLIT[timeline])
+def split_steps(run: Run) -> list[StepTimes]:
+    return list(map(_Splitter(run).split, run.loops)) if run.loops else []
 
 
 def step_notes(processes: Iterable[StepTimes]) -> list[Note]:
@@ -58,26 +51,13 @@ def step_notes(processes: Iterable[StepTimes]) -> list[Note]:
     ]
 
 
-def outside_collectives(processes: Iterable[StepTimes]) -> Counter[int]:
-    """The time outside collectives in each steady step, by the step's number."""
-    by_step: Counter[int] = Counter()
-    for times in processes:
-        steady = ~times.is_warm_up
-        if times.bounds.first_start_is_estimated and steady[1:].any():
-            steady[0] = False  # ranks must not differ by how their start-up was cut off
-        outside = (times.total_ns - times.collective_ns)[steady].tolist()
-        for number, time in zip(times.bounds.number[steady].tolist(), outside, strict=True):
-            by_step[number] += time
-    return by_step
-
-
 class _Splitter:
-    def __init__(self, timeline: Timeline) -> None:
-        self._timeline = timeline
+    def __init__(self, run: Run) -> None:
+        self._timeline = timeline = run.outline
         self._tasks = Tasks.linked(timeline, device_links(timeline))
         self._fetches = rows_labelled(timeline.spans, data_wait_labels(timeline))
         self._collectives = rows_labelled(timeline.spans, collectives(timeline))
-        self._waiting = Waiting(timeline)
+        self._waiting = run.waiting
 
     def split(self, bounds: StepBounds) -> StepTimes:
         spans, waiting = self._timeline.spans, self._waiting
@@ -90,8 +70,8 @@ class _Splitter:
             # Only the stepping thread's fetches count: a prefetching thread delays nothing.
             loading = union_of_rows(spans, self._fetches[spans.track[self._fetches] == track])
             data_wait[chosen] = (loading - busy).overlap(*window)
-            threads = waiting.threads_of(track, tracks)
-            waits = waiting.on_device(threads) | waiting.on_collective(threads, tracks)
+            threads = waiting.threads_of(track)
+            waits = waiting.on_device(threads) | waiting.on_collective(threads)
             blocked[chosen] = (waits - (busy | loading)).overlap(*window)
         total, device = bounds.end - bounds.start, busy.overlap(bounds.start, bounds.end)
         communicating = union_of_rows(

@@ -6,15 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from tickline._analysis.base import Analysis, column_sums, sums_by_name
+from tickline._analysis.base import Analysis
+from tickline._analysis.combining import Combining, column_sums, sums_by_name
+from tickline._analysis.costs import SpanCosts
 from tickline._analysis.result import Result, Tables
-from tickline._analysis.summary.listing import Listing
+from tickline._analysis.run import Run
 from tickline._analysis.summary.sorting import SORT_KEYS, Measure, sort_key
-from tickline._analysis.summary.totals import Summary, sum_by_name, summarize
+from tickline._analysis.summary.totals import Summary, add_up, rows_by_name
 from tickline._model.errors import ArgumentError
 from tickline._model.lazy import import_named
-from tickline._model.stored import OnProgress, StoredTrace
-from tickline._model.trace import Timeline, Trace, timeline_of
 from tickline._text.grid import Grid, wrapped
 from tickline._text.units import TIME_UNITS
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from argparse import ArgumentParser
 
 
-# The groupings other than by name. Each is a function of a timeline and `raw`.
+# The groupings other than by name. Each is a function of a run and `raw`.
 _GROUPINGS = {
     "module": "_analysis.summary.modules:summarize_modules",
     "shape": "_analysis.summary.shapes:summarize_shapes",
@@ -38,8 +38,6 @@ class Table(Analysis):
     step: int | None = None
     sort_names_by: str | None = None  # in place of a missing `sort_by`, for rows that are names
     peak: str | None = None
-
-    items_are_spans = True
 
     def __post_init__(self) -> None:
         """A bad option fails here, and not after a long load."""
@@ -80,77 +78,73 @@ class Table(Analysis):
     def needs_arguments(self) -> bool:
         return self.by in ("module", "shape")
 
-    def answer(self, trace: Trace) -> Result:
-        trace = Trace(self._in_step(timeline_of(trace)))
+    def answer(self, run: Run) -> Result:
+        if self.step is not None:
+            from tickline._analysis.steps.selection import clipped_to_step
+
+            run = Run.of(clipped_to_step(run, self.step))
         if self.by == "name":
-            return self._sorted(summarize(trace, self.raw))
-        grouping = import_named(_GROUPINGS[self.by])
+            return self._by_name(run)
         options = {} if self.peak is None else {"peak": self.peak}
-        result = grouping(timeline_of(trace), self.raw, **options)
-        return result if self.by == "line" else self._sorted(result)
+        result: Result = import_named(_GROUPINGS[self.by])(run, self.raw, **options)
+        if isinstance(result, Summary):
+            result._sort(self.sort_by)
+        return result
 
-    def answer_stored(
-        self, stored: StoredTrace, on_progress: OnProgress | None = None
-    ) -> tuple[Result, Timeline]:
-        if self.by != "name" or self.step is not None or (slices := stored.slices()) is None:
-            return super().answer_stored(stored, on_progress)
-        from tickline._analysis.outline import Outline
-        from tickline._analysis.summary.sliced import summarize_slices
-
-        outline = Outline()
-        summary = summarize_slices(map(outline.add, slices), self.raw)
-        return self._sorted(summary), outline.timeline()
-
-    def answer_to_print(self, stored: StoredTrace, on_progress: OnProgress | None = None) -> Result:
-        if self.by != "name":
-            return super().answer_to_print(stored, on_progress)
-        if self.step is None and (slices := stored.slices()) is not None:
-            from tickline._analysis.summary.sliced import sum_slices
-
-            summed = sum_slices(slices, self.raw)
-        else:
-            timeline = stored.read(keep_args=False, on_progress=on_progress)
-            summed = sum_by_name(self._in_step(timeline), self.raw)
-        return Listing(*summed, self.sort_by or self.sort_names_by)
-
-    def _in_step(self, timeline: Timeline) -> Timeline:
-        if self.step is None:
-            return timeline
-        from tickline._analysis.steps.selection import clipped_to_step
-
-        return clipped_to_step(timeline, self.step)
-
-    def _sorted(self, summary: Summary) -> Summary:
-        default = self.sort_names_by if self.by == "name" else None
-        summary._sort(self.sort_by or default)
-        return summary
+    def _by_name(self, run: Run) -> Summary:
+        """A million names need no million objects if only a few of them are printed."""
+        raw, sort_by = self.raw, self.sort_by or self.sort_names_by
+        columns, context = add_up(run.slices(), lambda x: rows_by_name(SpanCosts(x, raw=raw), raw))
+        is_cut = self.is_printed and 0 <= self.rows < len(columns)
+        if is_cut:
+            context = context._replace(overall=columns.overall())
+        return Summary(
+            columns.take(columns.order(sort_by, self.rows if is_cut else -1)).rows(), context
+        )
 
     def render(self, result: Result, width: int | None) -> str:
         if self.by == "line" and isinstance(result, list):
             return result._top(self.rows, self.time_unit, width)  # type: ignore[attr-defined, no-any-return]
-        if not isinstance(result, Summary | Listing):
+        if not isinstance(result, Summary):
             return result._text(width)
-        table = result._top(self.rows, self.time_unit, width)
-        if 0 <= self.rows < len(result):
-            hint = f"Showing {self.rows:,} of {len(result):,} rows; --rows -1 shows all."
+        table, overall = result._top(self.rows, self.time_unit, width), result._context.overall
+        if 0 <= self.rows < (count := overall.rows if overall else len(result)):
+            hint = f"Showing {self.rows:,} of {count:,} rows; --rows -1 shows all."
             table += "\n".join(wrapped(hint, width))
         return table
 
-    @property
-    def _key(self) -> str:
-        return sort_key(self.sort_by or ("total_ns" if self.by == "module" else "self_ns"))
+    def combining(self) -> Combining:
+        return _LinesByRank(self) if self.by == "line" else TableByRank(self)
 
-    @property
-    def _measure(self) -> Measure:
-        return SORT_KEYS[self._key] or Measure("self_ns")
 
-    @property
-    def measure(self) -> str:
-        return "estimated_ns" if self.by == "line" else self._measure.name
+class _LinesByRank(Combining):
+    measure = "estimated_ns"
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
 
     def figures(self, tables: Tables) -> dict[str, int]:
-        if self.by == "line":
-            return column_sums(tables["coverage"], "samples")
+        return column_sums(tables["coverage"], "samples")
+
+    def items(self, tables: Tables) -> Mapping[str, int]:
+        return sums_by_name((f"{x['file']}:{x['line']}", x["time_ns"]) for x in tables["rows"])
+
+    def below_ranks(self, tables: Tables) -> Sequence[Grid | str]:
+        from tickline._analysis.lines.report import added_up, line_blocks
+
+        return line_blocks(*added_up(tables), self._table.rows, self._table.time_unit)
+
+
+class TableByRank(Combining):
+    items_are_spans = True
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._key = sort_key(table.sort_by or ("total_ns" if table.by == "module" else "self_ns"))
+        self._measure = SORT_KEYS[self._key] or Measure("self_ns")
+        self.measure = self._measure.name
+
+    def figures(self, tables: Tables) -> dict[str, int]:
         rows = tables["rows"]
         figures = {
             "spans": sum(row["count"] for row in rows),
@@ -162,19 +156,15 @@ class Table(Analysis):
         return figures
 
     def below_ranks(self, tables: Tables) -> Sequence[Grid | str]:
-        if self.by == "line":
-            from tickline._analysis.lines.report import added_up, line_blocks
-
-            return line_blocks(*added_up(tables), self.rows, self.time_unit)
-        if self.by != "shape":
+        if self._table.by != "shape":
             return []
         from tickline._analysis.summary.rates import rate_blocks
 
-        return rate_blocks(tables["rows"], tables["coverage"], self.rows, self.time_unit)
+        return rate_blocks(
+            tables["rows"], tables["coverage"], self._table.rows, self._table.time_unit
+        )
 
     def items(self, tables: Tables) -> Mapping[str, int]:
-        if self.by == "line":
-            return sums_by_name((f"{x['file']}:{x['line']}", x["time_ns"]) for x in tables["rows"])
         rows, (column, is_per_call) = tables["rows"], self._measure
         names = [f"{x['name']} {x['shapes']}" if x.get("shapes") else x["name"] for x in rows]
         sums = sums_by_name(zip(names, (row.get(column) or 0 for row in rows), strict=True))

@@ -13,9 +13,11 @@ from tickline import _kernels
 from tickline._analysis.costs import SpanCosts
 from tickline._analysis.summary.rows import COST_NAMES, Parent, Row
 from tickline._analysis.summary.sorting import SORT_KEYS, sort_key
+from tickline._analysis.summary.torch_table import Overall, widest
 from tickline._model.columns import Int32s, Int64s, Mask
 from tickline._model.enums import DeviceType
 from tickline._model.kinds import DEVICE_KINDS, USER_SCOPE, Extra, Kind
+from tickline._text.cells import marked_partial
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from tickline._model.labels import Labels
 
 _USER_KINDS = (Kind.SPAN, Kind.SCOPE)
+_COLUMNS = ("label", "parent_label", "is_async", "start", "group")
 
 
 @dataclass(eq=False, repr=False)
@@ -37,6 +40,8 @@ class RowColumns:
     label: Int32s
     parent_label: Int32s  # -1 at the top level
     is_async: Mask
+    start: Int64s
+    group: Int64s  # the same in every slice
     sums: Mapping[str, Int64s]  # the fields of `Costs` that the trace has data for
 
     @classmethod
@@ -57,6 +62,8 @@ class RowColumns:
             label=spans.label[first],
             parent_label=np.where(parent >= 0, spans.label[parent], np.int32(-1)),
             is_async=spans.extra(Extra.ASYNC).at(first) > 0,
+            start=spans.start[first],
+            group=present.astype(np.int64),
             sums={
                 name: _kernels.sum_by(group, column, groups)[present]
                 for name, column in costs.columns.items()
@@ -68,24 +75,29 @@ class RowColumns:
         return len(self.label)
 
     def take(self, rows: NDArray[Any] | slice) -> RowColumns:
-        return replace(
-            self,
-            label=self.label[rows],
-            parent_label=self.parent_label[rows],
-            is_async=self.is_async[rows],
-            sums={name: column[rows] for name, column in self.sums.items()},
-        )
+        columns: dict[str, Any] = {name: getattr(self, name)[rows] for name in _COLUMNS}
+        return replace(self, **columns, sums={x: column[rows] for x, column in self.sums.items()})
 
-    def followed_by(self, other: RowColumns) -> RowColumns:
-        """The rows of both. The labels of `other` must begin with those of this one."""
-        costs = {**self.sums, **other.sums}
-        return replace(
-            other,
-            label=np.append(self.label, other.label),
-            parent_label=np.append(self.parent_label, other.parent_label),
-            is_async=np.append(self.is_async, other.is_async),
-            sums={name: np.append(self.cost(name), other.cost(name)) for name in costs},
-        )
+    def plus(self, other: RowColumns) -> RowColumns:
+        """The rows of both, in order of appearance, with those of one group added up."""
+        if not len(other) and other.sums.keys() <= self.sums.keys():
+            return self
+        columns: dict[str, Any] = {
+            name: np.append(getattr(self, name), getattr(other, name)) for name in _COLUMNS
+        }
+        costs = [name for name in COST_NAMES if name in self.sums or name in other.sums]
+        both = replace(self, **columns, sums={})
+        distinct, position = np.unique(both.group, return_inverse=True)
+        group = position.astype(np.int32)
+        first = np.sort(_kernels.earliest_by(group, both.start, len(distinct)))
+        first = first[np.argsort(both.start[first], kind="stable")]
+        sums = {
+            name: _kernels.sum_by(
+                group, np.append(self.cost(name), other.cost(name)), len(distinct)
+            )
+            for name in costs
+        }
+        return replace(both.take(first), sums={x: sums[x][group[first]] for x in costs})
 
     def cost(self, name: str) -> Int64s:
         return self.sums[name] if name in self.sums else np.zeros(len(self), np.int64)
@@ -125,6 +137,21 @@ class RowColumns:
                 repeat(()),
                 self.is_partial.tolist(),
             )
+        )
+
+    def overall(self) -> Overall:
+        on_device, flops, names = self.on_device, self.cost("flops"), self.keys()
+        for row in np.flatnonzero(self.is_partial).tolist():
+            names[row] = marked_partial(names[row])
+        return Overall(
+            rows=len(self),
+            # These are added as Python's integers, which cannot overflow.
+            host_ns=sum(self.cost("self_ns")[~on_device].tolist()),
+            device_ns=sum(self.cost("self_device_ns")[on_device].tolist()),
+            has_device_time=bool((self.cost("self_device_ns") > 0).any()),
+            has_device_memory=bool((self.cost("self_device_memory_usage") > 0).any()),
+            fewest_flops=min(flops[flops > 0].tolist(), default=0),
+            widest_name=widest(names),
         )
 
     def order(self, sort_by: str | None, count: int = -1) -> Int64s:

@@ -7,16 +7,15 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from tickline._analysis.costs import SpanCosts
 from tickline._analysis.result import unless_unrecognised
+from tickline._analysis.run import Run
+from tickline._analysis.slices import Slice
 from tickline._analysis.summary.rows import Row
 from tickline._analysis.summary.sorting import sorted_rows
 from tickline._analysis.summary.torch_table import TableContext
 from tickline._analysis.summary.totals import Summary, group_by_name, sum_groups
 from tickline._model.kinds import DEVICE_KINDS
-from tickline._model.trace import Timeline
 from tickline._text.grid import Grid, Prose, laid_out, note_lines
 from tickline._text.units import format_share, format_time
 
@@ -87,9 +86,10 @@ def spell_shapes(shapes: Sequence[Sequence[int]]) -> str:
     return ", ".join("x".join(map(str, shape)) for shape in shapes if shape)
 
 
-def summarize_kernels(timeline: Timeline, raw: bool) -> Summary:
-    costs = SpanCosts(timeline, raw=raw)
-    group, groups = group_by_name(costs)
-    group = np.where(timeline.labels_of(*DEVICE_KINDS)[timeline.spans.label], group, np.int32(-1))
-    rows = sorted_rows(list(sum_groups(costs, group, groups).values()), "total_ns")
-    return KernelSummary(rows, TableContext.of(costs))
+def summarize_kernels(run: Run, raw: bool) -> Summary:
+    """An outline has every device task."""
+    on_device = run.head.labels_of(*DEVICE_KINDS)[run.spans.label]
+    part = Slice(run.outline.replace(spans=run.spans.where(on_device), marks=None, notes=run.notes))
+    costs = SpanCosts(part, raw=raw)
+    rows = sorted_rows(list(sum_groups(costs, *group_by_name(costs)).values()), "total_ns")
+    return KernelSummary(rows, TableContext.of(part.timeline, costs.columns))

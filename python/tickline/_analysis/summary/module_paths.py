@@ -17,8 +17,10 @@ _AFRESH = 3
 
 
 class Call(NamedTuple):
+    """All the calls of one module that came through the same chain of modules."""
+
     instance: str  # such as "Linear_3"
-    caller: int  # the index of the enclosing module's call, or -1
+    caller: int  # the index of the enclosing module's Call, or -1
     root: str | None  # these two are None in a trace that tickline did not record
     path: str | None
 
@@ -39,23 +41,24 @@ def class_of(instance: str) -> str:
     return name if number.isdecimal() else instance
 
 
-def module_calls(timeline: Timeline, rows: Int64s, callers: Int64s) -> list[Call]:
+def module_identities(timeline: Timeline, rows: Int64s) -> list[tuple[str, str | None, str | None]]:
+    """The instance, root and path of each of these spans."""
+
     def text(value: object) -> str | None:
         return value if isinstance(value, str) else None
 
     root, roots = classify(timeline, "Module root", text, (Kind.CALL,))
     path, paths = classify(timeline, "Module path", text, (Kind.CALL,))
-    names = [label.name.removeprefix(MODULE_PREFIX) for label in timeline.labels]
-    columns = (timeline.spans.label[rows], callers, root[rows], path[rows])
+    names, columns = timeline.labels.names, (timeline.spans.label[rows], root[rows], path[rows])
     return [
-        Call(names[label], caller, roots[root_id], paths[path_id])
-        for label, caller, root_id, path_id in zip(*(x.tolist() for x in columns), strict=True)
+        (names[label].removeprefix(MODULE_PREFIX), roots[root_id], paths[path_id])
+        for label, root_id, path_id in zip(*(x.tolist() for x in columns), strict=True)
     ]
 
 
-def places_of(calls: Sequence[Call]) -> list[Place]:
+def places_of(calls: Sequence[Call], counts: Sequence[int]) -> list[Place]:
     """`calls` must have each caller before the calls that it makes."""
-    afresh = _made_afresh(calls)
+    afresh = _made_afresh(calls, counts)
     root_places: dict[str, tuple[str, ...]] = {}
     places: list[Place] = []
     for call in calls:
@@ -68,23 +71,26 @@ def places_of(calls: Sequence[Call]) -> list[Place]:
             places.append(Place(root_places[call.root], tuple(call.path.split("."))))
         else:
             # A module that is no attribute of its caller's model is listed under that caller.
-            name = class_of(call.root) if class_of(call.root) in afresh else call.root
-            root = root_places[call.root] = (*above.root, *above.path, name) if above else (name,)
+            root = (*above.root, *above.path, call.root) if above else (call.root,)
+            root_places[call.root] = root
             places.append(Place(root, tuple(filter(None, call.path.split(".")))))
     return places
 
 
-def _made_afresh(calls: Sequence[Call]) -> set[str]:
-    """The classes that have a new instance for each call, judging by how many are called once."""
-    unplaced = [call for call in calls if not call.path]
-    counts = Counter(call.root or call.instance for call in unplaced)
-    # Layers that are each called once, in the only call of their model, were not made afresh.
-    caller_counts = Counter(call.instance for call in calls)
+def _made_afresh(calls: Sequence[Call], counts: Sequence[int]) -> set[str]:
+    """The classes that have a new instance for each call, judging by how many are called once.
+
+    That is only for other tools' traces. In ours, a root takes over a dead one's number.
+    """
+    total: Counter[str] = Counter()
+    for call, count in zip(calls, counts, strict=True):
+        total[call.instance] += count
     once = defaultdict(set)
-    for call in unplaced:
-        caller_repeats = call.caller < 0 or caller_counts[calls[call.caller].instance] > 1
-        if counts[call.root or call.instance] == 1 and caller_repeats:
-            once[call.kind, call.caller < 0].add(call.root or call.instance)
+    for call in calls:
+        # Layers that are each called once, in the only call of their model, were not made afresh.
+        caller_repeats = call.caller < 0 or total[calls[call.caller].instance] > 1
+        if call.root is None and total[call.instance] == 1 and caller_repeats:
+            once[call.kind, call.caller < 0].add(call.instance)
     return {
         kind for (kind, is_top), found in once.items() if len(found) >= (_AFRESH if is_top else 2)
     }

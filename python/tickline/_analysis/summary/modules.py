@@ -10,23 +10,21 @@ from typing import cast
 import numpy as np
 
 from tickline import _kernels
-from tickline._analysis.backward import find_backward
-from tickline._analysis.names import MODULE_PREFIX, partial_labels
 from tickline._analysis.result import Tables
+from tickline._analysis.run import Run
 from tickline._analysis.summary.groupings import GroupedSummary
-from tickline._analysis.summary.module_paths import Place, class_of, module_calls, places_of
+from tickline._analysis.summary.module_paths import Call, Place, class_of, places_of
+from tickline._analysis.summary.module_times import TIMES, ModuleTimes
 from tickline._analysis.summary.rows import Row
 from tickline._analysis.summary.torch_table import TableContext
 from tickline._analysis.summary.totals import Summary
-from tickline._analysis.tree import Tree
 from tickline._model.columns import Int32s, Int64s, Mask
+from tickline._model.kinds import DEVICE_KINDS
 from tickline._model.metadata import muted_calls_in
-from tickline._model.trace import Timeline, rows_labelled
 from tickline._text.grid import Grid
 from tickline._text.units import format_time
 
 OUTSIDE = "(backward outside any module)"
-_TIMES = ("forward_ns", "backward_ns", "forward_device_ns", "backward_device_ns")
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -51,7 +49,7 @@ class ModuleSummary(GroupedSummary):
         records = super()._tables()["rows"]
         for record, row in zip(records, cast("list[ModuleRow]", self), strict=True):
             record |= {"class": row.module_class, "depth": row.depth}
-            record |= {key: getattr(row, key) for key in _TIMES}
+            record |= {key: getattr(row, key) for key in TIMES}
         return {"rows": records}
 
     def _chosen(self, count: int) -> Sequence[Row]:
@@ -76,40 +74,24 @@ class ModuleSummary(GroupedSummary):
         return Grid("Time per module", ["Module", "Class", "Calls", *times], cells)
 
 
-def summarize_modules(timeline: Timeline, raw: bool) -> Summary:
-    spans, tree = timeline.spans, Tree(timeline)
-    backward = find_backward(timeline, tree)
-    is_module = np.array([label.name.startswith(MODULE_PREFIX) for label in timeline.labels], bool)
-    rows = rows_labelled(spans, is_module)
-    # Checkpointing calls modules again during the backward pass, whose time has that already.
-    rows = rows[~backward.is_inside[rows]]
-    costs = ["self_device_ns"] if len(tree.launched.tasks) else []
-    has_muted_calls = bool(muted_calls_in(timeline.metadata))
-    context = TableContext(timeline.notes, costs, has_muted_calls=has_muted_calls)
-    if not len(rows):
+def summarize_modules(run: Run, raw: bool) -> Summary:
+    found = ModuleTimes()
+    for part in run.slices_of_steps():
+        found.add(part.with_whole_operators())
+        del part  # before the next one is read
+    costs = ["self_device_ns"] if len(run.head.rows_of(run.spans, *DEVICE_KINDS)) else []
+    has_muted_calls = bool(muted_calls_in(run.head.metadata))
+    context = TableContext(run.notes, costs, has_muted_calls=has_muted_calls)
+    if not (calls := list(found.calls)):
         return ModuleSummary([], context)
-
-    # For each span, the index in `rows` of the innermost module around it. The last is for -1.
-    index = np.full(len(spans) + 1, -1, np.int32)
-    index[rows] = np.arange(len(rows))
-    index[:-1] = index[tree.inside(is_module)]
-    callers = index[tree.parent[rows]]
-    device = np.zeros(len(spans), np.int64) if tree.device_ns is None else tree.device_ns
-    owners = index[backward.forward]
-
-    def backward_sums(values: Int64s) -> Int64s:
-        return _kernels.sum_up(callers, _kernels.sum_by(owners, values[backward.rows], len(rows)))
-
-    times = spans.duration[rows], backward_sums(spans.duration), device[rows], backward_sums(device)
-    calls = module_calls(timeline, rows, callers.astype(np.int64))
-    places = places_of(calls)
-    table = _rows_by_place(places, [call.kind for call in calls], callers, times)
-    for call in np.flatnonzero(partial_labels(timeline)[spans.label[rows]]).tolist():
+    places = places_of(calls, found.sums[0].tolist())
+    table = _rows_by_place(places, calls, found.sums)
+    for call in found.partial - {-1}:
         table[places[call]].is_partial = True
     result: list[Row] = list(_as_tree(table))
-    if len(rest := backward.rows[owners < 0]):
-        host, on_device = int(spans.duration[rest].sum()), int(device[rest].sum())
-        outside = ModuleRow(key=OUTSIDE, count=len(rest), total_ns=host, self_ns=host)
+    count, _, host, _, on_device = found.outside.tolist()
+    if count or host:
+        outside = ModuleRow(key=OUTSIDE, count=count, total_ns=host, self_ns=host)
         outside.backward_ns = host
         outside.backward_device_ns = outside.device_ns = outside.self_device_ns = on_device
         result.append(outside)
@@ -117,20 +99,22 @@ def summarize_modules(timeline: Timeline, raw: bool) -> Summary:
 
 
 def _rows_by_place(
-    places: Sequence[Place], classes: Sequence[str], callers: Int32s, times: Sequence[Int64s]
+    places: Sequence[Place], calls: Sequence[Call], own: Int64s
 ) -> dict[Place, ModuleRow]:
     numbers: dict[Place, int] = {}
     group = np.array([numbers.setdefault(place, len(numbers)) for place in places], np.int32)
-    host, device = times[0] + times[1], times[2] + times[3]
-    inclusive = dict(zip(_TIMES, times, strict=True)) | {"total_ns": host, "device_ns": device}
+    callers = np.array([call.caller for call in calls], np.int32)
     is_outermost = _outermost_of_group(group, callers)
-    columns = {key: values * is_outermost for key, values in inclusive.items()} | {
-        "count": np.ones(len(group), np.int64),
-        "self_ns": host - _kernels.sum_by(callers, host, len(group)),
-        "self_device_ns": device - _kernels.sum_by(callers, device, len(group)),
+    times = [_kernels.sum_up(callers, column) * is_outermost for column in own[1:]]
+    columns = dict(zip(TIMES, times, strict=True)) | {
+        "total_ns": times[0] + times[1],
+        "device_ns": times[2] + times[3],
+        "count": own[0],
+        "self_ns": own[1] + own[2],
+        "self_device_ns": own[3] + own[4],
     }
     sums = {key: _kernels.sum_by(group, x, len(numbers)).tolist() for key, x in columns.items()}
-    class_by_place = dict(zip(places, classes, strict=True))
+    class_by_place = {place: call.kind for place, call in zip(places, calls, strict=True)}
     return {
         place: ModuleRow(module_class=class_by_place[place], **{k: x[at] for k, x in sums.items()})
         for place, at in numbers.items()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tickline._analysis.costs import SpanCosts
+from tickline._analysis.slices import Slice
 from tickline._analysis.stacks import Stacks
 from tickline._analysis.summary.torch_table import TableContext
 from tickline._analysis.summary.totals import Summary, group_by_name, sum_groups, with_allocations
@@ -18,7 +19,7 @@ from tickline._model.trace import Trace, timeline_of
 
 def summarize_by(trace: Trace, shapes: bool, stack_depth: int, overloads: bool) -> Summary:
     timeline = timeline_of(trace)
-    costs = SpanCosts(timeline, raw=False)
+    costs = SpanCosts(Slice(timeline), raw=False)
     # For each attribute to group by: each span's group, each group's value, and a function that
     # turns a value into the row's attribute.
     facets: dict[str, tuple[Int64s, list[Any], Callable[[Any], Any]]] = {}
@@ -39,7 +40,10 @@ def summarize_by(trace: Trace, shapes: bool, stack_depth: int, overloads: bool) 
     for span, row in rows.items():
         for attribute, (numbers, values, show) in facets.items():
             setattr(row, attribute, show(values[numbers[span]]))
-    return Summary(with_allocations(costs, rows, [] if shapes else ""), TableContext.of(costs))
+    return Summary(
+        with_allocations(costs, rows, [] if shapes else ""),
+        TableContext.of(timeline, costs.columns),
+    )
 
 
 def _classify_stacks(costs: SpanCosts, depth: int) -> tuple[Int64s, list[Any]]:

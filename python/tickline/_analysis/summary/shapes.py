@@ -4,23 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
+from typing import Any
 
 import numpy as np
 
 from tickline._analysis.costs import SpanCosts
 from tickline._analysis.hardware.peaks import Override
-from tickline._analysis.hardware.roofline import RowWork, measure
+from tickline._analysis.hardware.roofline import RowWork, WorkByRow
 from tickline._analysis.names import operator_labels
 from tickline._analysis.result import Record, Tables
+from tickline._analysis.run import Run
+from tickline._analysis.slices import Slice
+from tickline._analysis.summary.columns import RowColumns
 from tickline._analysis.summary.groupings import GroupedSummary
 from tickline._analysis.summary.rates import rate_blocks, spell_operator
 from tickline._analysis.summary.rows import Row
 from tickline._analysis.summary.sorting import sorted_rows
 from tickline._analysis.summary.torch_table import TableContext
-from tickline._analysis.summary.totals import Summary, group_by_name, sum_groups
+from tickline._analysis.summary.totals import Summary, add_up
+from tickline._model.columns import Int32s
 from tickline._model.notes import merge_notes
 from tickline._model.operator_inputs import classify, flat_shapes
-from tickline._model.trace import Timeline
 from tickline._text.grid import Grid
 from tickline._text.units import format_time
 
@@ -71,27 +75,48 @@ class ShapeSummary(GroupedSummary):
         return rate_blocks(records, [self._coverage], rows, unit, keeps_order=is_sorted)
 
 
-def summarize_shapes(timeline: Timeline, raw: bool, peak: str | None = None) -> Summary:
-    costs = SpanCosts(timeline, raw=raw)
-    shape, shapes = classify(timeline, "Input Dims", flat_shapes)
-    by_name, _ = group_by_name(costs)
-    distinct, found = np.unique(by_name.astype(np.int64) * len(shapes) + shape, return_inverse=True)
-    group = found.astype(np.int32)
-    group[~(costs.counted & operator_labels(timeline)[timeline.spans.label])] = -1
-    summed = sum_groups(costs, group, len(distinct))
+def summarize_shapes(run: Run, raw: bool, peak: str | None = None) -> Summary:
+    groups: dict[tuple[int, Any], int] = {}  # by name and shapes
+    work = WorkByRow(run, Override.parse(peak))
 
-    # The call that does the work may have been folded into its parent, whose row then shows it.
-    shown_in = group.copy()
-    shown_in[costs.folded] = group[costs.folded_into]
-    measured = measure(timeline, costs.tree, shown_in, Override.parse(peak))
-    rows = []
-    for span, plain in summed.items():
+    def rows_of(part: Slice) -> RowColumns:
+        costs = SpanCosts(part, raw=raw)
+        group = grouped(costs)
+        whole = part.with_whole_operators()
+        if whole is not part:
+            costs_of_whole = SpanCosts(whole, raw=raw)
+            work.add(whole, costs_of_whole.tree, _shown_in(costs_of_whole, grouped(costs_of_whole)))
+        else:
+            work.add(part, costs.tree, _shown_in(costs, group))
+        return RowColumns.of(costs, group, len(groups))[0]
+
+    def grouped(costs: SpanCosts) -> Int32s:
+        timeline = costs.timeline
+        shape, shapes = classify(timeline, "Input Dims", flat_shapes)
+        rows = np.flatnonzero(costs.counted & operator_labels(timeline)[timeline.spans.label])
+        keys = costs.name_ids[timeline.spans.label[rows]].astype(np.int64) * len(shapes)
+        distinct, position = np.unique(keys + shape[rows], return_inverse=True)
+        pairs = (divmod(key, len(shapes)) for key in distinct.tolist())
+        numbers = [groups.setdefault((name, shapes[at]), len(groups)) for name, at in pairs]
+        group = np.full(len(shape), -1, np.int32)
+        group[rows] = np.array(numbers, np.int32)[position]
+        return group
+
+    columns, context = add_up(run.slices_of_steps(), rows_of)
+    measured, keys, rows = work.result(), list(groups), []
+    for group, plain in zip(columns.group.tolist(), columns.rows(), strict=True):
         row = ShapeRow(**{name: getattr(plain, name) for name in _ROW_FIELDS})
-        row.input_shapes = list(map(list, shapes[shape[span]]))
-        row._work = measured.rows[int(group[span])]
+        row.input_shapes = list(map(list, keys[group][1]))
+        row._work = measured.rows[group]
         row.flops = row._work.flops if row._work.is_known else 0
         rows.append(row)
-    context = TableContext.of(costs)
     context = context._replace(notes=merge_notes([*context.notes, *measured.notes]))
-    key = "self_device_ns" if "device_ns" in costs.columns else "self_ns"
+    key = "self_device_ns" if "device_ns" in columns.sums else "self_ns"
     return ShapeSummary(sorted_rows(rows, key), context, measured.coverage)
+
+
+def _shown_in(costs: SpanCosts, group: Int32s) -> Int32s:
+    """The call that does the work may have been folded into its parent, whose row then shows it."""
+    shown = group.copy()
+    shown[costs.folded] = group[costs.folded_into]
+    return shown

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from tickline._analysis.costs import SpanCosts
 from tickline._analysis.summary.rows import Row
 from tickline._analysis.summary.sorting import sorted_rows
 from tickline._model.errors import TicklineWarning
 from tickline._model.metadata import has_estimated_calls, muted_calls_in
 from tickline._model.notes import Note
+from tickline._model.trace import Timeline
 from tickline._text.cells import display_width, pad, printable, room_for_marks, shorten_all
 from tickline._text.grid import Grid, Prose, note_lines
 from tickline._text.phrases import listed
@@ -35,16 +35,17 @@ class TableContext(NamedTuple):
     steps: Sequence[int] = ()
     has_muted_calls: bool = False
     has_estimated_calls: bool = False
+    overall: Overall | None = None  # if the summary has only the rows that are printed
 
     @classmethod
-    def of(cls, costs: SpanCosts) -> TableContext:
-        steps = costs.timeline.metadata.get("profiled_steps")
+    def of(cls, timeline: Timeline, costs: Iterable[str]) -> TableContext:
+        steps = timeline.metadata.get("profiled_steps")
         return cls(
-            costs.timeline.notes,
-            [name for name in costs.columns if name not in _ALWAYS_SHOWN],
+            timeline.notes,
+            [name for name in costs if name not in _ALWAYS_SHOWN],
             steps if isinstance(steps, list) and all(type(s) is int for s in steps) else (),
-            bool(muted_calls_in(costs.timeline.metadata)),
-            has_estimated_calls(costs.timeline.metadata),
+            bool(muted_calls_in(timeline.metadata)),
+            has_estimated_calls(timeline.metadata),
         )
 
 
@@ -71,6 +72,7 @@ class Layout(NamedTuple):
 class Overall(NamedTuple):
     """What the totals and the choice of columns take from all rows, whether shown or not."""
 
+    rows: int
     host_ns: int
     device_ns: int
     has_device_time: bool
@@ -86,6 +88,7 @@ class Overall(NamedTuple):
         has_shapes = any(row.input_shapes for row in rows)
         frames = [frame for row in rows for frame in row.stack]
         return cls(
+            rows=len(rows),
             host_ns=sum(row.self_ns for row in rows if row.side == "host"),
             device_ns=sum(row.self_device_ns for row in rows if row.side == "device"),
             has_device_time=any(row.self_device_ns > 0 for row in rows),
@@ -111,13 +114,7 @@ def render_table(rows: Sequence[Row], context: TableContext, layout: Layout) -> 
         shown = [row for row in shown if row.cpu_parent is None]
     if layout.row_limit >= 0:
         shown = shown[: layout.row_limit]
-    return render_chosen(shown, Overall.of(rows) if rows else None, context, layout)
-
-
-def render_chosen(
-    shown: list[Row], overall: Overall | None, context: TableContext, layout: Layout
-) -> str:
-    """The rows are already sorted and cut to the limit. An empty summary has no `overall`."""
+    overall = context.overall or (Overall.of(rows) if rows else None)
     unit = _checked_unit(layout.time_unit)
     if overall is None:
         lines = note_lines(context.notes)
@@ -170,7 +167,7 @@ def _checked_unit(unit: str | None) -> str | None:
     if unit is None or unit in TIME_UNITS:
         return unit
     message = f"time_unit must be 's', 'ms' or 'us', not {unit!r}; picking a unit for each value"
-    warnings.warn(message, TicklineWarning, stacklevel=5)
+    warnings.warn(message, TicklineWarning, stacklevel=4)
     return None
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from operator import itemgetter
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 
 from tickline._analysis.costs import SpanCosts
 from tickline._analysis.result import Record, Result
+from tickline._analysis.slices import Slice
 from tickline._analysis.summary.columns import RowColumns
 from tickline._analysis.summary.rows import Row
 from tickline._analysis.summary.sorting import sorted_rows
@@ -26,7 +27,6 @@ from tickline._model.enums import DeviceType
 from tickline._model.kinds import DEVICE_KINDS, Extra, Kind
 from tickline._model.notes import Note
 from tickline._model.operator_inputs import scope_of
-from tickline._model.trace import Timeline, Trace, timeline_of
 from tickline._text.cells import marked_partial
 from tickline._text.grid import Grid
 
@@ -165,26 +165,34 @@ class Summary(Result, list[Row]):
         return self.table()
 
 
-def summarize(trace: Trace, raw: bool = False) -> Summary:
+def summarize(parts: Iterable[Slice], raw: bool = False) -> Summary:
     """Count and time the spans of each name.
 
     `raw` turns off torch.profiler's conventions: nothing is folded, hidden, demangled or grouped.
     """
-    columns, context = sum_by_name(timeline_of(trace), raw)
+    columns, context = add_up(parts, lambda part: rows_by_name(SpanCosts(part, raw=raw), raw))
     return Summary(columns.rows(), context)
 
 
-def sum_by_name(timeline: Timeline, raw: bool) -> tuple[RowColumns, TableContext]:
-    costs = SpanCosts(timeline, raw=raw)
-    columns, first = RowColumns.of(costs, *group_by_name(costs))
+def add_up(
+    parts: Iterable[Slice], rows_of: Callable[[Slice], RowColumns]
+) -> tuple[RowColumns, TableContext]:
+    """There must be a slice."""
+    columns = None
+    for part in parts:
+        columns = rows_of(part) if columns is None else columns.plus(rows_of(part))
+        head = part.timeline if part.run is None else part.run.head.replace(notes=part.run.notes)
+        del part  # before the next one is read
+    assert columns is not None
+    return columns, TableContext.of(head, columns.sums)
+
+
+def rows_by_name(costs: SpanCosts, raw: bool) -> RowColumns:
+    columns, _ = RowColumns.of(costs, *group_by_name(costs))
     # Allocations are not spans, so the raw numbers have no row for them.
-    if not raw and len(costs.unclaimed):
-        starts = timeline.spans.start[first]
-        for label, start, row in _allocation_rows(costs):
-            columns = columns.followed_by(_as_columns(row, label, columns))
-            starts = np.append(starts, start)
-        columns = columns.take(np.argsort(starts, kind="stable"))
-    return columns, TableContext.of(costs)
+    for label, start, row in () if raw else _allocation_rows(costs):
+        columns = columns.plus(_as_columns(row, label, start, columns))
+    return columns
 
 
 def group_by_name(costs: SpanCosts) -> tuple[Int32s, int]:
@@ -243,12 +251,14 @@ def _allocation_rows(costs: SpanCosts) -> Iterator[tuple[int, int, Row]]:
         yield label, int(marks.start[chosen].min()), allocation_row(costs, chosen)
 
 
-def _as_columns(row: Row, label: int, others: RowColumns) -> RowColumns:
+def _as_columns(row: Row, label: int, start: int, others: RowColumns) -> RowColumns:
     return replace(
         others,
         label=np.array([label], np.int32),
         parent_label=np.array([-1], np.int32),
         is_async=np.array([False]),
+        start=np.array([start]),
+        group=np.array([-1 - label]),
         sums={name: np.array([getattr(row, name)], np.int64) for name in others.sums},
     )
 

@@ -101,6 +101,7 @@ class Program(NamedTuple):
             raise
         except BaseException as error:
             interrupted = isinstance(error, KeyboardInterrupt)
+            run_recording.note_death(error)
             trace = _without_our_frames(error.__traceback__)
             sys.excepthook(type(error), error.with_traceback(trace), trace)
             sys.exit(1)

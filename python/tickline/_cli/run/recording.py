@@ -78,6 +78,11 @@ class OuterProfile:
 
     def _finish(self) -> None:
         if os.getpid() == self._pid and not self._is_interrupted:
+            _recorder.hide_calls(True)
+            error, trace = getattr(sys, "last_value", None), getattr(sys, "last_traceback", None)
+            # pytest and interactive shells also leave there the exceptions that they have caught.
+            if error is not None and trace and trace.tb_frame.f_back is None:
+                note_death(error)
             with Guard("the recording did not stop"):
                 self._stop()
         Session.outer = None
@@ -100,3 +105,10 @@ class OuterProfile:
             with open(recording.path, "xb") as copy:
                 while os.sendfile(copy.fileno(), source.fileno(), copy.tell(), _COPY_BYTES):
                     pass
+
+
+def note_death(error: BaseException) -> None:
+    """Only the type of the uncaught exception is stored, since its message may hold a secret."""
+    with Guard("how the program ended is missing"):
+        if issubclass(type(error), Exception):  # Ctrl-C is an ordinary way to end a run
+            note_once("program_died", error=type.__getattribute__(type(error), "__name__"))

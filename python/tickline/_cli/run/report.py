@@ -5,39 +5,33 @@ from __future__ import annotations
 import errno
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TextIO
 
 from tickline._analysis.copies import copies
-from tickline._analysis.explain.analysis import explain, explain_slices
+from tickline._analysis.explain.analysis import explain
 from tickline._analysis.lines.report import summarize_lines
 from tickline._analysis.queues.statistics import queue_depth
 from tickline._analysis.result import Result
-from tickline._analysis.summary.sliced import summarize_slices
+from tickline._analysis.run import Run
 from tickline._analysis.summary.sorting import sorted_rows
 from tickline._analysis.summary.totals import Summary, summarize
 from tickline._api import export
 from tickline._io.capture.reader import CapturedProfile, open_profile_of_process
 from tickline._io.formats import export_format
-from tickline._model.errors import ReadError, WriteError
-from tickline._model.kinds import COPY_KINDS, DEVICE_KINDS, Kind
+from tickline._model.errors import WriteError
 from tickline._model.notes import Note, make_note
-from tickline._model.trace import Timeline, Trace, timeline_of
+from tickline._model.trace import Trace
 from tickline._record.capture_files import end_time_file
-from tickline._record.memory_limit import memory_limit
 from tickline._record.sources.call_cost import whole_call_ns
 from tickline._text.cells import printable
-from tickline._text.grid import Prose
+from tickline._text.grid import Prose, laid_out, note_lines
 from tickline._text.phrases import percent
 from tickline._text.terminal import width_of
-from tickline._text.units import format_bytes, format_time
+from tickline._text.units import format_time
 
 _ROWS, _LINES = 20, 10
 _NAME_WIDTH = 60
-# Queues and copies are analysed on the whole trace, so only while that fits easily in memory.
-_WHOLE_TRACE_BYTES = 256 << 20
-# Read whole, a 160 MB capture took 4.6 times its bytes in memory, and 5 times in address space.
-_MEMORY_PER_BYTE = 6
 _FRAMES = 6
 _NOTABLE_OVERHEAD_SHARE, _NOTABLE_OVERHEAD_NS, _MOST_OVERHEAD_SHARE = 0.1, 20_000_000, 0.9
 
@@ -52,53 +46,38 @@ class Report:
         """`ended_ns` is when the recording ended, on the monotonic clock."""
         stored = open_profile_of_process(folder, pid)
         _keep_end_time(stored, ended_ns)
-        still_running = sum(capture.is_live for capture in stored.profile.captures)
+        # A program that is too busy to answer `attach` is still recording, but is no child.
+        still_running = sum(x.is_live and x.is_child for x in stored.profile.captures)
         stored.notes.append(make_note("children_outlived", still_running))
-        has_more = bool(stored.kinds & {Kind.ENQUEUE, *DEVICE_KINDS, *COPY_KINDS})
-        needs_whole = output or (has_more and stored.bytes <= _WHOLE_TRACE_BYTES)
-        if not needs_whole and (slices := stored.slices()) is not None:
-            stored.notes.append(make_note("too_long", int(has_more)))
-            summary, explanation, outline = explain_slices(slices)
-            self._show_threads_at_start(outline.metadata)
-            self._show_table(summary)
-            self._show_lines(outline)
-            self._show_result(explanation, summary.notes)
+        if not output:
+            self._show_answers(Run(stored.windows(keep_args=True)))
             return
-        if not output and (needed := stored.bytes * _MEMORY_PER_BYTE) > memory_limit():
-            # To try anyway could bring the kernel to kill some other process for its memory.
-            self._show_table(summarize_slices(stored.slices_of_host_spans()))
-            raise ReadError(
-                "only the host's times are shown, because the whole recording needs about "
-                f"{format_bytes(needed)} of memory; allow that much when you read it"
-            )
-
         trace = Trace(stored.read(keep_args=True))
         try:
-            if output:  # save first, since printing may block or fail
-                export(trace, output)
+            export(trace, output)  # save first, since printing may block or fail
         finally:
-            self._show_answers(trace)
-        if output:
-            where = export_format(output).opened_with
-            self._say(f"Saved {len(trace):,} spans to {output}; open it {where}")
+            self._show_answers(Run.of(trace))
+        where = export_format(output).opened_with
+        self._say(f"Saved {len(trace):,} spans to {output}; open it {where}")
 
-    def _show_answers(self, trace: Trace) -> None:
-        self._show_threads_at_start(trace.metadata)
-        self._show_table(summarize(trace))
-        self._show_lines(timeline_of(trace))
-        queues, copied = queue_depth(trace), copies(trace)
-        shown = list(trace.notes)
+    def _show_answers(self, run: Run) -> None:
+        self._show_threads_at_start(run.head.metadata)
+        self._show_table(summarize(run.slices()))
+        self._show_lines(run)
+        queues, copied = queue_depth(run), copies(run)
+        shown = list(run.notes)
         for result, rows in ((queues, queues.queues), (copied, copied.copies)):
             if rows:
                 self._show_result(result, shown)
                 shown += result.notes
-        if len(trace):
-            self._show_result(explain(trace), shown)
+        if len(run.spans):
+            self._show_result(explain(run), shown)
 
     def _show_result(self, result: Result, shown: Sequence[Note]) -> None:
         codes = {note.code for note in shown}
         new_notes = [note for note in result.notes if note.code not in codes]
-        self._show(replace(result, notes=new_notes)._text(width_of(self._stream)))  # type: ignore[type-var]
+        blocks = [*result._blocks(), Prose(note_lines(new_notes))]
+        self._show(laid_out(blocks, width_of(self._stream)))
 
     def _show_table(self, summary: Summary) -> None:
         if not summary and not summary.notes:
@@ -119,13 +98,13 @@ class Report:
         width = width_of(self._stream)
         self._show(summary._top(_ROWS, None, width, _NAME_WIDTH) + Prose(hints).fitted(width))
 
-    def _show_lines(self, timeline: Timeline) -> None:
+    def _show_lines(self, run: Run) -> None:
         """An installed tool has no lines of the user's but its launcher's, so it shows its own."""
-        timeline = timeline.replace(notes=())  # the table before this has shown them
-        lines = summarize_lines(timeline, raw=False)
+        lines = summarize_lines(run, raw=False)
         if all(x.function == "<module>" and not x.file.endswith((".py", ">")) for x in lines):
-            lines = summarize_lines(timeline, raw=True)
+            lines = summarize_lines(run, raw=True)
         if lines:
+            lines.notes = ()  # the table before this has shown them
             self._show(lines._top(_LINES, None, width_of(self._stream)))
 
     def _overhead_hint(self, summary: Summary) -> list[str]:

@@ -12,6 +12,7 @@ from typing import Any
 import pytest
 
 from tickline._analysis.diff.totals import Totals, totals_of
+from tickline._analysis.run import Run
 from tickline._analysis.summary.totals import summarize
 from tickline._api import export
 from tickline._gate.comparability import losses
@@ -61,7 +62,7 @@ class Watcher:
         finally:
             del item.stash[PROFILE]  # items live to the end of the session, and traces are large
         for benchmark in benchmarks:
-            benchmark.extra_info["tickline"] = summarize(profile.trace).to_dict()
+            benchmark.extra_info["tickline"] = summarize(Run.of(profile.trace).slices()).to_dict()
         # A TestCase that fails or skips raises nothing here. pytest keeps its error for later.
         if (budgets or self._baselines) and not getattr(item, "_excinfo", None):
             self._judge(item, profile, budgets, names)

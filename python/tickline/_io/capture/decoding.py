@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from operator import itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,8 +22,10 @@ from tickline._model.trace import Timeline
 from tickline._model.tracks import Process, Track
 from tickline._recorder import Capture, Decoder
 
-_EVERYTHING = 2**64 - 1
-_MARKS_RESUMPTIONS_SINCE = 3  # a version of the capture format
+if TYPE_CHECKING:
+    from tickline._recorder import _Decoded as Decoded
+
+_MARKS_RESUMPTIONS_SINCE = _NAMES_OWN_FILES_SINCE = 3  # versions of the capture format
 _FRAMES_SHOWN = 6
 _MUTED_SHOWN = 12
 _OPEN_TRACKS_SHOWN = 8
@@ -35,83 +37,68 @@ def decode(captures: Sequence[Capture], keep_args: bool = True) -> Timeline:
 
     In each, the profiling process's capture comes first.
     """
-    return _with_small_tickets(Decoding(captures, keep_args).next(_EVERYTHING))
+    decoding = Decoding(captures, keep_args)
+    return _with_small_tickets(decoding.described(decoding.decoder.decode_all()))
 
 
 class Decoding:
-    """Yields the captures' events a slice at a time. Only the last has notes and samples."""
+    """Gives the decoder's numbers their labels, tracks and notes."""
 
     def __init__(self, captures: Sequence[Capture], keep_args: bool) -> None:
         self._captures = captures
         self._first = min(captures, key=lambda capture: capture.start)
-        self._decoder = Decoder(captures, self._first.start, _rate(captures), keep_args)
+        self._ns_per_tick = _rate(captures)
+        self.decoder = Decoder(captures, self._first.start, self._ns_per_tick, keep_args)
         self._facts = facts_of(captures)
-        self._processes = self._name_processes()
+        self.processes = self._name_processes()  # for each capture
         self._labels = Labels.of([])
-        self._stand_ins: list[int] = []  # the labels of events whose names were not stored
         self._tracks: list[Track] = []
-        self._track_ids: list[int] = []  # by the decoder's numbers
-        self._lasting_tracks: dict[tuple[Track, int], int] = {}
-        self._tracks_seen: Counter[tuple[int, Track]] = Counter()
-        self._earliest_step: tuple[int, int, int] | None = None  # its time, label and track
-        self._clipped = self._unnamed = self._abandoned = 0
-        self._left_open: list[Note] = []  # where each thread was, if its program died
+        self._track_ids: Int32s | None = None  # by the decoder's numbers, where those differ
 
-    @property
-    def done(self) -> bool:
-        return self._decoder.done
-
-    def next(self, max_bytes: int) -> Timeline:
-        *tables, args, abandoned = self._decoder.next(max_bytes)
-        self._update_labels()
-        track_ids = self._update_tracks()
-        spans, marks, overlays = (Events.from_kernel(table) for table in tables)
-        if len(self._tracks) < len(track_ids):
-            spans, marks, overlays = (
-                replace(table, track=track_ids[table.track]) for table in (spans, marks, overlays)
-            )
-        if abandoned:
-            spans = spans.take(np.flatnonzero(spans.duration >= 0))
-        self._count(spans, marks, abandoned)
-        samples = self._samples() if self.done else NO_SAMPLES
-
+    def described(self, decoded: Decoded) -> Timeline:
+        """Call this once, with what the decoder's first pass has returned."""
+        self._read_labels()
+        self._read_tracks()
+        spans, marks, overlays = self.events(decoded)
+        if self.decoder.abandoned:
+            spans = spans.where(spans.duration >= 0)
+        samples = self._samples()
         timeline = Timeline(
             labels=self._labels,
-            tracks=list(self._tracks),
+            tracks=self._tracks,
             spans=spans,
             marks=marks,
             overlays=overlays,
             samples=samples,
-            args=Texts(*args),
+            args=Texts(*decoded[3]),
             origin_ns=self._first.start_unix_ns,
             metadata=self._metadata(),
-            notes=self._notes() if self.done else (),
         )
-        self._remember_earliest_step(timeline)
-        return self._with_first_step(timeline) if self.done else timeline
+        return self._with_first_step(timeline.replace(notes=self._notes(timeline.spans)))
 
-    def _remember_earliest_step(self, timeline: Timeline) -> None:
-        marks = timeline.marks
-        if len(steps := timeline.rows_of(marks, Kind.STEP)):
-            row = steps[np.argmin(marks.start[steps])]
-            found = int(marks.start[row]), int(marks.label[row]), int(marks.track[row])
-            self._earliest_step = min(self._earliest_step or found, found)
+    def events(self, decoded: Decoded) -> list[Events]:
+        """The spans, marks and overlays."""
+        tables = list(map(Events.from_kernel, decoded[:3]))
+        if (ids := self._track_ids) is None:
+            return tables
+        return [replace(table, track=ids[table.track]) for table in tables]
 
     def _with_first_step(self, timeline: Timeline) -> Timeline:
         """`step()` marks where the next step starts, so the first, at time 0, has no mark yet."""
-        marks_were_lost = any(note.code == "overwritten_marks" for note in timeline.notes)
-        if self._earliest_step is None or marks_were_lost:
+        marks = timeline.marks
+        steps = timeline.rows_of(marks, Kind.STEP)
+        if not len(steps) or any(capture.overwritten_marks for capture in self._captures):
             return timeline
-        _time, label, track = self._earliest_step
-        prefix, _, number = self._labels[label].name.rpartition("#")
+        earliest = steps[np.argmin(marks.start[steps])]
+        prefix, _, number = self._labels[marks.label[earliest]].name.rpartition("#")
         if not number.isdecimal():
             return timeline
-        zero = np.zeros(1, np.int64)
-        first = Events(zero, zero, *np.array([[len(timeline.labels)], [track]], np.int32))
+        zero, ids = np.zeros(1, np.int64), [[len(timeline.labels)], [marks.track[earliest]]]
+        first = Events(zero, zero, *np.array(ids, np.int32))
         names = [*timeline.labels.names, f"{prefix}#{int(number) - 1}"]
         return timeline.replace(
             labels=Labels.plain(names, np.append(timeline.labels.kinds, np.uint8(Kind.STEP))),
-            marks=Events.concatenate([first, timeline.marks]),
+            marks=Events.concatenate([first, marks]),
         )
 
     def _name_processes(self) -> list[Process]:
@@ -122,19 +109,17 @@ class Decoding:
             by_pid.setdefault(capture.pid, Process(capture.pid, name, len(by_pid), rank))
         return [by_pid[capture.pid] for capture in self._captures]
 
-    def _update_labels(self) -> None:
-        known = self._labels
-        if not (added := self._decoder.labels_from(len(known))):
-            return
-        names = list(map(itemgetter(0), added))
-        kinds = np.fromiter(map(itemgetter(1), added), np.uint8, len(added))
-        self._labels = Labels.plain(known.names + names, np.append(known.kinds, kinds))
-        if _STAND_IN in names:
-            self._stand_ins += [at for at, x in enumerate(names, len(known)) if x == _STAND_IN]
+    def _read_labels(self) -> None:
+        if labels := self.decoder.labels():
+            kinds = np.fromiter(map(itemgetter(1), labels), np.uint8, len(labels))
+            self._labels = Labels.plain(list(map(itemgetter(0), labels)), kinds)
 
-    def _update_tracks(self) -> Int32s:
-        for capture, sort, number, device, name in self._decoder.tracks_from(len(self._track_ids)):
-            process = self._processes[capture]
+    def _read_tracks(self) -> None:
+        seen: Counter[tuple[int, Track]] = Counter()
+        numbers: dict[tuple[Track, int], int] = {}
+        ids = []
+        for capture, sort, number, device, name in self.decoder.tracks():
+            process = self.processes[capture]
             if sort == "stream":
                 gpu = process._replace(pid=device, name=f"GPU {device}")
                 track = Track(gpu, number, f"stream {number}", device, number)
@@ -145,22 +130,21 @@ class Decoding:
             # The cycles of a profile share a track for each thread. Within one capture, a second
             # track with equal fields is a new thread that reused an id, or a new task that reused a
             # name.
-            self._tracks_seen[capture, track] += 1
-            key = track, self._tracks_seen[capture, track]
-            self._track_ids.append(self._lasting_tracks.setdefault(key, len(self._tracks)))
-            if self._track_ids[-1] == len(self._tracks):
-                self._tracks.append(track)
-        return np.array(self._track_ids, np.int32)
+            seen[capture, track] += 1
+            ids.append(numbers.setdefault((track, seen[capture, track]), len(numbers)))
+        self._tracks = [track for track, _ in numbers]
+        if len(numbers) < len(ids):
+            self._track_ids = np.array(ids, np.int32)
 
     def _samples(self) -> Samples:
         """Adds a track for each thread that has only samples."""
         if not any(capture.samples for capture in self._captures):
             return NO_SAMPLES
-        table = self._decoder.samples()
+        table = self.decoder.samples()
         threads = {(x.process, x.tid): at for at, x in enumerate(self._tracks) if x.stream is None}
 
         def track_of(capture: int, tid: int) -> int:
-            process = self._processes[capture]
+            process = self.processes[capture]
             if threads.setdefault((process, tid), len(self._tracks)) == len(self._tracks):
                 name = "MainThread" if tid == process.pid else f"thread {tid}"
                 self._tracks.append(
@@ -176,21 +160,10 @@ class Decoding:
         table["frames"] = [Frame(*frame) for frame in table["frames"]]
         return Samples(**table).in_order()
 
-    def _count(self, spans: Events, marks: Events, abandoned: int) -> None:
-        self._abandoned += abandoned
-        cut = spans.extra(Extra.CLIPPED)
-        clipped = cut.rows[cut.values == 1]  # the other clipped spans continue in the next slice
-        self._clipped += len(clipped)
-        if any(capture.is_cut_short and self._leads(capture) for capture in self._captures):
-            self._left_open += self._describe_open(spans, clipped)
-        if stand_ins := self._stand_ins:
-            labels = np.concatenate([spans.label, marks.label])
-            repeats = spans.label[spans.extra(Extra.CONTINUED).rows]
-            self._unnamed += int(
-                np.isin(labels, stand_ins).sum() - np.isin(repeats, stand_ins).sum()
-            )
-
     def _describe_open(self, spans: Events, clipped: Int64s) -> list[Note]:
+        """Where each thread was, if its program died."""
+        if not any(capture.is_cut_short and self._leads(capture) for capture in self._captures):
+            return []
         stacks: dict[int, list[str]] = {}
         for track, label in zip(spans.track[clipped], spans.label[clipped], strict=True):
             stacks.setdefault(int(track), []).append(self._labels[label].name)
@@ -201,7 +174,7 @@ class Decoding:
             child = f" of process {where.process.pid}" if where.process.source else ""
             stack = " > ".join(shown)
             places.append(make_note("open_at_end", thread=where.name + child, stack=stack))
-        return places
+        return places[:_OPEN_TRACKS_SHOWN]
 
     def _metadata(self) -> dict[str, Any]:
         metadata: dict[str, Any] = {}
@@ -217,13 +190,25 @@ class Decoding:
             metadata["executor_workers"] = workers
         if partial := list(dict.fromkeys([*self._muted(), *self._estimated()])):
             metadata["muted_calls"] = partial
-        if self._decoder.estimated_labels:
+        if self.decoder.estimated_labels:
             metadata["estimated_calls"] = True
-        if all(capture.version >= _MARKS_RESUMPTIONS_SINCE for capture in self._captures):
+        version = min(capture.version for capture in self._captures)
+        if version >= _MARKS_RESUMPTIONS_SINCE:
             metadata["marks_resumptions"] = True
+        if lost := list(self._lost_stretches()):
+            metadata["lost_stretches"] = lost
+        if metadata.get("traced_calls") == "all" and version >= _NAMES_OWN_FILES_SINCE:
+            metadata["own_files"] = self.decoder.own_files()
         if "distributedInfo" not in metadata:
             metadata |= job_of_all(facts.metadata for facts in self._facts)
         return metadata
+
+    def _lost_stretches(self) -> Iterator[list[int]]:
+        first = self._first
+        for capture in self._captures:
+            for tid, *ticks in capture.lost_stretches():
+                times = (int((x - first.start) * self._ns_per_tick) for x in ticks)
+                yield [capture.pid, tid, *(first.start_unix_ns + time for time in times)]
 
     def _muted(self) -> list[str]:
         return list(dict.fromkeys(name for facts in self._facts for name in facts.muted))
@@ -233,22 +218,23 @@ class Decoding:
         return bool(self._muted()) and any(facts.holds("hook_stays_on") for facts in self._facts)
 
     def _estimated(self) -> list[str]:
-        return [self._labels.names[label] for label in sorted(self._decoder.estimated_labels)]
+        return [self._labels.names[label] for label in sorted(self.decoder.estimated_labels)]
 
     def _leads(self, capture: Capture) -> bool:
         """Whether it is the profiling process's or, for a rank that is a child, that rank's own."""
         return not capture.is_child or capture is self._captures[0]
 
-    def _notes(self) -> list[Note]:
+    def _notes(self, spans: Events) -> list[Note]:
+        clipped = spans.extra(Extra.CLIPPED).rows
         return [
             *loss_notes(self._captures),
-            *self._left_open[:_OPEN_TRACKS_SHOWN],
-            make_note("endless_spans", self._abandoned),
-            make_note("overwritten_blocks", self._decoder.vanished),
-            make_note("damaged_records", self._decoder.damaged),
-            make_note("unnamed_events", self._unnamed, name=_STAND_IN),
-            make_note("clipped_spans", self._clipped),
-            make_note("unmatched_ends", self._decoder.unmatched_ends),
+            *self._describe_open(spans, clipped),
+            make_note("endless_spans", self.decoder.abandoned),
+            make_note("overwritten_blocks", self.decoder.vanished),
+            make_note("damaged_records", self.decoder.damaged),
+            make_note("unnamed_events", self.decoder.unnamed, name=_STAND_IN),
+            make_note("clipped_spans", len(clipped)),
+            make_note("unmatched_ends", self.decoder.unmatched_ends),
             _muted_note(self._muted()),
             make_note("overhead_out_of_reach", int(self._is_over_budget())),
             make_note("calls_estimated", len(self._estimated())),

@@ -1,30 +1,28 @@
-"""A profile in a capture folder, read whole or in slices."""
+"""A profile in a capture folder, read whole or a window at a time."""
 
 from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Sequence
 from contextlib import suppress
+from itertools import compress
 
 from tickline._io.capture.decoding import Decoding, decode
 from tickline._io.capture.folder import Profile, is_capture, read_folder, read_profile_of
 from tickline._io.capture.losses import unfinished_notes
-from tickline._model.columns import Texts
+from tickline._model.columns import Events, Mask, Texts
 from tickline._model.errors import ReadError
-from tickline._model.kinds import DEVICE_KINDS, Kind
+from tickline._model.kinds import Kind
 from tickline._model.notes import Note, make_note
 from tickline._model.stored import Contents, OnProgress, StoredTrace
 from tickline._model.trace import Timeline
+from tickline._model.windows import EVENTS_PER_WINDOW, Windows, on_tracks, overlapping
 from tickline._record.capture_files import capture_files, end_time_file, pid_of
 
-# About two million spans, which take some 200 MB to summarise (benchmarks/programs.py).
-_SLICE_BYTES = 32 << 20
-
+_BYTES_PER_SPAN = 16  # at the least
 _CHECKED_AT_ONCE = 4096
-
-# Events of these kinds are tied to others, which may lie in any slice.
-_NEED_THE_WHOLE = frozenset({*DEVICE_KINDS, Kind.ALLOCATION})
 
 
 def open_capture(path: str) -> Contents | None:
@@ -76,33 +74,15 @@ class CapturedProfile(StoredTrace):
     def bytes(self) -> int:
         return sum(capture.bytes for capture in self.profile.captures)
 
-    @property
-    def kinds(self) -> set[int]:
-        return {kind for capture in self.profile.captures for kind in capture.kinds()}
-
     def read(self, *, keep_args: bool, on_progress: OnProgress | None = None) -> Timeline:
         return _with_sound_arguments(self._completed(decode(self.profile.captures, keep_args)))
 
-    def slices(self) -> Iterator[Timeline] | None:
-        has_thread_times = self._launcher.facts.metadata.get("thread_time")
-        if self.bytes <= _SLICE_BYTES or has_thread_times or self.kinds & _NEED_THE_WHOLE:
-            return None
-        return self._decode_slices()
-
-    def slices_of_host_spans(self) -> Iterator[Timeline]:
-        """Slices without device work or allocations, which would need the whole capture."""
-        for part in self._decode_slices():
-            spans = part.spans.where(~part.labels_of(*DEVICE_KINDS)[part.spans.label])
-            metadata = part.metadata | {"profile_memory": False}
-            yield part.replace(spans=spans, marks=None, metadata=metadata)
-            del part, spans  # before the next slice is decoded
-
-    def _decode_slices(self) -> Iterator[Timeline]:
-        decoding = Decoding(self.profile.captures, keep_args=False)
-        while not decoding.done:
-            part = decoding.next(_SLICE_BYTES)
-            yield self._completed(part) if decoding.done else part
-            del part  # before the next slice is decoded
+    def windows(self, *, keep_args: bool, on_progress: OnProgress | None = None) -> Windows:
+        if self.bytes <= _BYTES_PER_SPAN * EVENTS_PER_WINDOW:
+            return super().windows(keep_args=keep_args)
+        decoding = Decoding(self.profile.captures, keep_args)
+        notable = decoding.described(decoding.decoder.index(EVENTS_PER_WINDOW))
+        return _CapturedWindows(decoding, self._completed(notable))
 
     def _completed(self, timeline: Timeline) -> Timeline:
         """Add what is known from outside these captures: notes, options, and when the job ended."""
@@ -122,6 +102,40 @@ class CapturedProfile(StoredTrace):
         with suppress(OSError, ValueError), open(end_time_file(self._launcher.paths[0])) as file:
             return int(file.read(32))
         return None if self._launcher is self.profile else int(self._launcher.end_ns)
+
+
+class _CapturedWindows(Windows):
+    def __init__(self, decoding: Decoding, notable: Timeline) -> None:
+        """`notable` has the marks of all the steps, among them one that is in no file."""
+        self.cuts = decoding.decoder.cuts
+        self._decoding = decoding
+        self._head = notable
+        self._vanished = decoding.decoder.vanished
+        self._lock = threading.Lock()
+
+    @property
+    def head(self) -> Timeline:
+        """A recording that is still going on may overwrite more of itself with every pass."""
+        vanished = make_note("overwritten_blocks", self._decoding.decoder.vanished - self._vanished)
+        head = self._head
+        return head.replace(notes=[*head.notes, vanished]) if vanished.count else head
+
+    def between(self, start: int, end: int, tracks: Mask | None) -> Timeline:
+        head, decoding = self._head, self._decoding
+        is_chosen = [True] * len(decoding.processes)
+        if tracks is not None:
+            sources = {track.process.source for track in compress(head.tracks, tracks)}
+            is_chosen = [process.source in sources for process in decoding.processes]
+        with self._lock:
+            decoded = decoding.decoder.between(start, end, is_chosen)
+        spans, marks, overlays = decoding.events(decoded)
+        if len(head.marks):
+            marks = marks.where(~head.labels_of(Kind.STEP)[marks.label])
+            marks = Events.concatenate(
+                [head.marks.where(overlapping(head.marks, start, end)), marks]
+            )
+        part = head.replace(spans=spans, marks=marks, overlays=overlays, args=Texts(*decoded[3]))
+        return on_tracks(_with_sound_arguments(part), tracks)
 
 
 def _with_sound_arguments(timeline: Timeline) -> Timeline:

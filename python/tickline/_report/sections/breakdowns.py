@@ -5,41 +5,33 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import cast
 
-from tickline._analysis.collectives import collectives
-from tickline._analysis.communication.analysis import Collectives
 from tickline._analysis.communication.report import CollectiveReport
-from tickline._analysis.memory.report import memory
+from tickline._analysis.memory.report import MemoryReport
 from tickline._analysis.names import MODULE_PREFIX, operator_labels
+from tickline._analysis.run import Run
 from tickline._analysis.summary.modules import ModuleRow, ModuleSummary, summarize_modules
 from tickline._analysis.summary.rates import rate_blocks
 from tickline._analysis.summary.shapes import summarize_shapes
-from tickline._model.kinds import Kind
-from tickline._model.trace import Timeline, Trace
+from tickline._model.trace import Timeline
 from tickline._report.panels import MOST_ROWS, Listing, Panel, listings_of
 from tickline._text.grid import Grid
 
 
-def breakdowns(timeline: Timeline, modules: int, with_collectives: bool) -> dict[str, Panel]:
+def breakdowns(run: Run, modules: int) -> dict[str, Panel]:
     """Those that have something to say, by section. `modules` is the most rows of that table."""
     panels = {
-        "modules": _modules(timeline, modules) if _has_modules(timeline) else None,
-        "roofline": _roofline(timeline) if operator_labels(timeline).any() else None,
-        "memory": _memory(timeline),
-        "collectives": _collectives(timeline) if with_collectives else None,
+        "modules": _modules(run, modules) if _has_modules(run.head) else None,
+        "roofline": _roofline(run) if operator_labels(run.head).any() else None,
     }
     return {section: panel for section, panel in panels.items() if panel}
 
 
-def breakdowns_left_out(timeline: Timeline, with_collectives: bool) -> Iterator[str]:
+def breakdowns_left_out(timeline: Timeline) -> Iterator[str]:
     """What `breakdowns` might have shown of this trace, each with the command that shows it."""
     if _has_modules(timeline):
         yield "modules (`tickline table --by module`)"
     if operator_labels(timeline).any():
         yield "the roofline (`tickline table --by shape`)"
-    if timeline.labels_of(Kind.ALLOCATION).any():
-        yield "what was live at the memory peak (`tickline memory`)"
-    if with_collectives and collectives(timeline).any():
-        yield "collectives (`tickline collectives`)"
 
 
 def collectives_panel(report: CollectiveReport) -> Panel | None:
@@ -49,18 +41,12 @@ def collectives_panel(report: CollectiveReport) -> Panel | None:
     return Panel(sentences, listings_of(report), report.notes)
 
 
-def _collectives(timeline: Timeline) -> Panel | None:
-    report = Collectives().answer(Trace(timeline))
-    assert isinstance(report, CollectiveReport)
-    return collectives_panel(report)
-
-
 def _has_modules(timeline: Timeline) -> bool:
     return any(name.startswith(MODULE_PREFIX) for name in timeline.labels.names)
 
 
-def _modules(timeline: Timeline, most: int) -> Panel | None:
-    summary = summarize_modules(timeline, raw=False)
+def _modules(run: Run, most: int) -> Panel | None:
+    summary = summarize_modules(run, raw=False)
     if not summary:
         return None
     assert isinstance(summary, ModuleSummary)
@@ -91,8 +77,8 @@ def _tree_names(rows: Sequence[ModuleRow]) -> Iterator[str]:
         yield name if row.module_class in own else f"{name} ({row.module_class})"
 
 
-def _roofline(timeline: Timeline) -> Panel | None:
-    summary = summarize_shapes(timeline, raw=False)
+def _roofline(run: Run) -> Panel | None:
+    summary = summarize_shapes(run, raw=False)
     tables = summary._tables()
     timed = [row for row in tables["rows"] if row["timed_ns"] and (row["flops"] or row["bytes"])]
     if not timed:
@@ -112,6 +98,5 @@ def _roofline(timeline: Timeline) -> Panel | None:
     return Panel([str(coverage)], [listing], summary.notes, legend)
 
 
-def _memory(timeline: Timeline) -> Panel | None:
-    report = memory(Trace(timeline))
+def memory_panel(report: MemoryReport) -> Panel | None:
     return Panel([], listings_of(report), report.notes) if report.devices else None

@@ -6,30 +6,32 @@ from typing import Any
 
 import numpy as np
 
-from tickline._analysis.replay.analysis import WhatIf, model_of
+from tickline._analysis.replay.analysis import WhatIf, without_launcher
 from tickline._analysis.replay.model import Model
 from tickline._analysis.replay.report import bottleneck
+from tickline._analysis.replay.stretches import stretches
+from tickline._analysis.run import Run
 from tickline._model.columns import Int64s
-from tickline._model.trace import Timeline
 from tickline._report.panels import Panel, listing_of
 from tickline._text.units import format_time
 
 _ROWS = 10
 
 
-def has_choice_of_path(timeline: Timeline) -> bool:
+def has_choice_of_path(run: Run) -> bool:
     """A lone track is all on the critical path, so the table of names already says it all."""
-    track = timeline.spans.track
-    return len(track) > 0 and bool(track[0] != track[-1])
+    return bool(np.count_nonzero(run.census.spans) > 1)
 
 
 def critical_path(
-    timeline: Timeline, origin: int, most: int
+    run: Run, origin: int, most: int
 ) -> tuple[Panel, tuple[dict[str, Any], list[str]]] | None:
-    """The section, and the drawing with sentences on how it was reduced."""
-    if not has_choice_of_path(timeline) or (model := model_of(timeline)) is None:
+    """The section, and the drawing with sentences on how it was reduced. The run has one slice."""
+    if not has_choice_of_path(run):
         return None
-    found = WhatIf(rows=_ROWS).predict(model)
+    run, launchers = without_launcher(run)
+    ((part, model),) = stretches(run)
+    found = WhatIf(rows=_ROWS).predict(run, [(part, model)], launchers)
     if not found.critical_path:
         return None
     grid = found._path_grid("")

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tickline._analysis.copies import direction_of
-from tickline._analysis.memory.allocations import allocations_by_device
+from tickline._analysis.curves import turning_points
+from tickline._analysis.memory.allocations import Ledger
 from tickline._analysis.memory.report import device_name
+from tickline._analysis.slices import Slice
 from tickline._analysis.tasks import group_rows
 from tickline._io.event_details import plotted_marks
 from tickline._model.columns import Int64s
-from tickline._model.kinds import COPY_KINDS, Extra, Kind
+from tickline._model.kinds import COPY_KINDS, Extra
+from tickline._model.trace import Timeline
 from tickline._report.analyses import Analyses
 from tickline._text.phrases import shown
 
@@ -35,35 +39,46 @@ def depth_curves(analyses: Analyses) -> list[Curve]:
     return [Curve(queue.name, queue.times_ns, queue.depths) for queue in queues if queue.max_depth]
 
 
-def counter_curves(analyses: Analyses) -> list[Curve]:
-    timeline, marks = analyses.timeline, analyses.timeline.marks
-    values = marks.extra(Extra.VALUE)
-    rows = np.flatnonzero(plotted_marks(timeline))
-    return [
-        Curve(prefix + timeline.labels[label].name, marks.start[chosen], values.at(chosen))
-        for prefix, label, chosen in _per_process(analyses, rows, marks.label[rows])
-    ]
+class CounterCurves:
+    def __init__(self, head: Timeline, most_points: int) -> None:
+        self._head, self._most_points = head, most_points
+        self._processes = list(dict.fromkeys(track.process for track in head.tracks))
+        self._pieces: dict[tuple[int, int], list[tuple[Int64s, NDArray[Any]]]] = defaultdict(list)
+
+    def add(self, part: Slice) -> None:
+        marks, rows = part.timeline.marks, np.flatnonzero(plotted_marks(part.timeline))
+        if not len(rows):
+            return
+        numbers = {process: at for at, process in enumerate(self._processes)}
+        process = np.array([numbers[track.process] for track in self._head.tracks], np.int64)
+        for key, own in group_rows(process[marks.track[rows]] << 32 | marks.label[rows]):
+            chosen = rows[own][np.argsort(marks.start[rows[own]], kind="stable")]
+            times, values = marks.start[chosen], marks.extra(Extra.VALUE).at(chosen)
+            kept = turning_points(times, values, self._most_points if part.run else len(times))
+            self._pieces[divmod(key, 1 << 32)].append((times[kept], values[kept]))
+
+    def curves(self) -> list[Curve]:
+        several = len({process for process, _ in self._pieces}) > 1
+        curves = []
+        for (number, label), pieces in sorted(self._pieces.items()):
+            process = self._processes[number]
+            prefix = f"{process.name} ({process.pid}): ".lstrip() if several else ""
+            times, values = map(np.concatenate, zip(*pieces, strict=True))
+            curves.append(Curve(prefix + self._head.labels[label].name, times, values))
+        return curves
 
 
-def memory_curves(analyses: Analyses) -> list[Curve]:
-    """The bytes that were allocated, as `tickline memory` counts them, highest peak first."""
-    if not analyses.timeline.labels_of(Kind.ALLOCATION).any():
-        return []
-    found = sorted(allocations_by_device(analyses.timeline), key=lambda x: -int(x.level.max()))
+def memory_curves(found: Sequence[Ledger], start: int) -> list[Curve]:
     several = len({events.process.source for events in found}) > 1
     return [
-        Curve(
-            device_name(events, several),
-            np.append(analyses.window[0], events.time),
-            np.append(events.level[0] - events.size[0], events.level),
-        )
-        for events in found
+        Curve(device_name(x, several), *map(np.append, (start, x.first_level), x.curve))
+        for x in found
     ]
 
 
 def copy_curves(analyses: Analyses) -> list[Curve]:
     """The bytes copied so far in each direction, counted as each copy ends."""
-    timeline, spans = analyses.timeline, analyses.timeline.spans
+    timeline, spans = analyses.outline, analyses.outline.spans
     rows = timeline.rows_of(spans, *COPY_KINDS)
     rows = rows[(spans.extra(Extra.BYTES).at(rows) > 0) & ~np.isin(rows, analyses.unstamped)]
     by_direction: dict[str, list[Int64s]] = {}
@@ -78,22 +93,6 @@ def copy_curves(analyses: Analyses) -> list[Curve]:
     return curves
 
 
-def _per_process(
-    analyses: Analyses, rows: Int64s, keys: NDArray[Any]
-) -> Iterator[tuple[str, int, Int64s]]:
-    """The marks of each process and key, by time, with a prefix if the processes are several."""
-    marks, tracks = analyses.timeline.marks, analyses.timeline.tracks
-    numbers = {process: at for at, process in enumerate(dict.fromkeys(t.process for t in tracks))}
-    number = np.array([numbers[track.process] for track in tracks], np.int32)[marks.track[rows]]
-    groups, processes = list(group_rows(number)), list(numbers)
-    for at, members in groups:
-        process = processes[at]
-        prefix = f"{process.name} ({process.pid}): ".lstrip() if len(groups) > 1 else ""
-        for key, positions in group_rows(keys[members]):
-            chosen = rows[members[positions]]
-            yield prefix, key, chosen[np.argsort(marks.start[chosen], kind="stable")]
-
-
 def draw_curves(
     curves: Sequence[Curve], what: str, origin: int, most_points: int
 ) -> tuple[list[dict[str, Any]], list[str]]:
@@ -103,24 +102,9 @@ def draw_curves(
         reductions.append(f"Of {len(curves):,} curves of {what}, {_MOST_CURVES} are drawn.")
         curves = curves[:_MOST_CURVES]
     for curve in curves:
-        kept = _outline(curve, most_points // len(curves))
+        kept = turning_points(curve.times, curve.values, most_points // len(curves))
         times, values = (curve.times[kept] - origin).tolist(), curve.values[kept].tolist()
         drawn.append({"name": shown(curve.name, _NAME_WIDTH), "times": times, "values": values})
     if any(len(a["times"]) < len(b.times) for a, b in zip(drawn, curves, strict=True)):
         reductions.append(f"Curves of {what} keep the highs and lows of each short stretch.")
     return drawn, reductions
-
-
-def _outline(curve: Curve, most: int) -> Int64s:
-    """Reduce a curve to the lowest, highest and last point of each period, so no peak is lost."""
-    times, values = curve.times, curve.values
-    if len(times) <= most:
-        return np.arange(len(times))
-    stretch = (times - times[0]) // ((times[-1] - times[0]) // (most // 3) + 1)
-    firsts = np.flatnonzero(np.diff(stretch, prepend=-1))
-    sizes = np.diff(firsts, append=len(times))
-    kept = [firsts[:1], firsts + sizes - 1]
-    for extreme in (np.minimum, np.maximum):
-        reached = np.flatnonzero(values == np.repeat(extreme.reduceat(values, firsts), sizes))
-        kept.append(reached[np.searchsorted(reached, firsts)])
-    return np.unique(np.concatenate(kept))

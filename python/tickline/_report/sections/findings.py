@@ -9,13 +9,9 @@ from tickline._analysis.explain.diagnosis import Diagnosis, Evidence
 from tickline._analysis.explain.hangs import Place
 from tickline._analysis.explain.report import Explanation, without_problems
 from tickline._analysis.straggler import Straggler
-from tickline._model.notes import may_lack_ranks
+from tickline._model.lacks import lacks_of
 from tickline._text.phrases import counted, listed, percent
 from tickline._text.units import format_time
-
-# No two ranks ever take exactly the same time, so one that exceeds the others by less than this
-# share is their equal.
-_NOTABLE_EXCESS = 0.05
 
 
 class Card(NamedTuple):
@@ -44,13 +40,8 @@ def findings_of(explanation: Explanation, slowest: Straggler | None, ranks: int)
     is_healthy = explanation._overview and not any(card.is_problem for card in cards)
     verdict = without_problems(explanation.notes) if is_healthy else ""
     if ranks > 1 and not any(x.code in ("straggler", "hang") for x in found):
-        cards.append(_without_straggler(slowest, ranks, may_lack_ranks(explanation.notes)))
+        cards.append(_without_straggler(slowest, ranks, lacks_of(explanation.notes).ranks))
     return Findings(explanation._overview, verdict, cards, list(map(_place, explanation.places)))
-
-
-def is_notable(slowest: Straggler) -> bool:
-    others = slowest.outside_collectives_ns - slowest.excess_ns
-    return slowest.excess_ns >= _NOTABLE_EXCESS * others
 
 
 def _card(found: Diagnosis) -> Card:
@@ -79,13 +70,9 @@ def _without_straggler(slowest: Straggler | None, ranks: int, is_partial: bool) 
         message = f"There is no straggler among {whom}: all spent as long outside collectives."
         return Card("Ranks", "Even", message, caveat)
     share = percent(slowest.excess_ns, slowest.outside_collectives_ns - slowest.excess_ns)
-    excess = (
-        f"rank {slowest.rank}, which spent {format_time(slowest.excess_ns)} ({share}) longer "
-        "outside collectives than the others' median."
+    message = (
+        f"There is no straggler among {whom}. The slowest is rank {slowest.rank}, which spent "
+        f"{format_time(slowest.excess_ns)} ({share}) longer outside collectives than the "
+        "others' median."
     )
-    if not is_notable(slowest):
-        message = f"There is no straggler among {whom}. The slowest is {excess}"
-        return Card("Ranks", "Even", message, caveat)
-    advice = "A straggler is a finding only if its lag is large, and is there in most steps."
-    message = f"The slowest of {whom} is {excess}"
-    return Card("Slowest rank", share, message, f"{advice} {caveat}".rstrip())
+    return Card("Ranks", "Even", message, caveat)

@@ -8,9 +8,8 @@ import pytest
 import tickline
 from support.recording import python, spans
 from support.samples import rows_at, run_sampled, sampled_tracks, samples_of
-from tickline._analysis.explain.checks.hotspot import working_time
+from tickline._analysis.explain.checks.hotspot import working_times
 from tickline._analysis.run import Run
-from tickline._model.trace import timeline_of
 
 # Without the GIL, each generator in a loop has a new address. How many of them are found then
 # depends on the speed of the machine.
@@ -238,7 +237,7 @@ def test_a_sample_names_the_running_task_and_an_idle_loop_is_idle(tmp_path, loop
     )
     assert {name.rstrip("0123456789") for name, _ in seen.most_common(2)} == {"loader", "Task-"}
     assert rows_at(trace, lines["loop"])[0].states["sleep"] > 0.2e9
-    assert working_time(Run(timeline_of(trace))).max() < 1e9
+    assert max(working_times(Run.of(trace)).by_code.values()) < 1e9
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])

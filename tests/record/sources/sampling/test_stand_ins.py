@@ -97,12 +97,8 @@ def test_stand_ins_nest_with_spans_and_add_up_the_same_in_slices(tmp_path, monke
     is_kept[timeline.spans.extra(Extra.RESUMED).rows] = True
     assert not has_crossing_spans(timeline.replace(spans=timeline.spans.where(is_kept)))
     assert np.all(timeline.spans.duration >= 0)
-    monkeypatch.setattr(reader, "_SLICE_BYTES", 1)
-    whole, sliced = rows_of(trace), rows_of(tmp_path / "capture")
-    # The last stand-ins may end up to a sample later, because none reaches back into a slice.
-    total_ns = sum(x.self_ns for x in whole.values())
-    assert sum(x.self_ns for x in sliced.values()) == pytest.approx(total_ns, rel=0.1)
-    assert all(sliced[x].total_ns == whole[x].total_ns for x in whole if x.startswith("span"))
+    monkeypatch.setattr(reader, "EVENTS_PER_WINDOW", 20)
+    assert tickline.summarize(tmp_path / "capture").to_dict() == tickline.summarize(trace).to_dict()
 
 
 def test_a_short_program_with_few_calls_stays_exact(tmp_path):

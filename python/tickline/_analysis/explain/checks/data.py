@@ -12,9 +12,11 @@ from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, largest, mos
 from tickline._analysis.intervals import Union, union_of_rows
 from tickline._analysis.names import (
     labels_matching,
+    sum_by_name,
 )
 from tickline._analysis.replay.changes import Change
 from tickline._analysis.run import Run
+from tickline._analysis.slices import Slice
 from tickline._model.columns import Int64s
 from tickline._model.kinds import Kind
 from tickline._text.phrases import percent
@@ -76,9 +78,13 @@ def data_wait(run: Run) -> Iterator[Diagnosis]:
 
 def _sees_workers(run: Run) -> bool:
     """Without the dataset's own functions, most of a worker's time is in no span."""
-    calls = run.timeline.rows_of(run.spans, Kind.CALL)
-    calls = calls[~run.own_tracks[run.spans.track[calls]]]
-    return int(run.steady.covers(run.spans.start[calls]).sum()) >= run.steady_steps // 2 + 1
+
+    def count(part: Slice) -> int:
+        calls = part.rows(run.head.labels_of(Kind.CALL))
+        calls = calls[~run.own_tracks[part.spans.track[calls]]]
+        return int(run.steady.covers(part.spans.start[calls]).sum())
+
+    return sum(map(count, run.slices(run.steady))) >= run.steady_steps // 2 + 1
 
 
 def _receiving(run: Run, waited: int) -> Iterator[Diagnosis]:
@@ -101,36 +107,42 @@ def _fetch_times(run: Run) -> tuple[Int64s, Int64s]:
 
 def _times_inside_fetches(run: Run, during: Union) -> Counter[str]:
     """What is in no function of the user's inside a fetch is the loader's, and not the loop's."""
-    times = run.self_time(np.unique(run.spans.track[run.fetches]), during)
-    is_fetch = np.zeros(len(run.names), bool)
-    is_fetch[run.spans.label[run.fetches]] = True
-    owner = run.tree.inside(run.is_users | is_fetch)
-    rows = np.flatnonzero(owner >= 0)
-    return run.by_name(times[rows], owner[rows].astype(np.int64))
+    threads, is_owner = np.unique(run.spans.track[run.fetches]), run.is_users.copy()
+    is_owner[run.spans.label[run.fetches]] = True
+
+    def measure(part: Slice) -> Counter[str]:
+        owner = part.tree.inside(is_owner)
+        return part.by_name(part.self_time(threads, during)[owner >= 0], owner[owner >= 0])
+
+    return run.add_up(measure, during)
 
 
 def _workers_times(run: Run, during: Union) -> Counter[str]:
-    times = run.self_time(np.flatnonzero(~run.own_tracks), during)
-    # A span from before the steady steps is a worker's outer loop, and is mostly waiting.
-    times[run.spans.start < run.steady.start[0]] = 0
-    return run.by_code(times)
+    def measure(part: Slice) -> Counter[str]:
+        times = part.self_time(np.flatnonzero(~run.own_tracks), during)
+        # A span from before the steady steps is a worker's outer loop, and is mostly waiting.
+        return part.by_code(times * (part.spans.start >= run.steady.start[0]))
+
+    return run.add_up(measure, during)
 
 
 def _loading_by_hand(run: Run) -> Iterator[Diagnosis]:
-    loads = labels_matching(run.timeline, _LOADS, Kind.SPAN, Kind.SCOPE, Kind.CALL) & run.is_users
+    loads = labels_matching(run.head, _LOADS, Kind.SPAN, Kind.SCOPE, Kind.CALL) & run.is_users
     for label in np.flatnonzero(loads):  # the match must not be in the name of the file
         loads[label] = bool(_LOADS.search(run.names[label].partition(" (")[0]))
-    rows = run.rows(loads)
-    rows = rows[np.isin(run.spans.track[rows], run.main_threads)]
-    rows = rows[run.steady.covers(run.spans.start[rows])]
+    if run.census.total_ns[loads].sum() < _SHARE_BY_NAME * run.steady.length:
+        return
+    spans = run.spans_labelled(loads)
+    rows = np.flatnonzero(np.isin(spans.track, run.main_threads) & run.steady.covers(spans.start))
     if len(rows) < max(run.steady_steps, 2):
         return
-    during = union_of_rows(run.spans, rows) & run.steady
+    during = union_of_rows(spans, rows) & run.steady
     for device in run.devices:
         during -= device.gaps.busy
     if during.length < _SHARE_BY_NAME * run.steady.length:
         return
-    evidence = largest(run.by_code(run.self_time(run.main_threads, during)))
+    evidence = largest(run.time_by_code(run.main_threads, during))
+    by_name = sum_by_name(spans.label[rows], spans.duration[rows], run.names)
     share = percent(during.length, run.steady.length)
     yield Diagnosis(
         "data_wait",
@@ -141,6 +153,6 @@ def _loading_by_hand(run: Run) -> Iterator[Diagnosis]:
         "num_workers does.",
         during.length,
         evidence,
-        [name for name, _ in run.by_name(run.spans.duration[rows], rows).most_common(1)],
-        remedy=Remedy("That", Change.of_spans(run.spans, rows, ends_waits=True)),
+        [name for name, _ in by_name.most_common(1)],
+        remedy=Remedy("That", Change.of_spans(spans, rows, ends_waits=True)),
     )

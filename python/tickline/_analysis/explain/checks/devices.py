@@ -30,7 +30,7 @@ _SHORT_GAP_NS, _MANY_GAPS = 1_000_000, 20
 
 
 def idle_devices(run: Run) -> Iterator[Diagnosis]:
-    calls = blocking_calls(run.timeline)
+    calls = blocking_calls(run.outline)
     for device in sorted(run.devices, key=lambda each: -each.gaps.idle_ns)[:_MOST_DEVICES]:
         idle = _IdleDevice(run, device)
         yield from list(idle.diagnoses(calls)) or idle.hardly_used()
@@ -67,7 +67,7 @@ class _IdleDevice:
         run, busy = self._run, self._gaps.busy.shared_with(self._window)
         idle = self._window - (self._gaps.busy | run.loading)
         if busy < _SHARE * self._window.length < idle.length:
-            evidence = largest(run.by_code(run.self_time(run.main_threads, idle)))
+            evidence = largest(run.time_by_code(run.main_threads, idle))
             share = percent(busy, self._window.length)
             yield Diagnosis(
                 "queue_starved",
@@ -98,8 +98,7 @@ class _IdleDevice:
         run, cost = self._run, int(starved.sum())
         if share := self._share(cost):
             evidence = largest(run.by_code(starved, calls))
-            operator = run.outermost_operator[calls]
-            made_by = run.by_name(starved, np.where(operator >= 0, operator, calls))
+            made_by = run.by_code(starved, calls, lambda part: part.outermost_operator)
             call = made_by.most_common(1)[0][0]
             times = counted(int((starved > 0).sum()), "time")
             yield Diagnosis(
@@ -151,7 +150,9 @@ class _IdleDevice:
         run, gaps = self._run, self._gaps
         stalls = union_of(gaps.fed[gaps.is_stall], gaps.end[gaps.is_stall]) & self._window
         if share := self._share(stalls.length):
-            evidence = largest(run.by_name(run.self_time(self._threads, stalls)))
+            evidence = largest(
+                run.add_up(lambda x: x.by_name(x.self_time(self._threads, stalls)), stalls)
+            )
             yield Diagnosis(
                 "synchronisation",
                 share,

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, largest, mostly_in
-from tickline._analysis.intervals import Union, union_of_rows
+from tickline._analysis.intervals import Union, unsorted_union
 from tickline._analysis.replay.changes import Change
 from tickline._analysis.run import Run
+from tickline._analysis.slices import Slice
 from tickline._analysis.tasks import group_rows
-from tickline._model.columns import Int64s
+from tickline._analysis.waits import marks_named
+from tickline._model import waits
+from tickline._model.columns import Events, Int32s, Mask
 from tickline._model.kinds import Kind
 from tickline._model.samples import ThreadState
 from tickline._text.phrases import percent
@@ -25,25 +30,61 @@ _INTERPRETING_NS = 50_000
 _INTERPRETING_SHARE = 1 / 3  # of the time for which the loop is blocked
 
 
-def event_loop_blocked(run: Run) -> Iterator[Diagnosis]:
+class Turns(NamedTuple):
+    """Each time that a task runs is a turn. These are the long ones, and those that follow them."""
+
+    spans: Events
+    is_long: Mask
+    sleepers: Int32s  # the tracks of the tasks that set a timer
+
+
+def _is_task(run: Run) -> Mask:
+    is_task: Mask = np.array([track.is_task for track in run.head.tracks], bool)
+    return is_task & run.own_tracks
+
+
+def turns_in(run: Run, part: Slice) -> Turns | None:
     """A coroutine has a span for each time that it runs, during which no other task can."""
-    spans, timeline = run.spans, run.timeline
-    is_task = np.array([track.is_task for track in timeline.tracks], bool) & run.own_tracks
-    if is_task.sum() < 2 or not timeline.metadata.get("traced_calls"):
+    spans, is_task, is_call = part.spans, _is_task(run), run.head.labels_of(Kind.CALL)
+    if is_task.sum() < 2 or not run.head.metadata.get("traced_calls"):
+        return None
+    calls = np.flatnonzero(is_call[spans.label] & is_task[spans.track])
+    rows = part.own(calls[part.tree.outermost(is_call)[calls] == calls])
+    rows = rows[np.argsort(spans.start[rows], kind="stable")]
+    is_long = spans.duration[rows] >= _BLOCKING_NS
+    kept = is_long | np.append(True, is_long[:-1])[: len(rows)]
+    marks = part.timeline.marks
+    sleepers = np.unique(marks.track[marks_named(part.timeline, waits.SLEEPS)])
+    return Turns(replace(spans, extras={}).take(rows[kept]), is_long[kept], sleepers)
+
+
+def _blocking(run: Run, parts: Sequence[Turns]) -> Events:
+    """The long turns for which another task was kept waiting."""
+    turns = Events.concatenate([part.spans for part in parts])
+    rows = np.flatnonzero(np.concatenate([part.is_long for part in parts])[:-1])
+    own, other, ends = turns.track[rows], turns.track[rows + 1], turns.end(rows)
+    # A greenlet's calls stay open while it waits, so a call that another overlaps did not block.
+    pause = turns.start[rows + 1] - ends
+    follows_at_once = (pause >= 0) & (pause < _BLOCKING_NS)
+    # A task that goes on when another has finished, and that outlives it, was only awaiting it.
+    first, last = run.lifetimes
+    awaited_it = (ends == last[own]) & (first[other] < first[own]) & (other != own)
+    awaited_it &= ~np.isin(other, np.concatenate([part.sleepers for part in parts]))
+    # When many block in a row, the last of them is followed by the task that awaited them all.
+    is_blocking = follows_at_once & (other != own) & ~awaited_it
+    is_blocking[1:] |= is_blocking[:-1] & (np.diff(rows) == 1) & (pause[1:] >= 0)
+    return turns.take(rows[is_blocking])
+
+
+def event_loop_blocked(run: Run) -> Iterator[Diagnosis]:
+    if not (parts := [turns for turns in run.measured(turns_in) if turns]):
         return
-    calls = run.rows(timeline.labels_of(Kind.CALL))
-    rows = calls[is_task[spans.track[calls]] & (spans.duration[calls] >= _BLOCKING_NS)]
-    # A greenlet's calls stay open while it waits, so a call that others overlap did not block.
-    starts = np.sort(spans.start[calls[is_task[spans.track[calls]]]])
-    rows = rows[_begun_within(starts, run, rows) == _begun_on_own_track(run, calls, rows)]
-    blocked = union_of_rows(spans, rows) & run.working
-    if len(rows) < 2 or blocked.length < _BLOCKING_SHARE * run.working.length:
+    turns = _blocking(run, parts)
+    blocked = unsorted_union(turns.start, turns.end()) & run.working
+    if len(turns) < 2 or blocked.length < _BLOCKING_SHARE * run.working.length:
         return
-    is_long = np.zeros(len(spans) + 1, bool)
-    is_long[rows] = True
-    in_long = is_long[run.tree.outermost(timeline.labels_of(Kind.CALL))]
-    evidence = largest(run.by_code(run.tree.self_ns * in_long))
-    share, longest = percent(blocked.length, run.working.length), int(spans.duration[rows].max())
+    evidence = largest(run.blame(turns.track, turns.start, turns.end()))
+    share, longest = percent(blocked.length, run.working.length), int(turns.duration.max())
     diagnosis = Diagnosis(
         "event_loop_blocked",
         share,
@@ -55,7 +96,8 @@ def event_loop_blocked(run: Run) -> Iterator[Diagnosis]:
         run.caller_of(evidence[0].name),
     )
     interpreting_ns = max(
-        _interpreting_ns(run, calls[in_long[calls]]), _sampled_in_python_ns(run, blocked)
+        sum(_interpreting_ns(part, turns) for part in run.slices(blocked)),
+        _sampled_in_python_ns(run, blocked),
     )
     if interpreting_ns > _INTERPRETING_SHARE * blocked.length:
         advice = (
@@ -65,20 +107,22 @@ def event_loop_blocked(run: Run) -> Iterator[Diagnosis]:
         yield diagnosis._replace(advice=advice, saves_cost=False)
     else:
         # Calls that compute would overlap only as far as the GIL and the cores allow.
-        remedy = Remedy("If the call only waits, that", _awaited_side_by_side(run, rows))
+        remedy = Remedy("If the call only waits, that", _awaited_side_by_side(turns))
         yield diagnosis._replace(remedy=remedy)
 
 
-def _interpreting_ns(run: Run, calls: Int64s) -> int:
-    """The self time of those calls that, on average, soon make another call or return."""
-    children = run.tree.add_at(run.tree.parent, np.ones(len(run.spans), np.int64))
-    self_ns = run.tree.self_ns[calls]
-    return int(self_ns[self_ns < _INTERPRETING_NS * (children[calls] + 1)].sum())
+def _interpreting_ns(part: Slice, turns: Events) -> int:
+    """The time in those calls of these turns that, on average, soon make another call or return."""
+    tree, spans = part.tree, part.spans
+    children = tree.add_at(tree.parent, np.ones(len(spans), np.int64))
+    self_ns = tree.charge(turns.track, turns.start, turns.end())
+    is_call = part.timeline.labels_of(Kind.CALL)[spans.label]
+    return int(self_ns[is_call & (self_ns < _INTERPRETING_NS * (children + 1))].sum())
 
 
 def _sampled_in_python_ns(run: Run, blocked: Union) -> int:
     """The same from samples, which also see the calls that the overhead budget left out."""
-    samples = run.timeline.samples
+    samples = run.head.samples
     is_native = np.array([bool(frame.called) for frame in samples.frames], bool)[samples.frame]
     is_running = (samples.state == ThreadState.RUNNING) & (samples.task >= 0)
     chosen = samples.take(is_running & ~np.append(is_native, True)[samples.stack])
@@ -86,22 +130,7 @@ def _sampled_in_python_ns(run: Run, blocked: Union) -> int:
     return int(blocked.overlap(chosen.start, chosen.end()).sum())
 
 
-def _awaited_side_by_side(run: Run, rows: Int64s) -> Change:
+def _awaited_side_by_side(turns: Events) -> Change:
     """Each task would still wait for its own calls, but no longer for those of the others."""
-    spans = run.spans
-    blocked = union_of_rows(spans, rows).length
-    tasks = group_rows(spans.track[rows])
-    longest = max(union_of_rows(spans, rows[own]).length for _, own in tasks)
-    return Change.of_spans(spans, rows)._replace(factor=longest / blocked)
-
-
-def _begun_within(starts: Int64s, run: Run, rows: Int64s) -> Int64s:
-    first, last = (np.searchsorted(starts, x) for x in (run.spans.start[rows], run.spans.end(rows)))
-    return last - first
-
-
-def _begun_on_own_track(run: Run, calls: Int64s, rows: Int64s) -> Int64s:
-    is_call = np.zeros(len(run.spans), np.int64)
-    is_call[calls] = 1
-    counts: Int64s = run.tree.with_descendants(is_call)[rows]
-    return counts
+    longest = max(int(turns.duration[own].sum()) for _, own in group_rows(turns.track))
+    return Change(turns.track, turns.start, turns.end(), longest / int(turns.duration.sum()))

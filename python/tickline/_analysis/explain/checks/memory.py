@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 from tickline._analysis.explain.diagnosis import Diagnosis, brief
 from tickline._analysis.explain.loops import loop_of
-from tickline._analysis.memory.allocations import allocations_by_device
-from tickline._analysis.memory.owners import NO_CODE, Owners
+from tickline._analysis.memory.allocations import NO_CODE, read_ledgers
 from tickline._analysis.memory.report import device_name
 from tickline._analysis.run import Run
 from tickline._model.kinds import Kind
@@ -18,17 +17,15 @@ _LEAST_BYTES, _LEAST_SHARE = 1 << 20, 0.02
 
 
 def memory_growth(run: Run) -> Iterator[Diagnosis]:
-    if not run.timeline.labels_of(Kind.ALLOCATION).any() or (loop := loop_of(run)) is None:
+    if not run.head.labels_of(Kind.ALLOCATION).any() or (loop := loop_of(run)) is None:
         return
-    for events in allocations_by_device(run.timeline):
-        if not run.own_tracks[run.timeline.marks.track[events.rows[0]]]:
-            continue
-        growth, peak = events.growth_per_step(loop.end) or 0, int(events.level.max())
+    ledgers = read_ledgers(run, {run.main_process: loop.end}) if loop.function else run.ledgers
+    for events in (x for x in ledgers if x.process.source == run.main_process):
+        growth, peak = events.growth_per_step or 0, events.peak
         grown = growth * (len(loop.end) - 1)
         if grown < max(_LEAST_BYTES, _LEAST_SHARE * peak):
             continue
-        owners = Owners(run.timeline, run.tree)
-        kept = owners.shares(events, events.kept_from(loop.end), owners.code, owners.operator)
+        kept = events.shares(events.kept, "code", "operator")
         names = [name for share in kept[:1] for name in share.names if name != NO_CODE]
         each = "step" if loop.function is None else f"call of {brief(loop.function)}"
         message = (

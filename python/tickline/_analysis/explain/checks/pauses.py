@@ -15,6 +15,8 @@ from tickline._analysis.names import (
 )
 from tickline._analysis.replay.changes import Change
 from tickline._analysis.run import Run
+from tickline._analysis.slices import Slice
+from tickline._model.columns import Int64s
 from tickline._model.kinds import Kind
 from tickline._text.phrases import counted, percent
 from tickline._text.units import format_time
@@ -26,7 +28,7 @@ _FEWEST_RECOMPILES = 2  # torch recompiles once by design, when it first sees a 
 
 def garbage_collection(run: Run) -> Iterator[Diagnosis]:
     spans = run.spans
-    rows = run.rows(run.timeline.labels_of(Kind.GC))
+    rows = run.rows(run.head.labels_of(Kind.GC))
     rows = rows[(run.steady & run.working).covers(spans.start[rows])]
     times = spans.duration[rows]
     cost = int(times.sum())
@@ -52,19 +54,18 @@ def recompile(run: Run) -> Iterator[Diagnosis]:
     spans, compiles = run.spans, run.compiles
     if len(compiles) <= _FEWEST_RECOMPILES:
         return
-    regions = run.rows(labels_matching(run.timeline, _REGION, *ANNOTATION_KINDS))
-    regions = regions[np.argsort(spans.start[regions], kind="stable")]
-    following = np.searchsorted(spans.start[regions], spans.end(compiles)).tolist()
+    starts, labels, inner = np.concatenate([_regions(run, part) for part in run.slices()]).T
+    order = np.argsort(starts, kind="stable")
+    following = np.append(order, -1)[np.searchsorted(starts[order], spans.end(compiles))].tolist()
     first_step_end = run.steps.bounds.end[0] if run.steps else run.whole.end[0]
     rows, compiled = [], Counter[str]()
     for row, at in zip(compiles.tolist(), following, strict=True):
         # The region that runs next is named for its frame and for how often that was compiled.
-        found = _REGION.match(run.names[spans.label[regions[at]]]) if at < len(regions) else None
+        found = _REGION.match(run.names[labels[at]]) if at >= 0 else None
         if int(found[1]) if found and found[1] else spans.start[row] > first_step_end:
             rows.append(row)
-            inner = min(regions[at] + 1, len(spans) - 1) if found else row
-            if run.is_users[spans.label[inner]]:
-                compiled[run.names[spans.label[inner]]] += 1
+            if found and run.is_users[inner[at]]:
+                compiled[run.names[inner[at]]] += 1
     if len(rows) < _FEWEST_RECOMPILES:
         return
     times = spans.duration[rows]
@@ -85,3 +86,11 @@ def recompile(run: Run) -> Iterator[Diagnosis]:
             "Compiling only once", Change.of_spans(spans, np.array(rows), ends_waits=True)
         ),
     )
+
+
+def _regions(run: Run, part: Slice) -> Int64s:
+    """Rows of each compiled region's start, its label, and the label of the first span in it."""
+    spans, rows = part.spans, part.rows(labels_matching(run.head, _REGION, *ANNOTATION_KINDS))
+    rows = rows[run.own_tracks[spans.track[rows]]]
+    inner = np.minimum(rows + 1, len(spans) - 1)
+    return np.column_stack([spans.start[rows], spans.label[rows], spans.label[inner]])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,6 +13,7 @@ from tickline._analysis.queues.consumers import Consumer
 from tickline._analysis.queues.depth import depth_of
 from tickline._analysis.replay.changes import Change
 from tickline._analysis.run import Run
+from tickline._analysis.slices import Slice
 from tickline._analysis.tasks import Queue
 from tickline._model.kinds import Kind
 from tickline._model.metadata import integer_in, object_in
@@ -23,6 +25,8 @@ _SHARE = 0.2  # of the working time
 _BACKLOG_FACTOR = 3.5  # a task's mean wait, over its mean time
 _MANY_WAITING = 8  # tasks, on average
 _IDLE_SHARE, _LEAST_BUSY_SHARE = 0.5, 0.02  # of the time from the first task to the last
+# A slice is replayed alone, so new workers gain nothing in it unless each old one had many tasks.
+_TASKS_TO_SHARE = 16
 _BUSY_CORES_SHARE = 0.6
 _COMPUTING = 0.4  # the share of its time that a computing task gets a core, on a busy machine
 _ABOUT_ONE_CORE = 0.75, 1.15
@@ -55,8 +59,12 @@ def _backlog(run: Run, consumer: Consumer) -> Iterator[Diagnosis]:
     if advice is None:
         return
     threads = np.unique(tasks.track).astype(np.int64)
-    in_tasks = run.tree.inside(run.timeline.labels_of(Kind.TASK)) >= 0
-    evidence = largest(run.by_code(run.self_time(threads, backed_up) * in_tasks))
+
+    def in_tasks(part: Slice) -> Counter[str]:
+        is_in_task = part.tree.inside(run.head.labels_of(Kind.TASK)) >= 0
+        return part.by_code(part.self_time(threads, backed_up) * is_in_task)
+
+    evidence = largest(run.add_up(in_tasks, backed_up))
     yield Diagnosis(
         "queue_backlog",
         f"{depth.peak:,}",
@@ -67,16 +75,19 @@ def _backlog(run: Run, consumer: Consumer) -> Iterator[Diagnosis]:
         backed_up.length // 2,  # what twice the workers would save
         evidence,
         [queue.name],
-        remedy=Remedy("Twice the throughput", _twice_the_throughput(run, consumer)),
+        remedy=_twice_the_throughput(run, consumer, workers),
     )
 
 
-def _twice_the_throughput(run: Run, consumer: Consumer) -> Change:
+def _twice_the_throughput(run: Run, consumer: Consumer, workers: int) -> Remedy | None:
     """Only an executor can be given more workers. Other queues' tasks are made faster instead."""
     name, tasks = consumer.queues[0].name, consumer.tasks
-    if name in object_in(run.timeline.metadata.get("executor_workers")):
-        return Change(doubled_pools=[name])
-    return Change(tasks.track, tasks.start, tasks.end, 0.5)
+    change = Change(tasks.track, tasks.start, tasks.end, 0.5)
+    if name in object_in(run.head.metadata.get("executor_workers")):
+        if run.is_sliced and len(tasks) < _TASKS_TO_SHARE * workers * run.slice_count:
+            return None
+        change = Change(doubled_pools=[name])
+    return Remedy("Twice the throughput", change)
 
 
 def _advice_on_backlog(run: Run, queue: Queue, workers: int, running: float) -> str | None:
@@ -84,7 +95,7 @@ def _advice_on_backlog(run: Run, queue: Queue, workers: int, running: float) -> 
 
     `running` is the mean number of tasks in progress.
     """
-    metadata, tracks = run.timeline.metadata, run.timeline.tracks
+    metadata, tracks = run.head.metadata, run.head.tracks
     cores = integer_in(object_in(metadata.get("machine")).get("cores"))
     on_cpu = object_in(metadata.get("executor_cpu_shares")).get(queue.name)
     in_processes = len({tracks[track].process for track in np.unique(queue.tasks.track)}) > 1
@@ -135,7 +146,7 @@ def _idle_workers(run: Run, consumer: Consumer) -> Iterator[Diagnosis]:
         )
         return
     # A pool that serves an event loop is idle whenever there is no request.
-    is_thread = np.array([not track.is_task for track in run.timeline.tracks], bool)
+    is_thread = np.array([not track.is_task for track in run.head.tracks], bool)
     chosen = (gaps.launch_track >= 0) & is_thread[gaps.launch_track]
     if busy < _LEAST_BUSY_SHARE * window or 2 * chosen.sum() < len(chosen):
         return

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,7 +14,8 @@ from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, largest
 from tickline._analysis.intervals import union_of_rows
 from tickline._analysis.names import labels_matching
 from tickline._analysis.replay.changes import Change
-from tickline._analysis.run import Run
+from tickline._analysis.run import Run, summed
+from tickline._analysis.slices import Slice
 from tickline._model.columns import Int64s
 from tickline._model.kinds import Extra, Kind
 from tickline._text.phrases import percent
@@ -23,16 +25,16 @@ _LEAST_SHARE = 0.05  # of the steady time; low, since noise cannot make an opera
 _LAYERS = re.compile(r"^aten::(linear|conv[123]d|layer_norm|scaled_dot_product_attention)$")
 
 
+def times_in(run: Run, part: Slice) -> tuple[int, Counter[str]]:
+    """The steady time that recomputing took, and the same by operator."""
+    spans, rows = part.spans, _recomputed(part)
+    cost = union_of_rows(spans, _with_tasks(part, rows)).shared_with(run.steady)
+    return cost, part.by_name(run.steady.overlap(spans.start[rows], spans.end(rows)), rows)
+
+
 def recomputation(run: Run) -> Iterator[Diagnosis]:
-    spans, rows = run.spans, _recomputed(run)
-    if not len(rows):
-        return
-    tasks, launcher, _ = run.tree.launched
-    is_recomputed = np.zeros(len(spans), bool)
-    is_recomputed[rows] = True
-    within = _kernels.nearest_member(run.tree.parent, is_recomputed)
-    work = np.append(rows, tasks[(launcher >= 0) & (within[launcher] >= 0)])
-    cost = union_of_rows(spans, work).shared_with(run.steady)
+    costs, by_name = zip(*run.measured(times_in), strict=True)
+    cost = sum(costs)
     if not cost or cost < _LEAST_SHARE * run.steady.length:
         return
     share = percent(cost, run.steady.length)
@@ -43,18 +45,31 @@ def recomputation(run: Run) -> Iterator[Diagnosis]:
         "Gradient checkpointing spends this time to save memory. If the activations fit, turn it "
         "off, or use it on fewer layers.",
         cost,
-        largest(run.by_name(run.steady.overlap(spans.start[rows], spans.end(rows)), rows)),
-        remedy=Remedy("Keeping the activations", Change.of_spans(spans, work)),
+        largest(summed(by_name)),
+        remedy=Remedy(
+            "Keeping the activations",
+            lambda x: Change.of_spans(x.spans, _with_tasks(x, _recomputed(x))),
+        ),
     )
 
 
-def _recomputed(run: Run) -> Int64s:
+def _with_tasks(part: Slice, rows: Int64s) -> Int64s:
+    tasks, launcher, _ = part.tree.launched
+    if not len(rows) or not len(tasks):
+        return rows
+    is_recomputed = np.zeros(len(part.spans), bool)
+    is_recomputed[rows] = True
+    within = _kernels.nearest_member(part.tree.parent, is_recomputed)
+    return np.append(rows, tasks[(launcher >= 0) & (within[launcher] >= 0)])
+
+
+def _recomputed(part: Slice) -> Int64s:
     """An operator has a sequence number only while gradients are being recorded."""
-    spans, timeline = run.spans, run.timeline
+    spans, timeline = part.spans, part.timeline
     numbers = spans.extra(Extra.SEQUENCE)
     rows = numbers.rows[numbers.values >= 0]
     rows = rows[~backward_labels(timeline)[spans.label[rows]]]
     is_layer = labels_matching(timeline, _LAYERS, Kind.OPERATOR)[spans.label[rows]]
-    node = run.tree.inside(backward_labels(timeline))[rows]
+    node = part.tree.inside(backward_labels(timeline))[rows]
     rows = rows[np.isin(node, node[is_layer & (node >= 0)])]
-    return rows[~np.isin(run.tree.parent[rows], rows)]
+    return part.own(rows[~np.isin(part.tree.parent[rows], rows)])

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
+from tickline._analysis.combinations import combinations
 from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, brief, largest, mostly_in
 from tickline._analysis.explain.loops import Loop, loop_of
 from tickline._analysis.intervals import union_of
-from tickline._analysis.names import partial_labels
+from tickline._analysis.names import largest_first, partial_labels
 from tickline._analysis.replay.changes import Change
 from tickline._analysis.run import Run
+from tickline._analysis.slices import Slice
 from tickline._analysis.summary.groupings import spell_shapes
 from tickline._model.columns import Int64s, Mask
 from tickline._model.kinds import Extra, Kind
@@ -22,7 +25,7 @@ from tickline._text.units import format_time
 _FEWEST_STEPS = 4
 # A slow step exceeds the median by this factor, and by this many median deviations.
 _FACTOR, _DEVIATIONS = 2, 8
-_MOST_SLOW_SHARE = 0.35  # of the steps; more than that is how the loop is
+_MOST_SLOW_SHARE = 0.35  # if more of the steps than this are slow, that is treated as normal
 _SHARE = 0.05  # of the steady time
 
 # A busy machine also makes steps slow, but without changing what they do. So a step in which
@@ -100,18 +103,52 @@ def _has_gap(times: Int64s) -> bool:
     return bool((ordered[1:] >= _FACTOR * ordered[:-1]).any())
 
 
+class _Step:
+    """What one step did, outside collectives."""
+
+    def __init__(self, run: Run, loop: Loop, at: int) -> None:
+        self.window = union_of(loop.start[[at]], loop.end[[at]])
+        self.by_code, self.by_operator, self.calls = Counter[str](), Counter[str](), Counter[str]()
+        self.longest: dict[tuple[int, str], int] = {}  # by a forward operator's label and shapes
+        for part in run.slices(self.window):
+            spans, times = (
+                part.spans,
+                part.self_time(loop.threads, self.window - run.in_collectives),
+            )
+            self.by_code.update(part.by_code(times))
+            self.by_operator.update(part.by_code_or_operator(times))
+            rows = np.flatnonzero(
+                np.isin(spans.track, loop.threads) & self.window.covers(spans.start)
+            )
+            rows = part.own(rows)
+            self.calls.update(part.by_name(np.ones(len(rows), np.int64), rows))
+            self._add_shapes(part, rows[~part.backward.is_inside[rows]])
+
+    def _add_shapes(self, part: Slice, rows: Int64s) -> None:
+        spans = part.spans
+        rows = rows[np.argsort(-spans.duration[rows], kind="stable")]
+        group, cases = combinations(spans.label[rows], spans.extra(Extra.ARGS).at(rows))
+        longest = spans.duration[rows[np.unique(group, return_index=True)[1]]].tolist()
+        for (label, args_id), time in zip(cases, longest, strict=True):
+            if spelt := spell_shapes(input_shapes(part.timeline.arguments(args_id))):
+                self.longest[label, spelt] = max(time, self.longest.get((label, spelt), 0))
+
+    def shapes(self) -> list[tuple[int, str]]:
+        """The longest call's first."""
+        return sorted(self.longest, key=lambda key: (-self.longest[key], key))
+
+
 class _Difference:
     """How a slow step differs from the median step."""
 
     def __init__(self, run: Run, loop: Loop, slow: int, typical: int) -> None:
         self._run = run
-        windows = [union_of(loop.start[[at]], loop.end[[at]]) for at in (slow, typical)]
-        slower, usual = (run.self_time(loop.threads, x - run.in_collectives) for x in windows)
-        self.evidence = largest(run.by_code_or_operator(slower) - run.by_code_or_operator(usual))
-        self.code = [name for name, _ in (run.by_code(slower) - run.by_code(usual)).most_common(1)]
-        on_threads = np.isin(run.spans.track, loop.threads)
-        self._rows = [np.flatnonzero(on_threads & x.covers(run.spans.start)) for x in windows]
-        self._compiled = bool(windows[0].covers(run.spans.start[run.compiles]).any())
+        self._slow, self._usual = _Step(run, loop, slow), _Step(run, loop, typical)
+        self.evidence = largest(self._slow.by_operator - self._usual.by_operator)
+        self.code = [
+            name for name, _ in largest_first(self._slow.by_code - self._usual.by_code)[:1]
+        ]
+        self._compiled = bool(self._slow.window.covers(run.spans.start[run.compiles]).any())
         self.is_collection = any(x.name.startswith("gc generation") for x in self.evidence[:1])
 
     def cause(self) -> tuple[str | None, str]:
@@ -128,16 +165,16 @@ class _Difference:
                 "Call gc.freeze() after start-up, and remove any gc.collect() from the loop.",
             )
         is_named = np.array([each == name for each in run.names], bool)
-        slow, usual = (rows[is_named[run.spans.label[rows]]] for rows in self._rows)
-        is_counted = not (is_named & partial_labels(run.timeline)).any()
-        if not len(usual) and len(slow):
+        slow, usual = self._slow.calls[name], self._usual.calls[name]
+        is_counted = not (is_named & partial_labels(run.head)).any()
+        if not usual and slow:
             return (
                 f"the median step {'does not call' if is_counted else 'has no time in'} that",
                 "Do that less often or in the background, or make it faster.",
             )
-        if is_counted and len(slow) >= 2 * len(usual) > 0:
+        if is_counted and slow >= 2 * usual > 0:
             return (
-                f"it ran {len(slow):,} times, against {len(usual):,}",
+                f"it ran {slow:,} times, against {usual:,}",
                 "Even out the amount of work, for example by limiting the size of an input.",
             )
         if shapes := self._new_shapes():
@@ -146,9 +183,7 @@ class _Difference:
                 "Truncate, pad or bucket the inputs, so that every step has a similar size.",
             )
         advice = "Find what differs in that step's input, or what that code waited for."
-        if run.timeline.labels_of(Kind.OPERATOR).any() and not run.timeline.metadata.get(
-            "record_shapes"
-        ):
+        if run.head.labels_of(Kind.OPERATOR).any() and not run.head.metadata.get("record_shapes"):
             advice += " With --shapes, tickline compares the operators' inputs."
         return None, advice
 
@@ -157,16 +192,6 @@ class _Difference:
 
         Returns its name and its inputs in each step.
         """
-        run = self._run
-        spans, args = run.spans, run.spans.extra(Extra.ARGS)
-
-        def shapes(rows: Int64s) -> Iterator[tuple[int, str]]:
-            rows = rows[np.argsort(-spans.duration[rows])]
-            for label, args_id in dict.fromkeys(zip(spans.label[rows], args.at(rows), strict=True)):
-                if spelt := spell_shapes(input_shapes(run.timeline.arguments(args_id))):
-                    yield label, spelt
-
-        slow, usual = (rows[~run.backward.is_inside[rows]] for rows in self._rows)
-        label, new = next(shapes(slow), (-1, ""))
-        known = [spelt for _, spelt in shapes(usual[spans.label[usual] == label])]
-        return (run.names[label], new, known[0]) if known and new not in known else None
+        label, new = next(iter(self._slow.shapes()), (-1, ""))
+        known = [spelt for own, spelt in self._usual.shapes() if own == label]
+        return (self._run.names[label], new, known[0]) if known and new not in known else None

@@ -9,16 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, largest, mostly_in
-from tickline._analysis.intervals import Union
 from tickline._analysis.names import (
     NO_SPAN,
     optimizer_labels,
 )
 from tickline._analysis.replay.changes import Change
-from tickline._analysis.run import Run
+from tickline._analysis.run import Run, summed
+from tickline._analysis.slices import Slice
 from tickline._analysis.tasks import group_rows
 from tickline._model.kinds import Kind
-from tickline._model.trace import Timeline
 from tickline._text.phrases import percent
 
 _TINY_NS = 25_000
@@ -34,35 +33,30 @@ class Tally(NamedTuple):
     times: Counter[str]
     counts: Counter[tuple[str, str]]  # by function and operator
 
-    def add(self, other: Tally) -> None:
-        self.times.update(other.times)
-        self.counts.update(other.counts)
 
-
-def has_operators(timeline: Timeline) -> bool:
-    return bool(len(timeline.rows_of(timeline.spans, Kind.OPERATOR)))
-
-
-def tally(run: Run, during: Union) -> Tally:
+def tally(run: Run, part: Slice) -> Tally:
     """An operator costs its own time, the Python before the next one, and its backward node."""
-    spans, backward = run.spans, run.backward
-    is_outermost = run.outermost_operator == np.arange(len(spans))
-    is_outermost &= ~backward.is_inside & (run.tree.inside(optimizer_labels(run.timeline)) < 0)
-    rows = np.flatnonzero(is_outermost & run.own_tracks[spans.track])
+    found = Tally(Counter(), Counter())
+    # With a device, they matter only if it starves, which another check finds.
+    if run.devices or not run.head.labels_of(Kind.OPERATOR).any():
+        return found
+    spans, backward = part.spans, part.backward
+    is_outermost = part.outermost_operator == np.arange(len(spans))
+    is_outermost &= ~backward.is_inside & (part.tree.inside(optimizer_labels(run.head)) < 0)
+    rows = part.own(np.flatnonzero(is_outermost & run.own_tracks[spans.track]))
     pause = np.append(spans.start[rows[1:]] - spans.end(rows[:-1]), 0)[: len(rows)]
     cost = np.zeros(len(spans), np.int64)
     cost[rows] = spans.duration[rows] + np.clip(pause, 0, _TINY_NS)
-    linked = backward.forward >= 0
-    makers = run.outermost_operator[backward.forward[linked]]
-    cost += run.tree.add_at(makers, spans.duration[backward.rows[linked]])
+    linked = (backward.forward >= 0) & backward.is_outermost
+    makers = part.outermost_operator[backward.forward[linked]]
+    cost += part.tree.add_at(makers, spans.duration[backward.rows[linked]])
 
     rows = rows[spans.duration[rows] <= _TINY_NS]
-    rows = rows[(during - run.loading).covers(spans.start[rows])]
-    issuers = spans.label[run.responsible[rows]]
+    rows = rows[(run.steady - run.loading).covers(spans.start[rows])]
+    issuers = spans.label[part.responsible[rows]]
     issuers = np.where(run.is_users[issuers], issuers, len(run.names))
     names = [*run.names, NO_SPAN]
     pairs = issuers.astype(np.int64) * len(names) + spans.label[rows]
-    found = Tally(Counter(), Counter())
     for pair, group in group_rows(pairs):
         issuer, operator = (names[label] for label in divmod(pair, len(names)))
         found.times[issuer] += int(cost[rows[group]].sum())
@@ -71,16 +65,8 @@ def tally(run: Run, during: Union) -> Tally:
 
 
 def tiny_operators(run: Run) -> Iterator[Diagnosis]:
-    # With a device, they matter only if it starves, which another check finds.
-    if not run.devices and has_operators(run.timeline):
-        for diagnosis in diagnose(run, tally(run, run.steady)):
-            # They are spread through the steady time, which would shrink by their share.
-            factor = 1 - diagnosis.cost_ns / run.steady.length
-            change = Change.during(run.main_threads, run.steady, factor)
-            yield diagnosis._replace(remedy=Remedy("That", change))
-
-
-def diagnose(run: Run, found: Tally) -> Iterator[Diagnosis]:
+    tallies = run.measured(tally)
+    found = Tally(summed(x.times for x in tallies), summed(x.counts for x in tallies))
     steps = run.steady_steps
     least = _REPEATS_IN_STEP * steps if steps else _REPEATS_IN_RUN
     looping = {issuer for (issuer, _), count in found.counts.items() if count >= least}
@@ -103,4 +89,8 @@ def diagnose(run: Run, found: Tally) -> Iterator[Diagnosis]:
         cost,
         evidence,
         run.caller_of(first),
+        # They are spread through the steady time, which would shrink by their share.
+        remedy=Remedy(
+            "That", Change.during(run.main_threads, run.steady, 1 - cost / run.steady.length)
+        ),
     )

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,12 +14,14 @@ from tickline._analysis.explain.diagnosis import Diagnosis, Evidence, Remedy, la
 from tickline._analysis.intervals import union_of_rows
 from tickline._analysis.names import (
     labels_matching,
+    largest_first,
 )
 from tickline._analysis.replay.changes import Change
-from tickline._analysis.run import Run
+from tickline._analysis.run import Run, summed
+from tickline._analysis.slices import Slice
 from tickline._model.columns import Int64s, Mask
 from tickline._model.kinds import Kind
-from tickline._model.notes import has_unrecognised_collectives
+from tickline._model.trace import rows_labelled
 from tickline._text.phrases import percent
 
 _DEVICE_SHARE = 0.1  # of the steady time
@@ -41,7 +45,7 @@ _IN_COLLECTIVES = (
 
 
 def exposed_communication(run: Run) -> Iterator[Diagnosis]:
-    communicates = communication_kernels(run.timeline)
+    communicates = communication_kernels(run.head)
     if exposed := _beside_no_compute(run, communicates):
         cost, evidence, change = exposed
         share = percent(cost, run.steady.length)
@@ -51,7 +55,7 @@ def exposed_communication(run: Run) -> Iterator[Diagnosis]:
             "exposed_communication", share, message, _OVERLAP, cost, evidence, remedy=remedy
         )
         return
-    rows = run.rows(host_collectives(run.timeline))
+    rows = run.rows(host_collectives(run.head))
     if not len(rows):
         return
     waiting = run.in_collectives & run.steady
@@ -60,7 +64,7 @@ def exposed_communication(run: Run) -> Iterator[Diagnosis]:
     if waiting.length >= _HOST_COLLECTIVE_SHARE * run.steady.length > 0:
         # The collectives' own threads are left out, or the wait would count twice.
         threads = np.setdiff1d(run.main_threads, run.spans.track[rows])
-        evidence = largest(run.by_code(run.self_time(threads, waiting)))
+        evidence = largest(run.time_by_code(threads, waiting))
         kinds = run.by_name(waiting.overlap(run.spans.start[rows], run.spans.end(rows)), rows)
         kind, share = kinds.most_common(1)[0][0], percent(waiting.length, run.steady.length)
         message = f"Waiting for {kind} took {share} of {run.steady_name}{mostly_in(evidence)}."
@@ -80,14 +84,14 @@ def exposed_communication(run: Run) -> Iterator[Diagnosis]:
 
 
 def copying(run: Run) -> Iterator[Diagnosis]:
-    timeline = run.timeline
+    timeline = run.head
     if exposed := _beside_no_compute(run, timeline.labels_of(Kind.DEVICE_COPY)):
         cost, evidence, change = exposed
         share = percent(cost, run.steady.length)
-        tasks, launcher, _ = run.tree.launched
+        tasks, launcher, _ = run.landmarks.tree.launched
         chosen = timeline.labels_of(Kind.DEVICE_COPY)[run.spans.label[tasks]] & (launcher >= 0)
         askers = run.by_code(run.spans.duration[tasks[chosen]], launcher[chosen])
-        advice = _IN_COLLECTIVES if has_unrecognised_collectives(timeline.notes) else _COPY_LESS
+        advice = _IN_COLLECTIVES if run.lacks.collectives else _COPY_LESS
         yield Diagnosis(
             "copies",
             share,
@@ -99,31 +103,51 @@ def copying(run: Run) -> Iterator[Diagnosis]:
             [name for name, _ in askers.most_common(1)],
             remedy=Remedy("Hiding them all", change),
         )
-    yield from _host_copies(run, run.rows(timeline.labels_of(Kind.HOST_COPY)), _DEVICE_SHARE)
-    if not run.devices:
-        rows = run.rows(labels_matching(timeline, _COPY_OPERATORS, Kind.OPERATOR))
-        rows = rows[
-            (run.outermost_operator[rows] == rows) & ~run.loading.covers(run.spans.start[rows])
-        ]
-        yield from _host_copies(run, rows, _OPERATOR_SHARE)
-
-
-def _host_copies(run: Run, rows: Int64s, least_share: float) -> Iterator[Diagnosis]:
+    rows = run.rows(timeline.labels_of(Kind.HOST_COPY))
     cost = union_of_rows(run.spans, rows).shared_with(run.steady)
-    if not cost or cost < least_share * run.steady.length:
-        return
-    times = run.steady.overlap(run.spans.start[rows], run.spans.end(rows))
-    evidence, share = largest(run.by_code(times, rows)), percent(cost, run.steady.length)
-    kind = run.by_name(times, rows).most_common(1)[0][0]
-    yield Diagnosis(
+    if cost >= _DEVICE_SHARE * run.steady.length > 0:
+        times = run.steady.overlap(run.spans.start[rows], run.spans.end(rows))
+        marked = _Copies(cost, run.by_code(times, rows), run.by_name(times, rows))
+        yield _host_copies(run, marked, Change.of_spans(run.spans, rows))
+    costs, by_code, by_name = zip(*run.measured(operator_copies), strict=True)
+    if sum(costs) >= _OPERATOR_SHARE * run.steady.length > 0:
+        found = _Copies(sum(costs), summed(by_code), summed(by_name))
+        yield _host_copies(run, found, lambda x: Change.of_spans(x.spans, _copy_operators(run, x)))
+
+
+class _Copies(NamedTuple):
+    cost: int
+    by_code: Counter[str]
+    by_name: Counter[str]
+
+
+def _copy_operators(run: Run, part: Slice) -> Int64s:
+    rows = rows_labelled(part.spans, labels_matching(run.head, _COPY_OPERATORS, Kind.OPERATOR))
+    if run.devices or not len(rows):
+        return rows[:0]
+    rows = rows[(part.outermost_operator[rows] == rows) & run.own_tracks[part.spans.track[rows]]]
+    return np.delete(rows, run.loading.covers(part.spans.start[rows]))
+
+
+def operator_copies(run: Run, part: Slice) -> _Copies:
+    spans, rows, steady = part.spans, _copy_operators(run, part), part.within(run.steady)
+    times = steady.overlap(spans.start[rows], spans.end(rows))
+    cost = union_of_rows(spans, rows).shared_with(steady)
+    return _Copies(cost, part.by_code(times, rows), part.by_name(times, rows))
+
+
+def _host_copies(run: Run, found: _Copies, change: Change | Callable[[Slice], Change]) -> Diagnosis:
+    evidence, share = largest(found.by_code), percent(found.cost, run.steady.length)
+    kind = largest_first(found.by_name)[0][0]
+    return Diagnosis(
         "copies",
         share,
         f"Copying ({kind}) took {share} of {run.steady_name}{mostly_in(evidence)}.",
         "Copy once, outside the loop, or use a view or a buffer that is allocated beforehand.",
-        cost,
+        found.cost,
         evidence,
         [kind],
-        remedy=Remedy("Avoiding them all", Change.of_spans(run.spans, rows)),
+        remedy=Remedy("Avoiding them all", change),
     )
 
 
@@ -133,7 +157,7 @@ def _beside_no_compute(run: Run, labels: Mask) -> tuple[int, list[Evidence], Cha
     The change hides them on every device, since one that kept them would hold the run back.
     """
     spans = run.spans
-    computes = run.timeline.labels_of(Kind.KERNEL) & ~communication_kernels(run.timeline)
+    computes = run.head.labels_of(Kind.KERNEL) & ~communication_kernels(run.head)
     worst, changes = None, []
     for device in run.devices:
         rows = device.tasks.row

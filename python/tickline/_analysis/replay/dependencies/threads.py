@@ -25,7 +25,7 @@ class ThreadDependencies:
         self._builder, self._chains, self._pools = builder, builder.chains, pools
         self._timeline = builder.chains.timeline
         self._marks = self._timeline.marks
-        self.are_recorded = bool(len(self._timeline.rows_of(self._marks, Kind.WAIT)))
+        self.are_recorded = bool(self._timeline.labels_of(Kind.WAIT).any())
         self.unexplained_ns = 0  # how long threads waited for something that is not in the trace
         self.loops_idle = NO_ROWS, NO_ROWS  # the nodes that begin and end the waits of event loops
 

@@ -19,7 +19,7 @@ def in_background(work: Callable[[], _Result]) -> Future[_Result]:
             future.set_exception(error)
 
     try:
-        threading.Thread(target=run, name="tickline report").start()
+        threading.Thread(target=run, name="tickline analysis").start()
     except RuntimeError:  # no thread can be started
         run()
     return future

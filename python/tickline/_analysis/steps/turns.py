@@ -1,0 +1,111 @@
+"""Where each turn of a training loop ends, if only its optimizers' updates show that."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tickline._analysis.backward import backward_passes
+from tickline._analysis.intervals import Union
+from tickline._analysis.names import data_wait_labels, optimizer_labels, optimizer_step_labels
+from tickline._model.columns import Int64s, Mask
+from tickline._model.kinds import Extra
+from tickline._model.trace import Timeline, rows_labelled
+
+# A GAN may update its critic five times for each batch. With more updates than this between two
+# fetches, the loader is taken to serve something else, such as an evaluation.
+_MOST_UPDATES_PER_BATCH = 8
+_MOST_MODELS, _FEWEST_TURNS = 4, 3  # for models to be seen to take turns
+
+
+def ends_of_turns(timeline: Timeline, tracks: Mask, updates: Union) -> Int64s:
+    """`tracks` are those of one process."""
+    spans = timeline.spans
+
+    def starts(labels: Mask) -> Int64s:
+        rows = rows_labelled(spans, labels)
+        return np.sort(spans.start[rows[tracks[spans.track[rows]]]])
+
+    nodes, begins_pass = backward_passes(timeline)
+    nodes = nodes[begins_pass & tracks[spans.track[nodes]]]
+    nodes = nodes[np.argsort(spans.start[nodes], kind="stable")]
+    # However many passes a closure runs, they count as one.
+    passes = spans.start[nodes]
+    around = np.maximum(np.searchsorted(updates.start, passes, "right") - 1, 0)
+    passes, first = np.unique(
+        np.where(updates.covers(passes), updates.start[around], passes), return_index=True
+    )
+    if len(passes) < 2:
+        return updates.end
+    numbers = spans.extra(Extra.SEQUENCE).at(nodes[first])
+    fetches = starts(data_wait_labels(timeline))
+    ends = _after_each_pass(updates.end, passes)
+    by_batch = _after_each_batch(ends, passes, fetches)
+    ends = _after_each_cycle(ends, passes, numbers) if by_batch is None else by_batch
+    resets = starts(optimizer_labels(timeline) & ~optimizer_step_labels(timeline))
+    return _with_skipped_updates(ends, passes, fetches, resets)
+
+
+def _groups(ends: Int64s, dividers: Int64s) -> tuple[Int64s, Int64s]:
+    """The last of each run of ends with no divider between them, and how many the run has."""
+    last = np.flatnonzero(np.diff(np.searchsorted(dividers, ends), append=-1))
+    return last, np.diff(last, prepend=-1)
+
+
+def _after_each_pass(ends: Int64s, passes: Int64s) -> Int64s:
+    """Updates with no backward pass between them, as of one optimizer a parameter, are one."""
+    last, sizes = _groups(ends, passes)
+    if len(last) < 2:
+        return ends
+    # Far more updates than usual mean that their passes are hidden, as they are in a CUDA graph.
+    is_kept = np.repeat(sizes > 2 * _typical(sizes), sizes)
+    is_kept[last] = True
+    return ends[is_kept]
+
+
+def _after_each_batch(ends: Int64s, passes: Int64s, fetches: Int64s) -> Int64s | None:
+    """All the updates on one batch are one turn. None if the loader does not drive the loop."""
+    last, sizes = _groups(ends, fetches)
+    if len(last) < 2 or sizes.max() > _MOST_UPDATES_PER_BATCH:
+        return None
+    if _typical(_counts(fetches, ends[last])) > _typical(_counts(passes, ends[last])):
+        return None
+    return ends[last]
+
+
+def _after_each_cycle(ends: Int64s, passes: Int64s, numbers: Int64s) -> Int64s:
+    """Models that take turns show as a cycle in the number of nodes made for each update."""
+    made = np.diff(numbers[np.maximum(np.searchsorted(passes, ends) - 1, 0)])
+    for period in range(1, _MOST_MODELS + 1):
+        if len(ends) >= _FEWEST_TURNS * period and (made[period:] == made[:-period]).all():
+            return ends[period - 1 :: period]
+    return ends
+
+
+def _with_skipped_updates(ends: Int64s, passes: Int64s, fetches: Int64s, resets: Int64s) -> Int64s:
+    """A gradient scaler skips an update that overflowed, which leaves several turns in one."""
+    counts, resetting = _counts(passes, ends), _counts(resets, ends)
+    usual = _typical(counts)
+    if not usual or len(ends) < _FEWEST_TURNS:
+        return ends
+    turns, rest = np.divmod(counts, usual)
+    # Passes whose gradients are not reset between them are accumulated into one update.
+    is_joined = (turns > 1) & (rest == 0) & (resetting >= turns * _typical(resetting))
+    following = np.searchsorted(passes, ends)
+    lead_ns = _typical(passes[np.minimum(following[:-1], len(passes) - 1)] - ends[:-1])
+    added = []
+    for at in np.flatnonzero(is_joined).tolist():
+        for first in range(following[at] - counts[at] + usual, following[at], usual):
+            # A turn begins with its batch, or else as long before its backward pass as most do.
+            earliest, latest = passes[first - 1], passes[first]
+            fetched = fetches[slice(*np.searchsorted(fetches, [earliest, latest]))]
+            added.append(fetched[0] if len(fetched) else max(latest - lead_ns, earliest + 1))
+    return np.union1d(ends, np.array(added, np.int64))
+
+
+def _counts(times: Int64s, ends: Int64s) -> Int64s:
+    """How many of these sorted times fall in each turn."""
+    return np.diff(np.searchsorted(times, ends), prepend=0)
+
+
+def _typical(values: Int64s) -> int:
+    return int(np.sort(values)[(len(values) - 1) // 2])

@@ -1,0 +1,35 @@
+"""What a trace lacks, as fields that an analysis can act on."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tickline._model.notes import Note
+
+
+class Lacks(NamedTuple):
+    is_live: bool  # its program was still recording
+    was_killed: bool  # its program ended without stopping the recording
+    died: bool  # its program ended with an uncaught exception
+    spans: bool  # some were dropped or overwritten
+    device_work: bool  # it seems to have some that was not recognised
+    collectives: bool  # likewise
+    ranks: bool  # some may be missing, so the slowest that was read need not be the straggler
+    valid_json: bool  # its file had to be repaired
+
+
+# Files store these facts as notes, so this is where a note's code is given a meaning.
+_CODES = {
+    "is_live": {"still_recording"},
+    "was_killed": {"incomplete"},
+    "died": {"program_died"},
+    "spans": {"overwritten_spans", "dropped_spans"},
+    "device_work": {"device_work_unrecognised"},
+    "collectives": {"collectives_unrecognised"},
+    "ranks": {"ranks_missing", "passed_over", "unreadable_rank"},
+    "valid_json": {"truncated", "non_finite", "bad_encoding", "bad_escape", "trailing_comma"},
+}
+
+
+def lacks_of(notes: Iterable[Note]) -> Lacks:
+    present = {note.code for note in notes}
+    return Lacks(**{field: not present.isdisjoint(codes) for field, codes in _CODES.items()})

@@ -1,0 +1,57 @@
+"""What is said of a run that died, or of which only a part was recorded."""
+
+import time
+
+import pytest
+
+import tickline
+from support.recording import mark, python, record, write_script
+from tickline._analysis.run import Run
+
+
+def report_of(folder, source, *words):
+    write_script(folder, source, "test_app.py")
+    return python("-m", "tickline", "run", *words, "test_app.py", cwd=folder, check=False).stderr
+
+
+def test_a_program_that_died_at_once_is_told_only_that(tmp_path):
+    said = report_of(tmp_path, "def main(): raise KeyError('secret')\nmain()", "-o", "t.json")
+    assert "The program died of an uncaught exception after" in said
+    assert "uncaught KeyError" in said
+    assert "No problem" not in said
+    assert "secret" not in (tmp_path / "t.json").read_text()
+    explanation = tickline.explain(tmp_path / "t.json")
+    assert (str(explanation).startswith("The program died"), explanation.findings) == (True, [])
+
+
+@pytest.mark.parametrize("end", ["1 / 0", "os.kill(os.getpid(), 9)"])
+def test_a_program_that_died_after_some_work_also_gets_its_hotspot(tmp_path, end):
+    said = report_of(tmp_path, f"import os, time\ndef work(): time.sleep(0.3)\nwork()\n{end}")
+    assert said.index("\nThe program ") < said.index("The heaviest work is work")
+    assert "No problem" not in said
+
+
+def test_a_failed_test_is_no_death(tmp_path):
+    assert "uncaught" not in report_of(tmp_path, "def test_it(): assert False", "-m", "pytest")
+
+
+def long_run():
+    with tickline.span("main"):
+        mark("work", 30_000)
+        with tickline.span("late"):
+            time.sleep(0.3)
+        mark("work", 30_000)
+
+
+def test_the_time_of_dropped_spans_is_charged_to_nobody(tmp_path):
+    trace = record(long_run, max_bytes=128 << 10)
+    tickline.export(trace, tmp_path / "t.json")
+    for source in (trace, tmp_path / "t.json"):
+        (main,) = (row for row in tickline.summarize(source) if row.key == "main")
+        assert main.total_ns - main.self_ns > 0.3e9
+        assert "is not in the recording" in str(tickline.explain(source))
+
+
+def test_a_run_whose_start_was_overwritten_has_its_true_length():
+    run = Run.of(record(long_run, max_bytes=128 << 10, on_full="overwrite"))
+    assert run.whole.length - run.working.length > 0.3e9
