@@ -73,7 +73,7 @@ class _Sampled(NamedTuple):
 
 class Idleness:
     def __init__(self, run: Run) -> None:
-        self._run, self._samples, tracks = run, run.head.samples, run.head.tracks
+        self._run, self._samples, tracks = run, run.samples, run.head.tracks
         self._source = np.array([track.process.source for track in tracks], np.int64)
         self._is_task = np.array([track.is_task for track in tracks], bool)
         self._is_main = np.isin(np.arange(len(tracks)), list(run.main_thread_of.values()))
@@ -119,6 +119,29 @@ class Idleness:
             others = union_of_rows(spans, np.flatnonzero(is_work))
             idle[rows] += part.self_time(np.array([run.main_thread]), others)[rows]
         return np.where(self._is_sampled[spans.track], 0, np.clip(times, 0, idle))
+
+    def untraced_ns(self, part: Slice) -> int:
+        """The working time in which a thread was seen to run outside any span."""
+        samples, rows = self._samples, self._running
+        rows = rows[part.holds(samples.start[rows])]
+        if not len(rows):
+            return 0
+        rows = rows[part.tree.innermost_at(samples.track[rows], samples.start[rows]) < 0]
+        start = samples.start[rows]
+        return int(self._run.working.overlap(start, start + samples.duration[rows]).sum())
+
+    @cached_property
+    def _running(self) -> Int64s:
+        """A task's samples are left out, since its spans are not on its thread's track."""
+        samples = self._samples
+        runs = (samples.state == ThreadState.RUNNING) & (samples.stack >= 0) & (samples.task < 0)
+        return np.flatnonzero(runs & ~self._is_helper)
+
+    @cached_property
+    def _is_helper(self) -> Mask:
+        return _anywhere(
+            self._samples, [x.file.endswith(_HELPER_FILE) for x in self._samples.frames]
+        )
 
     def _loop_thread(self, source: int) -> int:
         samples = self._samples
@@ -178,8 +201,7 @@ class Idleness:
         has_no_work = _innermost(samples, list(map(_idles, samples.frames)))
         is_idle = is_blocked & has_no_work & (state != ThreadState.CHILD)
         is_idle |= is_blocked & ~is_main & ~in_task & (has_no_work | (state == ThreadState.LOCK))
-        is_idle |= _anywhere(samples, [x.file.endswith(_HELPER_FILE) for x in samples.frames])
-        is_idle |= is_marked | (on_thread & (state == ThreadState.GIL))
+        is_idle |= self._is_helper | is_marked | (on_thread & (state == ThreadState.GIL))
         may_idle = is_blocked & ~in_task & self._is_background[samples.track]
 
         def while_working(threads: Mask) -> Int64s:

@@ -31,6 +31,7 @@ from tickline._model.lacks import Lacks, lacks_of
 from tickline._model.launches import device_links, unstamped_rows
 from tickline._model.metadata import integer_in, lost_stretches_in
 from tickline._model.notes import Note
+from tickline._model.samples import Samples
 from tickline._model.trace import Timeline, Trace, rows_labelled, timeline_of
 from tickline._model.windows import EARLIEST, LATEST, InMemory, Windows
 
@@ -45,6 +46,9 @@ if TYPE_CHECKING:
 _Value = TypeVar("_Value")
 _Key = TypeVar("_Key")
 Measure = Callable[["Run", Slice], _Value]
+# Samples reach a little beyond a program, into its start and stop. If they reach further than this
+# share of its spans' time, it also ran in code that was not traced.
+_UNTRACED_SHARE = 0.05
 
 
 class Run:
@@ -89,6 +93,11 @@ class Run:
     @property
     def is_users(self) -> Mask:
         return self.landmarks.is_users
+
+    @cached_property
+    def samples(self) -> Samples:
+        samples = self.head.samples
+        return samples if self._tracks is None else samples.take(self._tracks[samples.track])
 
     # Reading it in slices.
 
@@ -357,14 +366,22 @@ class Run:
     def whole(self) -> Union:
         """From its start to its end, whether or not all of that was recorded."""
         known = self.recorded | self._lost(np.flatnonzero(self.census.spans).tolist())
-        killed_at = integer_in(self.head.metadata.get("ended_unix_ns")) or 0
-        end = killed_at - (self.head.origin_ns or 0) if killed_at else EARLIEST
-        return interval(int(known.start[0]), max(int(known.end[-1]), end))
+        sampled = unsorted_union(self.samples.start, self.samples.end())
+        if (sampled - known).length > _UNTRACED_SHARE * known.length:
+            known |= sampled
+        end = max(int(known.end[-1]), self._ended if self.lacks.was_killed else EARLIEST)
+        return interval(int(known.start[0]), end)
+
+    @property
+    def _ended(self) -> int:
+        """When its launcher or supervisor saw it end, if it did not stop its own recording."""
+        unix_ns = integer_in(self.head.metadata.get("ended_unix_ns"))
+        return unix_ns - (self.head.origin_ns or 0) if unix_ns else EARLIEST
 
     @property
     def end_of_job(self) -> int:
         """A rank that has stopped recording was still there while the others went on."""
-        return int((self._job or self).whole.end[0])
+        return max(int((self._job or self).whole.end[0]), self._ended)
 
     @cached_property
     def importing(self) -> Union:
@@ -426,7 +443,8 @@ class Run:
 
         def measure(part: Slice) -> Counter[str]:
             own = part.holds(start)
-            owner = np.append(owners(part), -1)[part.tree.innermost_at(track[own], start[own])]
+            span = part.tree.innermost_at(track[own], start[own])
+            owner = np.append(owners(part), np.int32(-1))[span]
             label = np.where(owner >= 0, part.spans.label[owner], self.spans.label[rows[own]])
             return sum_by_name(label, times[own], self.names)
 

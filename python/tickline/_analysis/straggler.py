@@ -166,7 +166,9 @@ def straggler_sentence(slowest: Straggler | None, unit: str | None, partial: boo
     if slowest is None:
         return "No rank spent longer than the others outside collectives."
     time, excess = slowest.outside_collectives_ns, slowest.excess_ns
-    over = counted(slowest.steps, "steady step") if slowest.steps else "its trace"
+    over = counted(slowest.steps, "steady step")
+    if not slowest.steps:
+        over = "its trace" if slowest._basis == "whole" else "its run after start-up"
     who = "The straggler" if slowest._lags else "No rank lags behind the others. The slowest"
     if partial:
         who = f"{_UNKNOWN} The slowest of those read"

@@ -1,10 +1,13 @@
 """The hotspot of a program with threads, most of which wait."""
 
+import time
+
 import pytest
 
 import tickline
-from support.recording import python, write_script
+from support.recording import python, record, write_script
 from support.traces import complete, write_trace
+from tickline._analysis.run import Run
 
 PARSE = "parse (service.py:3)"
 
@@ -161,3 +164,25 @@ def test_without_samples_a_span_that_starts_and_joins_a_thread_is_inferred_to_wa
     events = [complete("main", 0, 1000), complete("work", 10, 900, tid=2)]
     (hotspot,) = tickline.explain(write_trace(tmp_path / "t.json", events)).findings
     assert (hotspot.names[0], "is inferred" in hotspot.advice) == ("work", True)
+
+
+def test_work_that_only_the_samples_saw_counts_in_the_hotspot_and_in_the_runs_length():
+    def program():
+        with tickline.span("short"):
+            sum(range(10_000))
+        deadline = time.thread_time() + 0.4
+        while time.thread_time() < deadline:
+            sum(range(10_000))
+        with tickline.span("short"):
+            pass
+        time.sleep(0.4)
+
+    trace = record(program, sample_hz=200)
+    assert "in code that was not traced" in tickline.explain(trace).findings[-1].message
+    run = Run.of(trace)
+    assert run.whole.length - run.recorded.length > 0.2e9
+
+
+def test_a_program_that_only_imports_is_told_which_import_is_heaviest(tmp_path):
+    write_script(tmp_path, "import time\ntime.sleep(1)", "heavy.py")
+    assert "heavy" in hotspot_of(tmp_path, "import heavy").names[0]

@@ -55,3 +55,31 @@ def test_the_time_of_dropped_spans_is_charged_to_nobody(tmp_path):
 def test_a_run_whose_start_was_overwritten_has_its_true_length():
     run = Run.of(record(long_run, max_bytes=128 << 10, on_full="overwrite"))
     assert run.whole.length - run.working.length > 0.3e9
+
+
+def test_a_program_that_died_in_its_imports_has_no_hotspot(tmp_path):
+    write_script(tmp_path, "import time\ntime.sleep(0.3)", "heavy.py")
+    said = report_of(tmp_path, "import heavy, not_installed")
+    assert ("The program died" in said, "hotspot" in said) == (True, False)
+
+
+LAUNCHER = """
+    import os, subprocess, sys, time
+    def work(): time.sleep(0.2)
+    if "RANK" in os.environ:
+        work()
+    else:
+        for rank in "01":
+            environment = os.environ | {"RANK": rank, "WORLD_SIZE": "2"}
+            subprocess.run([sys.executable, __file__], env=environment)
+        time.sleep(0.5)
+        raise RuntimeError("a rank failed")
+"""
+
+
+def test_a_job_whose_launcher_died_is_told_so_whether_its_ranks_are_read_apart_or_merged(tmp_path):
+    report_of(tmp_path, LAUNCHER, "--capture-dir", "capture")
+    sources = tmp_path / "capture", tickline.load(tmp_path / "capture")
+    apart, merged = (str(tickline.explain(source)).partition("\n")[0] for source in sources)
+    assert apart.startswith("2 ranks. The program died")
+    assert apart == merged

@@ -91,7 +91,7 @@ def _examine(run: Run) -> job.RankFacts:
     found = [x for check in _CHECKS for x in check(run) if x.cost_ns >= least]
     # A remedy is not needed again, and could not be sent between processes.
     found = [x._replace(remedy=None) for x in with_savings(run, found) if x.cost_ns >= least]
-    has_not_worked = run.lacks.died and run.working.length < _LEAST_WORK_NS
+    has_not_worked = run.lacks.died and (run.whole - run.importing).length < _LEAST_WORK_NS
     return job.RankFacts(
         diagnoses=[] if has_not_worked else [*found, *hotspot.hotspot(run)],
         position=hangs.position_of(run),

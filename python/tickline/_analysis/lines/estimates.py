@@ -27,7 +27,7 @@ class Estimates(NamedTuple):
 
 
 def estimate_times(run: Run) -> Estimates:
-    head, samples = run.head, run.head.samples
+    head, samples = run.head, run.samples
     # What a line calls is part of that line's time, and a muted function's spans are too few.
     is_divided = user_labels(head) & ~partial_labels(head) & ~head.labels_of(Kind.IMPORT)
     # A group is a thread and a label. The label after the last stands for no span.

@@ -79,7 +79,7 @@ class LineSummary(Result, list[Line]):
 
 def summarize_lines(run: Run, raw: bool) -> LineSummary:
     """With `raw`, a row is the innermost line of all, and not the user's."""
-    samples = run.head.samples
+    samples = run.samples
     if not len(samples):
         return LineSummary([], Coverage(0, 0, 0, 0), run.notes)
     time_ns, unsampled_ns = estimate_times(run)

@@ -15,6 +15,7 @@ from tickline._io.capture.losses import unfinished_notes
 from tickline._model.columns import Events, Mask, Texts
 from tickline._model.errors import ReadError
 from tickline._model.kinds import Kind
+from tickline._model.lacks import lacks_of
 from tickline._model.notes import Note, make_note
 from tickline._model.stored import Contents, OnProgress, StoredTrace
 from tickline._model.trace import Timeline
@@ -65,8 +66,11 @@ class CapturedProfile(StoredTrace):
     def ranks(self) -> list[CapturedProfile]:
         ranks = []
         for part in self.profile.split_by_rank():
-            # A child's file does not say whether its profile was stopped, so its parent's must.
-            notes = unfinished_notes(self.profile.captures[0]) if part.captures[0].is_child else []
+            # A child's file does not say how its job ended, so its parent's must.
+            notes = []
+            if part.captures[0].is_child:
+                notes = unfinished_notes(self.profile.captures[0])
+                notes += [x for x in self.profile.facts.notes if lacks_of([x]).died]
             ranks.append(CapturedProfile(part, notes, self.profile))
         return ranks
 

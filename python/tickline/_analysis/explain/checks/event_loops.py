@@ -122,7 +122,7 @@ def _interpreting_ns(part: Slice, turns: Events) -> int:
 
 def _sampled_in_python_ns(run: Run, blocked: Union) -> int:
     """The same from samples, which also see the calls that the overhead budget left out."""
-    samples = run.head.samples
+    samples = run.samples
     is_native = np.array([bool(frame.called) for frame in samples.frames], bool)[samples.frame]
     is_running = (samples.state == ThreadState.RUNNING) & (samples.task >= 0)
     chosen = samples.take(is_running & ~np.append(is_native, True)[samples.stack])

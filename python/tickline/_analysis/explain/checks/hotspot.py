@@ -10,7 +10,7 @@ import numpy as np
 
 from tickline._analysis.collectives import communication_kernels
 from tickline._analysis.explain.diagnosis import Diagnosis, brief, largest
-from tickline._analysis.names import largest_first, operator_labels
+from tickline._analysis.names import NO_SPAN, largest_first, operator_labels
 from tickline._analysis.run import Run, summed
 from tickline._analysis.slices import Slice
 from tickline._model.kinds import Kind
@@ -44,11 +44,14 @@ def times_in(run: Run, part: Slice) -> Times:
         return Times(part.by_code(times), part.by_code_or_operator(times), Counter())
     times = part.self_time(np.arange(len(run.head.tracks)), run.working)
     run.idleness.take_known(part, times)
-    if (imports := run.head.labels_of(Kind.IMPORT)).any():
+    imports = run.head.labels_of(Kind.IMPORT)
+    if imports.any() and not run.working.shared_with(run.importing):
         times[part.tree.inside(imports) >= 0] = 0
     idle = run.idleness.inferred(part, times)
     inferred = Counter() if idle is None else part.by_code(idle)
-    return Times(part.by_code(times), part.by_code_or_operator(times), inferred)
+    by_code = part.by_code(times)
+    by_code[NO_SPAN] += run.idleness.untraced_ns(part)
+    return Times(by_code, part.by_code_or_operator(times), inferred)
 
 
 def working_times(run: Run) -> Times:
@@ -65,7 +68,8 @@ def _on_host(run: Run) -> Iterator[Diagnosis]:
         return
     first = evidence[0]
     share = percent(first.ns, first.whole_ns)
-    message = f"The heaviest work is {brief(first.name)}, with {share} of the host's time"
+    subject = brief(first.name) if first.is_span else "in code that was not traced"
+    message = f"The heaviest work is {subject}, with {share} of the host's time"
     message += " in the steady steps." if run.steps else "."
     operators = {run.names[label] for label in np.flatnonzero(operator_labels(run.head))}
     heaviest = [x for x, _ in largest_first(by_operator)[:1] if x in operators and x != first.name]
@@ -75,6 +79,8 @@ def _on_host(run: Run) -> Iterator[Diagnosis]:
     if len(evidence) == 1:  # one function, such as `main`, says little about where to look
         evidence = [first, *(x for x in largest(by_operator) if x.name in operators - {first.name})]
     advice = "If the run must be faster, begin there. `tickline table` splits its time further."
+    if not first.is_span:
+        advice = "`tickline table --by line --raw` shows its lines."
     if inferred.total() > _NOTABLE_SHARE * first.whole_ns:
         advice += " The trace has no samples, so which threads only waited is inferred."
     yield Diagnosis("hotspot", share, message, advice, first.ns, evidence, heaviest, False)
