@@ -23,6 +23,7 @@ SCRIPTS = {
     "sampling": ["sampling.py"],
     "reading": ["reading.py"],
     "bulk": ["bulk.py"],
+    "large-captures": ["large_captures.py"],
     "devices": ["devices.py"],
     "viewing": ["viewing.py"],
     "opening-report": ["opening_report.py"],
