@@ -281,6 +281,7 @@ def test_a_table_of_ranks_works_in_slices_and_equals_that_of_the_whole(
             with tickline.span("main"):
                 for _ in range(5):
                     mark("work", 3000 * (1 + rank))
+                    time.sleep(0.1 * rank)  # a lag that a busy machine cannot hide
                     with tickline.span("gloo:all_reduce"):
                         mark("inside", 1000)
                     if stepping == "optimizer":
