@@ -88,7 +88,7 @@ def _latest_before(
         return np.full(len(nodes), -1)
     spans = timeline.spans
     rows, number = np.append(candidates, nodes), np.append(numbers, wanted)
-    source = np.array([track.process.source for track in timeline.tracks])[spans.track[rows]]
+    source = timeline.track_sources()[spans.track[rows]]
     order = np.lexsort((spans.start[rows], number, source))
     is_candidate = order < len(candidates)
     latest = order[np.maximum.accumulate(np.where(is_candidate, np.arange(len(order)), 0))]

@@ -74,8 +74,7 @@ class _Sampled(NamedTuple):
 class Idleness:
     def __init__(self, run: Run) -> None:
         self._run, self._samples, tracks = run, run.samples, run.head.tracks
-        self._source = np.array([track.process.source for track in tracks], np.int64)
-        self._is_task = np.array([track.is_task for track in tracks], bool)
+        self._source, self._is_task = run.head.track_sources(), run.head.task_tracks()
         self._is_main = np.isin(np.arange(len(tracks)), list(run.main_thread_of.values()))
         self._is_sampled = np.isin(self._source, self._source[self._samples.track])
 

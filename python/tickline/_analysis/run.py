@@ -24,7 +24,7 @@ from tickline._analysis.names import (
     sum_by_name,
 )
 from tickline._analysis.slices import Slice
-from tickline._analysis.steps.bounds import StepBounds, find_steps, tracks_of
+from tickline._analysis.steps.bounds import StepBounds, find_steps
 from tickline._model.columns import ABSENT, Events, Int32s, Int64s, Mask
 from tickline._model.kinds import DEVICE_KINDS, Extra, Kind
 from tickline._model.lacks import Lacks, lacks_of
@@ -117,7 +117,7 @@ class Run:
         cuts = self._windows.cuts
         if cuts and (steps := steps or self.main_loop):
             updates = rows_labelled(self.spans, optimizer_step_labels(self.head))
-            updates = updates[tracks_of(self.head, steps.source)[self.spans.track[updates]]]
+            updates = updates[self.head.tracks_of(steps.source)[self.spans.track[updates]]]
             cuts = _moved(
                 cuts, np.union1d(steps.start, steps.end), np.sort(self.spans.end(updates))
             )
@@ -297,7 +297,7 @@ class Run:
     @cached_property
     def own_tracks(self) -> Mask:
         """Those of the main process."""
-        return tracks_of(self.head, self.main_process)
+        return self.head.tracks_of(self.main_process)
 
     @cached_property
     def main_threads(self) -> Int64s:

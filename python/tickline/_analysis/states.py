@@ -13,7 +13,6 @@ from tickline._analysis.intervals import Union, union_of_all, union_of_rows
 from tickline._analysis.names import labels_matching, operator_labels
 from tickline._analysis.queues.syncs import blocking_calls
 from tickline._analysis.slices import Slice
-from tickline._analysis.steps.bounds import tracks_of
 from tickline._analysis.user_code import user_labels
 from tickline._model.columns import Int64s, Mask
 from tickline._model.kinds import Kind
@@ -41,7 +40,7 @@ class Waiting:
         self._on_collective: dict[bytes, Union] = {}
 
     def _process_of(self, track: int) -> Mask:
-        return tracks_of(self._run.head, self._run.head.tracks[track].process.source)
+        return self._run.head.tracks_of(self._run.head.tracks[track].process.source)
 
     def threads_of(self, track: int) -> Int64s:
         """A stepping thread, and those of its process on which autograd runs its backward pass."""

@@ -68,6 +68,17 @@ class Timeline:
     def rows_of(self, events: Events, *kinds: Kind) -> Int64s:
         return rows_labelled(events, self.labels_of(*kinds))
 
+    def track_sources(self) -> Int64s:
+        """The `source` of each track's process."""
+        return np.array([track.process.source for track in self.tracks], np.int64)
+
+    def tracks_of(self, source: int) -> Mask:
+        of_source: Mask = self.track_sources() == source
+        return of_source
+
+    def task_tracks(self) -> Mask:
+        return np.array([track.is_task for track in self.tracks], bool)
+
     def arguments(self, args_id: int) -> dict[str, Any]:
         return json.loads(f"{{{self.args[args_id]}}}") if args_id >= 0 else {}
 

@@ -96,7 +96,7 @@ def find_records(run: Run) -> tuple[Records, list[Note]]:
 def _is_start_up(run: Run, rows: Int64s) -> Mask:
     start, is_start_up = run.spans.start[rows], np.zeros(len(rows), bool)
     steady_from = {x.source: x.start[~x.is_warm_up][0] for x in run.loops}
-    sources = np.array([track.process.source for track in run.head.tracks], np.int64)
+    sources = run.head.track_sources()
     for source, own in group_rows(sources[run.spans.track[rows]]):
         is_start_up[own] = start[own] < steady_from.get(source, start[own].min() + 1)
     return is_start_up

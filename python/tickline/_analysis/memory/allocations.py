@@ -198,7 +198,7 @@ def read_ledgers(run: Run, ends: Mapping[int, Int64s]) -> list[Ledger]:
     """The highest peak comes first. `ends` are those of each process's steady steps."""
     head, found = run.head, dict[tuple[int, int], Ledger]()
     granted = head.labels_of(Kind.ALLOCATION) & ~failed_allocation_labels(head)
-    sources = np.array([track.process.source for track in head.tracks], np.int64)
+    sources = head.track_sources()
     for part in run.windows() if granted.any() else ():
         marks = part.timeline.marks
         rows = rows_labelled(marks, granted)

@@ -46,7 +46,7 @@ class Chains:
         span_counts = np.bincount(spans.track[kept], minlength=len(timeline.tracks))
         self.is_stream = np.zeros(len(timeline.tracks), bool)
         self.is_stream[spans.track[timeline.rows_of(spans, *DEVICE_KINDS)]] = True
-        self.source_of = np.array([track.process.source for track in timeline.tracks], np.int64)
+        self.source_of = timeline.track_sources()
         points = timeline.rows_of(marks, Kind.ENQUEUE, Kind.STEP, Kind.WAIT)
         self.main_threads = run.main_thread_of
         self.chain_of = self._chain_of_each_track()
@@ -61,9 +61,8 @@ class Chains:
 
     def _chain_of_each_track(self) -> Int64s:
         """A task belongs to the thread whose event loop fired timers, or else to the main one."""
-        timeline, tracks = self.timeline, self.timeline.tracks
-        chain_of = np.arange(len(tracks))
-        is_task = np.array([track.is_task for track in tracks], bool)
+        timeline = self.timeline
+        chain_of, is_task = np.arange(len(timeline.tracks)), timeline.task_tracks()
         if not is_task.any():
             return chain_of
         fired = timeline.marks.track[self.marks_named(waits.HAS_SLEPT)]

@@ -88,7 +88,7 @@ def find_steps(timeline: Timeline, slices: SlicesDuring) -> Iterator[StepBounds]
     is_main = np.fromiter((track.is_first_thread for track in timeline.tracks), bool)
     fetches = rows_labelled(spans, data_wait_labels(timeline))
     for source in sorted({track.process.source for track in timeline.tracks}):
-        tracks = tracks_of(timeline, source)
+        tracks = timeline.tracks_of(source)
         if len(rows := _by_time(spans, step_spans, tracks)):
             numbers = _numbers(timeline, spans.label[rows])
             yield StepBounds(source, numbers, spans.start[rows], spans.end(rows), spans.track[rows])
@@ -109,10 +109,6 @@ def step_labels(timeline: Timeline) -> Mask:
     """The labels of the spans that `find_steps` looks for."""
     marked = labels_matching(timeline, _STEP, *ANNOTATION_KINDS)
     return marked | optimizer_labels(timeline) | data_wait_labels(timeline)
-
-
-def tracks_of(timeline: Timeline, source: int) -> Mask:
-    return np.fromiter((track.process.source == source for track in timeline.tracks), bool)
 
 
 def _by_time(events: Events, rows: Int64s, tracks: Mask) -> Int64s:
@@ -161,7 +157,7 @@ def _up_to_optimizer(timeline: Timeline, source: int, rows: Int64s) -> StepBound
     spans = timeline.spans
     last = rows[np.argmax(spans.end(rows))]
     rows = rows[(spans.label[rows] == spans.label[last]) & (spans.track[rows] == spans.track[last])]
-    end = ends_of_turns(timeline, tracks_of(timeline, source), union_of_rows(spans, rows))
+    end = ends_of_turns(timeline, timeline.tracks_of(source), union_of_rows(spans, rows))
     on_thread = (spans.track == spans.track[last]) & ~timeline.labels_of(*DEVICE_KINDS)[spans.label]
     start = np.append(spans.start[on_thread].min(), end[:-1])
     track = np.full(len(end), spans.track[last], np.int32)

@@ -14,7 +14,7 @@ from tickline._analysis.names import (
     optimizer_step_labels,
 )
 from tickline._analysis.slices import Slice
-from tickline._analysis.steps.bounds import StepBounds, tracks_of
+from tickline._analysis.steps.bounds import StepBounds
 from tickline._model.columns import Int64s
 from tickline._model.trace import rows_labelled
 
@@ -40,7 +40,7 @@ class PhaseFinder:
 
         updates = on_thread(rows_labelled(spans, optimizer_step_labels(timeline)))
         loading = union_of_rows(spans, on_thread(rows_labelled(spans, data_wait_labels(timeline))))
-        ours = tracks_of(timeline, bounds.source)[spans.track[self._backward.rows]]
+        ours = timeline.tracks_of(bounds.source)[spans.track[self._backward.rows]]
         nodes, makers = self._backward.rows[ours], self._backward.forward[ours]
         in_nodes = union_of_rows(spans, nodes)
         # An update that is given a closure runs the forward and backward passes itself.

@@ -10,7 +10,6 @@ import numpy as np
 
 from tickline._analysis.run import Run
 from tickline._analysis.slices import clipped
-from tickline._analysis.steps.bounds import tracks_of
 from tickline._analysis.tasks import Tasks
 from tickline._model.columns import Mask
 from tickline._model.errors import ArgumentError
@@ -100,9 +99,9 @@ def windows_of_step(run: Run, number: int) -> Windows:
         )
     # A process with no steps of its own, such as a DataLoader's worker, is cut by the steps of the
     # other processes.
-    stepless = ~np.any([tracks_of(timeline, bounds.source) for bounds in found], axis=0)
+    stepless = ~np.any([timeline.tracks_of(bounds.source) for bounds in found], axis=0)
     return [
-        (tracks_of(timeline, bounds.source) | stepless, int(bounds.start[at]), int(bounds.end[at]))
+        (timeline.tracks_of(bounds.source) | stepless, int(bounds.start[at]), int(bounds.end[at]))
         for bounds in found
         for at in np.flatnonzero(bounds.number == number)
     ]

@@ -11,7 +11,7 @@ import numpy as np
 from tickline._analysis.collectives import collectives
 from tickline._analysis.intervals import union_of_rows
 from tickline._analysis.names import data_wait_labels
-from tickline._analysis.steps.bounds import StepBounds, tracks_of
+from tickline._analysis.steps.bounds import StepBounds
 from tickline._analysis.tasks import Tasks, group_rows
 from tickline._model.columns import Int64s, Mask
 from tickline._model.launches import device_links
@@ -61,7 +61,7 @@ class _Splitter:
 
     def split(self, bounds: StepBounds) -> StepTimes:
         spans, waiting = self._timeline.spans, self._waiting
-        tracks = tracks_of(self._timeline, bounds.source)
+        tracks = self._timeline.tracks_of(bounds.source)
         tasks = self._tasks.where(tracks[self._tasks.track])
         busy = union_of_rows(spans, tasks.row)
         data_wait, blocked = np.zeros_like(bounds.start), np.zeros_like(bounds.start)

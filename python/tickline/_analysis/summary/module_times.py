@@ -84,7 +84,7 @@ class ModuleTimes:
     def _owners(self, part: Slice, call: Int32s, repeats: Int64s) -> Int32s:
         """`call` has the innermost module around each span."""
         spans, tree, backward = part.spans, part.tree, part.backward
-        source = np.array([track.process.source for track in part.timeline.tracks], np.int64)
+        source = part.timeline.track_sources()
         earlier = self._made_by.at(
             source[spans.track[backward.rows]] << _SEQUENCE_BITS | backward.number
         )

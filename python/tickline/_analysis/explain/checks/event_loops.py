@@ -39,8 +39,7 @@ class Turns(NamedTuple):
 
 
 def _is_task(run: Run) -> Mask:
-    is_task: Mask = np.array([track.is_task for track in run.head.tracks], bool)
-    return is_task & run.own_tracks
+    return run.head.task_tracks() & run.own_tracks
 
 
 def turns_in(run: Run, part: Slice) -> Turns | None:

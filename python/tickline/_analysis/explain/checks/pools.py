@@ -146,8 +146,7 @@ def _idle_workers(run: Run, consumer: Consumer) -> Iterator[Diagnosis]:
         )
         return
     # A pool that serves an event loop is idle whenever there is no request.
-    is_thread = np.array([not track.is_task for track in run.head.tracks], bool)
-    chosen = (gaps.launch_track >= 0) & is_thread[gaps.launch_track]
+    chosen = (gaps.launch_track >= 0) & ~run.head.task_tracks()[gaps.launch_track]
     if busy < _LEAST_BUSY_SHARE * window or 2 * chosen.sum() < len(chosen):
         return
     # The whole gap is blamed, since the feeding thread also delays a task by keeping the GIL.
