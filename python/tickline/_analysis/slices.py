@@ -20,7 +20,7 @@ from tickline._model.windows import EARLIEST, LATEST
 if TYPE_CHECKING:
     from tickline._analysis.backward import Backward
     from tickline._analysis.intervals import Union
-    from tickline._analysis.run import Run
+    from tickline._analysis.sliced_run import SlicedRun
 
 
 class Slice:
@@ -31,7 +31,11 @@ class Slice:
     """
 
     def __init__(
-        self, timeline: Timeline, start: int = EARLIEST, end: int = LATEST, run: Run | None = None
+        self,
+        timeline: Timeline,
+        start: int = EARLIEST,
+        end: int = LATEST,
+        run: SlicedRun | None = None,
     ) -> None:
         """`run` is given if there are other slices."""
         self.timeline, self.spans = timeline, timeline.spans

@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 
 from tickline._analysis.collectives import collectives, host_collectives
 from tickline._analysis.intervals import union_of_rows
-from tickline._analysis.run import Run, summed
+from tickline._analysis.run import Run
+from tickline._analysis.sliced_run import summed
 from tickline._model.columns import Int64s
 from tickline._model.trace import rows_labelled
 from tickline._text.phrases import counted

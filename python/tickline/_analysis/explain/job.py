@@ -15,7 +15,8 @@ from tickline._analysis.explain.diagnosis import Diagnosis, largest, mostly_in
 from tickline._analysis.explain.hangs import Position, ranks_named
 from tickline._analysis.intervals import Union, union_of, union_of_rows
 from tickline._analysis.names import largest_first
-from tickline._analysis.run import Run, summed
+from tickline._analysis.run import Run
+from tickline._analysis.sliced_run import summed
 from tickline._analysis.slices import Slice
 from tickline._analysis.straggler import Straggler
 from tickline._model.columns import Int64s

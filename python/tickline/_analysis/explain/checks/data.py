@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tickline._analysis.explain.blame import by_name, caller_of, time_by_code
 from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, largest, mostly_in, where
 from tickline._analysis.intervals import Union, union_of_rows
 from tickline._analysis.names import (
@@ -45,7 +46,7 @@ def data_wait(run: Run) -> Iterator[Diagnosis]:
     if not waited or waited < (_SHARE_IF_BRIEF if is_brief else _SHARE) * run.steady.length:
         return
     during = run.loading & run.steady
-    has_workers = any("MultiProcessing" in name for name in run.by_name(*_fetch_times(run)))
+    has_workers = any("MultiProcessing" in name for name in by_name(run, *_fetch_times(run)))
     if has_workers:
         times = _workers_times(run, during)
         if times.total() < _WORKERS_SHARE * during.length and _sees_workers(run):
@@ -68,7 +69,9 @@ def data_wait(run: Run) -> Iterator[Diagnosis]:
         message += f", while the loader's workers were {where(evidence)}"
     else:
         message += mostly_in(evidence)
-    others = run.caller_of(evidence[0].name) if evidence else list(run.by_name(*_fetch_times(run)))
+    others = (
+        caller_of(run, evidence[0].name) if evidence else list(by_name(run, *_fetch_times(run)))
+    )
     words = "Workers that keep up" if has_workers else "Loading in workers"
     remedy = Remedy(words, Change.of_spans(run.spans, run.fetches, ends_waits=True))
     yield Diagnosis(
@@ -97,7 +100,7 @@ def _receiving(run: Run, waited: int) -> Iterator[Diagnosis]:
             "were ahead: the time goes into receiving what they send.",
             "Use larger batches made of fewer tensors and objects, or try num_workers=0.",
             waited,
-            largest(run.by_name(*_fetch_times(run))),
+            largest(by_name(run, *_fetch_times(run))),
         )
 
 
@@ -141,7 +144,7 @@ def _loading_by_hand(run: Run) -> Iterator[Diagnosis]:
         during -= device.gaps.busy
     if during.length < _SHARE_BY_NAME * run.steady.length:
         return
-    evidence = largest(run.time_by_code(run.main_threads, during))
+    evidence = largest(time_by_code(run, run.main_threads, during))
     by_name = sum_by_name(spans.label[rows], spans.duration[rows], run.names)
     share = percent(during.length, run.steady.length)
     yield Diagnosis(

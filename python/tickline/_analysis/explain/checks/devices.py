@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tickline._analysis.explain.blame import blame, by_code, caller_of, time_by_code
 from tickline._analysis.explain.diagnosis import (
     Diagnosis,
     Evidence,
@@ -67,7 +68,7 @@ class _IdleDevice:
         run, busy = self._run, self._gaps.busy.shared_with(self._window)
         idle = self._window - (self._gaps.busy | run.loading)
         if busy < _SHARE * self._window.length < idle.length:
-            evidence = largest(run.time_by_code(run.main_threads, idle))
+            evidence = largest(time_by_code(run, run.main_threads, idle))
             share = percent(busy, self._window.length)
             yield Diagnosis(
                 "queue_starved",
@@ -92,13 +93,13 @@ class _IdleDevice:
         return Change(gaps.launch_track[chosen], start, gaps.fed[chosen])
 
     def _blame(self, work: Change) -> list[Evidence]:
-        return largest(self._run.blame(work.track.astype(np.int32), work.start, work.end))
+        return largest(blame(self._run, work.track.astype(np.int32), work.start, work.end))
 
     def _synchronisation(self, calls: Int64s, starved: Int64s) -> Iterator[Diagnosis]:
         run, cost = self._run, int(starved.sum())
         if share := self._share(cost):
-            evidence = largest(run.by_code(starved, calls))
-            made_by = run.by_code(starved, calls, lambda part: part.outermost_operator)
+            evidence = largest(by_code(run, starved, calls))
+            made_by = by_code(run, starved, calls, lambda part: part.outermost_operator)
             call = made_by.most_common(1)[0][0]
             times = counted(int((starved > 0).sum()), "time")
             yield Diagnosis(
@@ -162,6 +163,6 @@ class _IdleDevice:
                 "another device, another process, or a graph whose kernels were not recorded.",
                 stalls.length,
                 evidence,
-                run.caller_of(evidence[0].name) if evidence else (),
+                caller_of(run, evidence[0].name) if evidence else (),
                 saves_cost=False,
             )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tickline._analysis.explain.blame import blame, caller_of
 from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, largest, mostly_in
 from tickline._analysis.intervals import Union, unsorted_union
 from tickline._analysis.replay.changes import Change
@@ -82,7 +83,7 @@ def event_loop_blocked(run: Run) -> Iterator[Diagnosis]:
     blocked = unsorted_union(turns.start, turns.end()) & run.working
     if len(turns) < 2 or blocked.length < _BLOCKING_SHARE * run.working.length:
         return
-    evidence = largest(run.blame(turns.track, turns.start, turns.end()))
+    evidence = largest(blame(run, turns.track, turns.start, turns.end()))
     share, longest = percent(blocked.length, run.working.length), int(turns.duration.max())
     diagnosis = Diagnosis(
         "event_loop_blocked",
@@ -92,7 +93,7 @@ def event_loop_blocked(run: Run) -> Iterator[Diagnosis]:
         "Await an asynchronous version of that call, or run it with asyncio.to_thread.",
         blocked.length,
         evidence,
-        run.caller_of(evidence[0].name),
+        caller_of(run, evidence[0].name),
     )
     interpreting_ns = max(
         sum(_interpreting_ns(part, turns) for part in run.slices(blocked)),

@@ -11,7 +11,8 @@ import numpy as np
 from tickline._analysis.collectives import communication_kernels
 from tickline._analysis.explain.diagnosis import Diagnosis, brief, largest
 from tickline._analysis.names import NO_SPAN, largest_first, operator_labels
-from tickline._analysis.run import Run, summed
+from tickline._analysis.run import Run
+from tickline._analysis.sliced_run import summed
 from tickline._analysis.slices import Slice
 from tickline._model.kinds import Kind
 from tickline._text.phrases import percent

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tickline._analysis.explain.blame import by_code, by_name
 from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, brief, largest, mostly_in
 from tickline._analysis.names import (
     ANNOTATION_KINDS,
@@ -35,7 +36,7 @@ def garbage_collection(run: Run) -> Iterator[Diagnosis]:
     # Most programs have one long collection at some point, which is a slow step at most.
     if cost - times.max(initial=0) <= _COLLECTION_SHARE * run.steady.length:
         return
-    evidence, share = largest(run.by_code(times, rows)), percent(cost, run.steady.length)
+    evidence, share = largest(by_code(run, times, rows)), percent(cost, run.steady.length)
     yield Diagnosis(
         "garbage_collection",
         share,
@@ -45,7 +46,7 @@ def garbage_collection(run: Run) -> Iterator[Diagnosis]:
         "gc.freeze() after start-up so that long-lived objects are not scanned again.",
         cost,
         evidence,
-        [name for name, _ in run.by_name(times, rows).most_common(1)],
+        [name for name, _ in by_name(run, times, rows).most_common(1)],
         remedy=Remedy("Avoiding the collections", Change.of_spans(spans, rows)),
     )
 
@@ -69,7 +70,7 @@ def recompile(run: Run) -> Iterator[Diagnosis]:
     if len(rows) < _FEWEST_RECOMPILES:
         return
     times = spans.duration[rows]
-    evidence, cost = largest(run.by_code(times, np.array(rows))), int(times.sum())
+    evidence, cost = largest(by_code(run, times, np.array(rows))), int(times.sum())
     functions = [name for name, _ in compiled.most_common(1)]
     what = f" {brief(functions[0])}" if functions else ""
     yield Diagnosis(

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tickline._analysis.explain.blame import blame, by_name
 from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, brief, largest, where
 from tickline._analysis.intervals import union_of
 from tickline._analysis.queues.consumers import Consumer
@@ -132,7 +133,7 @@ def _idle_workers(run: Run, consumer: Consumer) -> Iterator[Diagnosis]:
     share, waits = percent(gaps.idle_ns, window), depth_of(tasks).waits
     # Tasks that come in bursts wait too, but the pool is then idle with none of them queued.
     if waits.sum() > _MANY_WAITING * window and 2 * gaps.starved_ns < gaps.idle_ns:
-        evidence = largest(run.by_name(tasks.end - tasks.start, tasks.row))
+        evidence = largest(by_name(run, tasks.end - tasks.start, tasks.row))
         yield Diagnosis(
             "queue_backlog",
             share,
@@ -151,7 +152,7 @@ def _idle_workers(run: Run, consumer: Consumer) -> Iterator[Diagnosis]:
         return
     # The whole gap is blamed, since the feeding thread also delays a task by keeping the GIL.
     feeding = gaps.launch_track[chosen], gaps.start[chosen], gaps.end[chosen]
-    evidence = largest(run.blame(*feeding))
+    evidence = largest(blame(run, *feeding))
     yield Diagnosis(
         "queue_starved",
         share,

@@ -14,7 +14,8 @@ from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, largest
 from tickline._analysis.intervals import union_of_rows
 from tickline._analysis.names import labels_matching
 from tickline._analysis.replay.changes import Change
-from tickline._analysis.run import Run, summed
+from tickline._analysis.run import Run
+from tickline._analysis.sliced_run import summed
 from tickline._analysis.slices import Slice
 from tickline._model.columns import Int64s
 from tickline._model.kinds import Extra, Kind

@@ -8,13 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tickline._analysis.explain.blame import caller_of
 from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, largest, mostly_in
 from tickline._analysis.names import (
     NO_SPAN,
     optimizer_labels,
 )
 from tickline._analysis.replay.changes import Change
-from tickline._analysis.run import Run, summed
+from tickline._analysis.run import Run
+from tickline._analysis.sliced_run import summed
 from tickline._analysis.slices import Slice
 from tickline._analysis.tasks import group_rows
 from tickline._model.kinds import Kind
@@ -88,7 +90,7 @@ def tiny_operators(run: Run) -> Iterator[Diagnosis]:
         "Replace the Python loop with operators on whole tensors or batches.",
         cost,
         evidence,
-        run.caller_of(first),
+        caller_of(run, first),
         # They are spread through the steady time, which would shrink by their share.
         remedy=Remedy(
             "That", Change.during(run.main_threads, run.steady, 1 - cost / run.steady.length)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tickline._analysis.collectives import communication_kernels, host_collectives
+from tickline._analysis.explain.blame import by_code, by_name, time_by_code
 from tickline._analysis.explain.diagnosis import Diagnosis, Evidence, Remedy, largest, mostly_in
 from tickline._analysis.intervals import union_of_rows
 from tickline._analysis.names import (
@@ -17,7 +18,8 @@ from tickline._analysis.names import (
     largest_first,
 )
 from tickline._analysis.replay.changes import Change
-from tickline._analysis.run import Run, summed
+from tickline._analysis.run import Run
+from tickline._analysis.sliced_run import summed
 from tickline._analysis.slices import Slice
 from tickline._model.columns import Int64s, Mask
 from tickline._model.kinds import Kind
@@ -64,8 +66,8 @@ def exposed_communication(run: Run) -> Iterator[Diagnosis]:
     if waiting.length >= _HOST_COLLECTIVE_SHARE * run.steady.length > 0:
         # The collectives' own threads are left out, or the wait would count twice.
         threads = np.setdiff1d(run.main_threads, run.spans.track[rows])
-        evidence = largest(run.time_by_code(threads, waiting))
-        kinds = run.by_name(waiting.overlap(run.spans.start[rows], run.spans.end(rows)), rows)
+        evidence = largest(time_by_code(run, threads, waiting))
+        kinds = by_name(run, waiting.overlap(run.spans.start[rows], run.spans.end(rows)), rows)
         kind, share = kinds.most_common(1)[0][0], percent(waiting.length, run.steady.length)
         message = f"Waiting for {kind} took {share} of {run.steady_name}{mostly_in(evidence)}."
         remedy = Remedy(
@@ -90,7 +92,7 @@ def copying(run: Run) -> Iterator[Diagnosis]:
         share = percent(cost, run.steady.length)
         tasks, launcher, _ = run.landmarks.tree.launched
         chosen = timeline.labels_of(Kind.DEVICE_COPY)[run.spans.label[tasks]] & (launcher >= 0)
-        askers = run.by_code(run.spans.duration[tasks[chosen]], launcher[chosen])
+        askers = by_code(run, run.spans.duration[tasks[chosen]], launcher[chosen])
         advice = _IN_COLLECTIVES if run.lacks.collectives else _COPY_LESS
         yield Diagnosis(
             "copies",
@@ -107,11 +109,11 @@ def copying(run: Run) -> Iterator[Diagnosis]:
     cost = union_of_rows(run.spans, rows).shared_with(run.steady)
     if cost >= _DEVICE_SHARE * run.steady.length > 0:
         times = run.steady.overlap(run.spans.start[rows], run.spans.end(rows))
-        marked = _Copies(cost, run.by_code(times, rows), run.by_name(times, rows))
+        marked = _Copies(cost, by_code(run, times, rows), by_name(run, times, rows))
         yield _host_copies(run, marked, Change.of_spans(run.spans, rows))
-    costs, by_code, by_name = zip(*run.measured(operator_copies), strict=True)
+    costs, callers, operators = zip(*run.measured(operator_copies), strict=True)
     if sum(costs) >= _OPERATOR_SHARE * run.steady.length > 0:
-        found = _Copies(sum(costs), summed(by_code), summed(by_name))
+        found = _Copies(sum(costs), summed(callers), summed(operators))
         yield _host_copies(run, found, lambda x: Change.of_spans(x.spans, _copy_operators(run, x)))
 
 
@@ -167,5 +169,5 @@ def _beside_no_compute(run: Run, labels: Mask) -> tuple[int, list[Evidence], Cha
         changes.append(Change.during(np.unique(spans.track[chosen]), exposed))
         if exposed.length > (worst[0] if worst else _DEVICE_SHARE * run.steady.length):
             times = exposed.overlap(spans.start[chosen], spans.end(chosen))
-            worst = exposed.length, largest(run.by_name(times, chosen))
+            worst = exposed.length, largest(by_name(run, times, chosen))
     return None if worst is None else (*worst, Change.of_all(changes))
