@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -74,71 +74,43 @@ class Ledger:
 
     def add(self, part: Slice, rows: Int64s) -> None:
         """`rows` are its marks in this slice, in the order in which they happened."""
-        marks = part.timeline.marks
-        time, size = marks.start[rows], marks.extra(Extra.BYTES).at(rows, 0)
-        total, known = marks.extra(Extra.TOTAL_ALLOCATED).at(rows), marks.extra(Extra.ADDRESS)
-        has_addresses = bool(np.isin(rows, known.rows, kind="table").all())
-        has_totals, change = bool((total >= 0).all()), size
-        earlier = self._live
-        if has_addresses:
-            addresses = np.append(earlier.address, known.at(rows))
-            sizes = np.append(earlier.size, size)
-            following = _next_with_same(addresses)
-            held = np.maximum(sizes, 0)
-            released = np.zeros(len(sizes) + 1, np.int64)
-            released[following] = held  # a block's address is reused only once it is free
-            change = (held - released[:-1])[len(earlier.size) :]
-        else:
-            self.without_addresses += len(rows)
+        events = _Events(part, rows, self._live)
+        time, level = events.time, self._levels(events)
+        self.without_addresses += 0 if events.has_addresses else len(rows)
 
-        if has_totals and not (self._counts_blocks and has_addresses):
-            first_level = int(total[0] - size[0])
-            level = total
-            if has_addresses:
-                level = np.maximum(total, int(earlier.size.sum()) + np.cumsum(change))
-        else:
-            first_level = 0
-            older = np.where((size < 0) & (change == 0), size, 0)
-            self._older -= int(older.sum())
-            level = (self._level or 0) + np.cumsum(change + older)
-        if self._level is None:
-            self._at_ends[:] = self._first_level = max(first_level, 0)
-        self._level = int(level[-1])
+        # These are the events after which the live blocks are kept, or -1 for none.
+        highest, at_ends = int(np.argmax(level)), np.searchsorted(time, self._ends, "right") - 1
+        peak = highest if level[highest] > self._peak else -1
+        last_end = int(at_ends.max(initial=-1))
+        last = -1 if part.run is None else len(rows) - 1
+        live = events.live_after({peak, last_end, last} - {-1})
 
-        highest, last = int(np.argmax(level)), np.searchsorted(time, self._ends, "right") - 1
-        is_peak, has_end = level[highest] > self._peak, len(last) and last[-1] >= 0
-        # The blocks that are live after these marks are kept, so their owners must be looked up.
-        moments = {"end": len(rows) - 1} if part.run is not None else {}
-        moments |= {"peak": highest} if is_peak else {}
-        moments |= {"last step": int(last[-1])} if has_end else {}
-        live = dict.fromkeys(moments, Blocks())
-        if has_addresses and moments:
-            known_before = len(earlier.size)
-            counts = (known_before + index + 1 for index in moments.values())
-            alive = [np.flatnonzero((following[:x] >= x) & (sizes[:x] > 0)) for x in counts]
-            wanted = np.union1d(np.arange(known_before), np.concatenate(alive))
-            new = wanted[known_before:] - known_before
-            added = (
-                addresses[wanted[known_before:]],
-                size[new],
-                time[new],
-                *_owners(part, rows[new]),
-            )
-            blocks = Blocks(*map(np.append, earlier, added))
-            live = dict(
-                zip(moments, (blocks.take(wanted.searchsorted(x)) for x in alive), strict=True)
-            )
-
-        if is_peak:
-            self._peak, self.peak_at_ns = int(level[highest]), int(time[highest])
-            self.at_peak = live["peak"]
-        self._at_ends = np.where(last >= 0, level[last], self._at_ends)
-        self._at_last_end = live.get("last step", self._at_last_end)
-        if part.run is not None:
-            self._live = live["end"]
+        self._at_ends = np.where(at_ends >= 0, level[at_ends], self._at_ends)
+        self._at_last_end = live.get(last_end, self._at_last_end)
+        if peak >= 0:
+            self._peak, self.peak_at_ns = int(level[peak]), int(time[peak])
+            self.at_peak = live[peak]
+        if last >= 0:
+            self._live = live[last]
             kept = turning_points(time, level, _POINTS_PER_SLICE)
             time, level = time[kept], level[kept]
         self._curve.append((time, level))
+
+    def _levels(self, events: _Events) -> Int64s:
+        """The level after each event, less `_older`."""
+        size, total, change = events.size, events.total, events.change
+        if (total >= 0).all() and not (self._counts_blocks and events.has_addresses):
+            first_level, level = int(total[0] - size[0]), total
+            if events.has_addresses:
+                level = np.maximum(total, int(self._live.size.sum()) + np.cumsum(change))
+        else:
+            older = np.where((size < 0) & (change == 0), size, 0)
+            self._older -= int(older.sum())
+            first_level, level = 0, (self._level or 0) + np.cumsum(change + older)
+        if self._level is None:
+            self._at_ends[:] = self._first_level = max(first_level, 0)
+        self._level = int(level[-1])
+        return level
 
     @property
     def peak(self) -> int:
@@ -212,6 +184,44 @@ def read_ledgers(run: Run, ends: Mapping[int, Int64s]) -> list[Ledger]:
                 found[source, device].add(part, own)
         del part, marks  # before the next one is read
     return sorted((found[key] for key in sorted(found)), key=lambda ledger: -ledger.peak)
+
+
+class _Events:
+    """A slice's allocations and frees on one device, each matched with the next at its address."""
+
+    def __init__(self, part: Slice, rows: Int64s, earlier: Blocks) -> None:
+        """`earlier` are the blocks that were live when the slice began."""
+        self._part, self._rows, self._earlier = part, rows, earlier
+        marks = part.timeline.marks
+        self.time, self.size = marks.start[rows], marks.extra(Extra.BYTES).at(rows, 0)
+        self.total = marks.extra(Extra.TOTAL_ALLOCATED).at(rows)
+        self.change = self.size  # in the bytes that are known to be live
+        known = marks.extra(Extra.ADDRESS)
+        self.has_addresses = bool(np.isin(rows, known.rows, kind="table").all())
+        if self.has_addresses:
+            # These three have the earlier blocks first, and then the events.
+            self._addresses = np.append(earlier.address, known.at(rows))
+            self._held = np.append(earlier.size, np.maximum(self.size, 0))
+            self._following = _next_with_same(self._addresses)
+            released = np.zeros(len(self._held) + 1, np.int64)
+            released[self._following] = self._held  # an address is reused only once it is free
+            self.change = (self._held - released[:-1])[len(earlier.size) :]
+
+    def live_after(self, indexes: Collection[int]) -> dict[int, Blocks]:
+        """The blocks that are live after each of these events. Their owners are looked up once."""
+        if not self.has_addresses or not indexes:
+            return dict.fromkeys(indexes, Blocks())
+        first = len(self._earlier.size)
+        alive = {index: self._live_among(first + index + 1) for index in indexes}
+        wanted = np.union1d(np.arange(first), np.concatenate(list(alive.values())))
+        new = wanted[first:] - first
+        owners = _owners(self._part, self._rows[new])
+        added = self._addresses[wanted[first:]], self.size[new], self.time[new], *owners
+        blocks = Blocks(*map(np.append, self._earlier, added))
+        return {index: blocks.take(wanted.searchsorted(own)) for index, own in alive.items()}
+
+    def _live_among(self, count: int) -> Int64s:
+        return np.flatnonzero((self._following[:count] >= count) & (self._held[:count] > 0))
 
 
 def _next_with_same(addresses: Int64s) -> Int64s:
