@@ -61,12 +61,8 @@ BENCHMARKS = {"json": table_of_file, "capture": table_of_capture, "diff": diff, 
 def main():
     parser = harness.parser(__doc__, replicates=3)
     parser.add_argument("--only", choices=BENCHMARKS, action="append")
-    parser.add_argument("--scratch", type=Path, help="keep the inputs here, and use them again")
-    options = parser.parse_args()
     report = harness.Report()
-    with tempfile.TemporaryDirectory() as temporary:
-        options.scratch = options.scratch or Path(temporary)
-        options.scratch.mkdir(exist_ok=True)
+    with harness.options_with_scratch(parser) as options:
         for name in options.only or BENCHMARKS:
             BENCHMARKS[name](report, options)
     report.show(options.json)

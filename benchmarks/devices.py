@@ -2,8 +2,6 @@
 
 import json
 import sys
-import tempfile
-from pathlib import Path
 
 import devices_inputs
 import harness
@@ -48,12 +46,8 @@ def nsight(report, options):
 
 def main():
     parser = harness.parser(__doc__, replicates=5)
-    parser.add_argument("--scratch", type=Path, help="keep the inputs here, and use them again")
-    options = parser.parse_args()
     report = harness.Report()
-    with tempfile.TemporaryDirectory() as temporary:
-        options.scratch = options.scratch or Path(temporary)
-        options.scratch.mkdir(exist_ok=True)
+    with harness.options_with_scratch(parser) as options:
         nsight(report, options)
     report.show(options.json)
 

@@ -10,6 +10,8 @@ import statistics
 import subprocess
 import sys
 import sysconfig
+import tempfile
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from importlib import metadata
 from pathlib import Path
@@ -82,6 +84,17 @@ def parser(description, replicates):
     result.add_argument("--replicates", type=positive, default=replicates, help="rounds of each")
     result.add_argument("--json", action="store_true", help="print JSON")
     return result
+
+
+@contextmanager
+def options_with_scratch(parser):
+    """Parse the options. Their `scratch` is a folder for inputs, which is temporary by default."""
+    parser.add_argument("--scratch", type=Path, help="keep the inputs here, and use them again")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary:
+        options.scratch = options.scratch or Path(temporary)
+        options.scratch.mkdir(exist_ok=True)
+        yield options
 
 
 def positive(text):

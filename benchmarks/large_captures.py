@@ -6,10 +6,8 @@ Needs torch, and 4 GB of scratch space.
 
 import subprocess
 import sys
-import tempfile
 import time
 from functools import partial
-from pathlib import Path
 
 import harness
 from cpu_costs import run_python
@@ -69,13 +67,9 @@ def measure(report, scratch, replicates):
 
 def main():
     parser = harness.parser(__doc__, replicates=1)
-    parser.add_argument("--scratch", type=Path, help="keep the inputs here, and use them again")
-    options = parser.parse_args()
     report = harness.Report()
-    with tempfile.TemporaryDirectory() as temporary:
-        scratch = options.scratch or Path(temporary)
-        scratch.mkdir(exist_ok=True)
-        measure(report, scratch, options.replicates)
+    with harness.options_with_scratch(parser) as options:
+        measure(report, options.scratch, options.replicates)
     report.show(options.json)
 
 

@@ -133,12 +133,8 @@ def main():
     parser = harness.parser(__doc__, replicates=5)
     parser.add_argument("--hta-python", help="a Python that has HolisticTraceAnalysis 0.5.0")
     parser.add_argument("--only", choices=BENCHMARKS, action="append")
-    parser.add_argument("--scratch", type=Path, help="keep the inputs here, and use them again")
-    options = parser.parse_args()
     report = harness.Report()
-    with tempfile.TemporaryDirectory() as temporary:
-        options.scratch = options.scratch or Path(temporary)
-        options.scratch.mkdir(exist_ok=True)
+    with harness.options_with_scratch(parser) as options:
         for name in options.only or BENCHMARKS:
             BENCHMARKS[name](report, options)
     report.show(options.json)
