@@ -40,6 +40,9 @@ class Command(Protocol):
 def load_command(name: str) -> Command:
     """Only the command that was chosen is imported."""
     if name in ANALYSES:
+        # From deep in a chain of imports, NumPy can take 15 ms longer to load: CPython maps and
+        # unmaps memory for every call that crosses the end of a chunk of its frame stack.
+        import_module("numpy")
         from tickline._cli.analyse import AnalysisCommand
 
         return AnalysisCommand(import_named(ANALYSES[name].location))
