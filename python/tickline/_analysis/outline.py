@@ -36,7 +36,7 @@ class Census(NamedTuple):
     @classmethod
     def of(cls, part: Slice) -> Census:
         spans, timeline = part.spans, part.timeline
-        is_own = part.holds(spans.start).view(np.int8)
+        is_own = part.starts_inside.view(np.int8)
         return cls(
             _kernels.sum_by(spans.label, is_own, len(timeline.labels)),
             _kernels.sum_by(spans.label, spans.duration * is_own, len(timeline.labels)),
@@ -78,15 +78,16 @@ def outline_of(head: Timeline, parts: Iterable[Slice]) -> tuple[Timeline, Census
 
 def _is_kept(part: Slice, labels: Mask) -> Mask:
     spans, timeline = part.spans, part.timeline
-    is_own = part.holds(spans.start)
-    is_kept = labels[spans.label] | (spans.end() > part.end)
+    end = spans.end()
+    is_kept: Mask = labels.take(spans.label) | (end > part.end)
     is_kept[spans.extra(Extra.CLIPPED).rows] = True
 
     # Each track's first span, its last one, and all the spans that end after that one.
-    firsts = np.flatnonzero(np.diff(spans.track, prepend=-1))
-    sizes = np.diff(firsts, append=len(spans))
-    is_kept[firsts] = True
-    is_kept |= spans.end() >= np.repeat(spans.end(firsts + sizes - 1), sizes)
+    bounds = np.unique(
+        spans.track.searchsorted(np.arange(len(timeline.tracks) + 1, dtype=np.int32))
+    )
+    is_kept[bounds[:-1]] = True
+    is_kept |= end >= np.repeat(end[bounds[1:] - 1], np.diff(bounds))
 
     # A run of only one step is taken to begin with its first operator.
     operators = rows_labelled(spans, operator_labels(timeline))
@@ -95,4 +96,4 @@ def _is_kept(part: Slice, labels: Mask) -> Mask:
     # With the node before each backward pass, and the last, the same passes are found again.
     nodes, begins_pass = backward_passes(timeline)
     is_kept[nodes[begins_pass | np.roll(begins_pass, -1)]] = True
-    return is_kept & is_own
+    return is_kept & part.starts_inside

@@ -45,10 +45,14 @@ class Slice:
         return (self.start <= times) & (times < self.end)
 
     @cached_property
+    def starts_inside(self) -> Mask:
+        return self.holds(self.spans.start)
+
+    @cached_property
     def is_own(self) -> Mask:
         if self.run is None:
             return np.ones(len(self.spans), bool)
-        is_own = self.holds(self.spans.start)
+        is_own = self.starts_inside.copy()
         is_own[self.timeline.rows_of(self.spans, *DEVICE_KINDS)] = True
         return is_own
 
@@ -143,14 +147,18 @@ class Slice:
         """As `by_name`, but by the user's code that each span is in."""
         return self.by_name(times, self.responsible[rows])
 
-    def by_code_or_operator(self, times: Int64s) -> Counter[str]:
-        """As `by_code`, but the time of operators, collections and compiling keeps its own name."""
-        owner = self.responsible.copy()
+    def by_code_and_by_operator(self, times: Int64s) -> tuple[Counter[str], Counter[str]]:
+        """`by_code`, and the same with the time of operators and collections under their names."""
+        by_code, collections = self.by_code(times), self.timeline.rows_of(self.spans, Kind.GC)
         if operator_labels(self.timeline).any():
-            owner = np.where(self.outermost_operator >= 0, self.outermost_operator, owner)
-        collections = self.timeline.rows_of(self.spans, Kind.GC)
+            operator = self.outermost_operator
+            owner = np.where(operator >= 0, operator, self.responsible)
+        elif len(collections):
+            owner = self.responsible.copy()
+        else:
+            return by_code, by_code.copy()
         owner[collections] = collections
-        return self.by_name(times, owner)
+        return by_code, self.by_name(times, owner)
 
 
 def clipped(spans: Events, start: Int64s | int, end: Int64s | int) -> Events:

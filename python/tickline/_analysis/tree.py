@@ -96,7 +96,7 @@ class Tree:
         """For every span, the innermost span with a `wanted` label that it is or is in, or -1."""
         if not wanted.any():
             return np.full(len(self.parent), -1, np.int32)
-        return _kernels.nearest_member(self.parent, wanted[self._timeline.spans.label])
+        return _kernels.nearest_member(self.parent, wanted.take(self._timeline.spans.label))
 
     def outermost(self, wanted: Mask) -> Int32s:
         """For every span, the outermost span with a `wanted` label that it is or is in, or -1."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tickline._model.columns import Events, Int64s, Mask, Texts
+from tickline._model.columns import NO_ROWS, Events, Int64s, Mask, Texts
 from tickline._model.errors import MissingExtraError
 from tickline._model.kinds import DEVICE_KINDS, Extra, Kind
 from tickline._model.labels import Label as Label
@@ -96,7 +96,7 @@ class Timeline:
 
 def rows_labelled(events: Events, wanted: Mask) -> Int64s:
     """The rows whose label is among `wanted`, a mask over the labels."""
-    return wanted[events.label].nonzero()[0] if np.count_nonzero(wanted) else np.empty(0, np.int64)
+    return wanted.take(events.label).nonzero()[0] if np.count_nonzero(wanted) else NO_ROWS
 
 
 class Trace:

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tickline._analysis.combinations import combinations
 from tickline._analysis.names import MODULE_PREFIX
 from tickline._model.columns import Int64s
 from tickline._model.kinds import Kind
@@ -14,6 +15,8 @@ from tickline._model.trace import Timeline
 
 # At the top level, this many instances of a class that are each called once were made afresh.
 _AFRESH = 3
+
+Identity = tuple[str, str | None, str | None]  # a module's instance, root and path
 
 
 class Call(NamedTuple):
@@ -41,19 +44,22 @@ def class_of(instance: str) -> str:
     return name if number.isdecimal() else instance
 
 
-def module_identities(timeline: Timeline, rows: Int64s) -> list[tuple[str, str | None, str | None]]:
-    """The instance, root and path of each of these spans."""
+def module_identities(timeline: Timeline, rows: Int64s) -> list[Identity]:
+    """That of each of these spans."""
 
     def text(value: object) -> str | None:
         return value if isinstance(value, str) else None
 
-    root, roots = classify(timeline, "Module root", text, (Kind.CALL,))
-    path, paths = classify(timeline, "Module path", text, (Kind.CALL,))
-    names, columns = timeline.labels.names, (timeline.spans.label[rows], root[rows], path[rows])
-    return [
+    modules = timeline.replace(spans=timeline.spans.take(rows))
+    root, roots = classify(modules, "Module root", text, (Kind.CALL,))
+    path, paths = classify(modules, "Module path", text, (Kind.CALL,))
+    case, cases = combinations(modules.spans.label, root, path)
+    names = timeline.labels.names
+    identities = [
         (names[label].removeprefix(MODULE_PREFIX), roots[root_id], paths[path_id])
-        for label, root_id, path_id in zip(*(x.tolist() for x in columns), strict=True)
+        for label, root_id, path_id in cases
     ]
+    return [identities[at] for at in case.tolist()]
 
 
 def places_of(calls: Sequence[Call], counts: Sequence[int]) -> list[Place]:

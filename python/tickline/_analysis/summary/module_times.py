@@ -8,7 +8,7 @@ from tickline import _kernels
 from tickline._analysis.backward import backward_labels
 from tickline._analysis.names import MODULE_PREFIX, partial_labels
 from tickline._analysis.slices import Slice
-from tickline._analysis.summary.module_paths import Call, module_identities
+from tickline._analysis.summary.module_paths import Call, Identity, module_identities
 from tickline._model.columns import ABSENT, Int32s, Int64s, Mask, Sparse
 from tickline._model.kinds import Extra
 from tickline._model.trace import rows_labelled
@@ -30,7 +30,7 @@ class ModuleTimes:
         self.sums: Int64s = np.zeros((1 + len(TIMES), 0), np.int64)
         self.outside: Int64s = np.zeros(1 + len(TIMES), np.int64)
         self.partial: set[int] = set()
-        self._latest: dict[object, int] = {}  # by a module's identity
+        self._latest: dict[Identity, int] = {}
         self._callers: list[int] = []
         self._made_by = ABSENT  # the call of each earlier operator, by process and sequence number
 
@@ -70,14 +70,16 @@ class ModuleTimes:
 
     def _calls_of(self, part: Slice, rows: Int64s, callers: Int32s) -> list[int]:
         """Checkpointing calls a module again in the backward pass, which is no further call."""
-        found = {-1: -1}
+        found, numbers = {-1: -1}, dict[tuple[int, Identity], int]()
         identities = module_identities(part.timeline, rows)
         columns = rows.tolist(), callers.tolist(), part.backward.is_inside[rows].tolist()
         for row, caller, is_repeat, identity in zip(*columns, identities, strict=True):
             if not is_repeat:
-                call = Call(identity[0], found[caller], *identity[1:])
-                self._latest[identity] = self.calls.setdefault(call, len(self.calls))
-            found[row] = self._latest.get(identity, found[caller] if is_repeat else -1)
+                if (key := (found[caller], identity)) not in numbers:
+                    call = Call(identity[0], found[caller], *identity[1:])
+                    numbers[key] = self.calls.setdefault(call, len(self.calls))
+                self._latest[identity] = numbers[key]
+            found[row] = self._latest.get(identity, found[caller])
         self._callers += [call.caller for call in list(self.calls)[len(self._callers) :]]
         return list(found.values())[1:]
 

@@ -42,7 +42,7 @@ def times_in(run: Run, part: Slice) -> Times:
     """Self time in the steady time, without the time that is known to be idle."""
     if run.steps is not None:
         times = part.self_time(run.main_threads, run.steady)
-        return Times(part.by_code(times), part.by_code_or_operator(times), Counter())
+        return Times(*part.by_code_and_by_operator(times), Counter())
     times = part.self_time(np.arange(len(run.head.tracks)), run.working)
     run.idleness.take_known(part, times)
     imports = run.head.labels_of(Kind.IMPORT)
@@ -50,9 +50,9 @@ def times_in(run: Run, part: Slice) -> Times:
         times[part.tree.inside(imports) >= 0] = 0
     idle = run.idleness.inferred(part, times)
     inferred = Counter() if idle is None else part.by_code(idle)
-    by_code = part.by_code(times)
+    by_code, by_operator = part.by_code_and_by_operator(times)
     by_code[NO_SPAN] += run.idleness.untraced_ns(part)
-    return Times(by_code, part.by_code_or_operator(times), inferred)
+    return Times(by_code, by_operator, inferred)
 
 
 def working_times(run: Run) -> Times:

@@ -115,8 +115,9 @@ class _Step:
                 part.spans,
                 part.self_time(loop.threads, self.window - run.in_collectives),
             )
-            self.by_code.update(part.by_code(times))
-            self.by_operator.update(part.by_code_or_operator(times))
+            by_code, by_operator = part.by_code_and_by_operator(times)
+            self.by_code.update(by_code)
+            self.by_operator.update(by_operator)
             rows = np.flatnonzero(
                 np.isin(spans.track, loop.threads) & self.window.covers(spans.start)
             )
