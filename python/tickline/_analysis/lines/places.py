@@ -8,7 +8,7 @@ import numpy as np
 
 from tickline import _kernels
 from tickline._model.columns import Int32s
-from tickline._model.samples import Samples
+from tickline._model.samples import Frame, Samples
 
 
 class Place(NamedTuple):
@@ -39,8 +39,18 @@ def places_of(samples: Samples, *, in_libraries: bool) -> tuple[list[Place], Int
         frame = frames[samples.frame[owner[stack]]]
         callee = frame.called
         if not callee and inner[stack] != owner[stack]:
-            called = frames[samples.frame[inner[stack]]]
+            called = _called(samples, stack, int(inner[stack]))
             callee = called.called if called.is_import else called.function
         place = Place(frame.file, frame.line, frame.function, callee or None)
         of_stack[stack] = places.setdefault(place, len(places))
     return list(places), of_stack[samples.stack]
+
+
+def _called(samples: Samples, stack: int, outermost: int) -> Frame:
+    """The frame at `outermost` or, for `from package import name`, the import that it leads to."""
+    called: Frame = samples.frames[samples.frame[outermost]]
+    if called.function == "_handle_fromlist":
+        while stack != outermost:
+            frame, stack = samples.frames[samples.frame[stack]], samples.parent[stack]
+            called = frame if frame.is_import else called
+    return called

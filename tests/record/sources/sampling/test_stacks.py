@@ -97,16 +97,17 @@ def test_library_frames_are_sampled_too(calls):
     }
 
 
-def test_an_import_is_named_after_its_module(tmp_path):
-    (tmp_path / "site-packages").mkdir()
-    (tmp_path / "site-packages" / "slow_library.py").write_text("import time; time.sleep(0.1)")
-    source = """
+@pytest.mark.parametrize("statement", ["import library.slow", "from library import slow"])
+def test_an_import_is_named_after_its_module(tmp_path, statement):
+    (package := tmp_path / "site-packages" / "library").mkdir(parents=True)
+    (package / "slow.py").write_text("import time; time.sleep(0.1)")
+    source = f"""
         import os, sys
         sys.path.append(os.path.join(os.path.dirname(__file__), "site-packages"))
-        import slow_library  # import
+        {statement}  # import
     """
     trace, lines = run_sampled(tmp_path, source)
-    assert rows_at(trace, lines["import"])[0].callee == "import slow_library"
+    assert rows_at(trace, lines["import"])[0].callee == "import library.slow"
 
 
 def test_code_that_reuses_an_address_gets_its_own_name(tmp_path):
