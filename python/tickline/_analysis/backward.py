@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tickline import _kernels
-from tickline._analysis.names import labels_matching
+from tickline._analysis.names import labels_matching, operator_labels
 from tickline._analysis.tree import Tree
 from tickline._model.autograd import autograd_links
-from tickline._model.columns import Int64s, Mask
+from tickline._model.columns import Int32s, Int64s, Mask
 from tickline._model.kinds import Extra, Kind
-from tickline._model.trace import Timeline
+from tickline._model.trace import Timeline, rows_labelled
 
 # The engine's span around each node, the bare nodes of older traces, and DDP's work on gradients.
 _BACKWARD = re.compile(
@@ -63,6 +63,27 @@ def find_backward(timeline: Timeline, tree: Tree) -> Backward:
         made_by, nodes = autograd_links(timeline)
         forward[node_of[nodes[of_node(nodes)]]] = made_by[of_node(nodes)]
     return Backward(rows, wanted, forward, is_outermost, outermost >= 0)
+
+
+def charged_operators(timeline: Timeline, tree: Tree, outermost: Int32s) -> Int32s:
+    """`outermost` has each span's outermost operator. This changes it where a node recomputes.
+
+    With checkpointing, the first node that needs an activation runs a block's forward pass again,
+    and may run its backward pass too. Those operators and nodes stand for themselves.
+    """
+    spans, is_backward = timeline.spans, backward_labels(timeline)
+    is_operator = operator_labels(timeline)
+    # An operator has a sequence number only while gradients are being recorded.
+    numbers = spans.extra(Extra.SEQUENCE)
+    rows = numbers.rows[numbers.values >= 0]
+    rows = rows[(is_operator & ~is_backward)[spans.label[rows]] & (outermost[rows] != rows)]
+    rows = rows[is_backward[spans.label[outermost[rows]]]]
+    if not len(rows):
+        return outermost
+    is_charged = outermost == np.arange(len(spans))
+    is_charged[rows] = is_backward[spans.label[tree.nearest(tree.parent[rows], is_operator)]]
+    is_charged[rows_labelled(spans, labels_matching(timeline, _ENGINE, Kind.OPERATOR))] = True
+    return _kernels.nearest_member(tree.parent, is_charged)
 
 
 def backward_passes(timeline: Timeline) -> tuple[Int64s, Mask]:

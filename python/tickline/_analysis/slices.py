@@ -121,11 +121,18 @@ class Slice:
         return self.tree.outermost(operator_labels(self.timeline))
 
     @cached_property
+    def charged_operator(self) -> Int32s:
+        """For every span, the operator that its time and memory are reported under, or -1."""
+        from tickline._analysis.backward import charged_operators
+
+        return charged_operators(self.timeline, self.tree, self.outermost_operator)
+
+    @cached_property
     def responsible(self) -> Int32s:
-        """For every span, the innermost user's span around it, or else its outermost operator."""
+        """For every span, the innermost user's span around it, or else its charged operator."""
         found = self.tree.inside(self.is_users)
         if (found < 0).any():
-            operator, itself = self.outermost_operator, np.arange(len(found), dtype=np.int32)
+            operator, itself = self.charged_operator, np.arange(len(found), dtype=np.int32)
             found = np.where(found >= 0, found, np.where(operator >= 0, operator, itself))
         return found
 
@@ -151,7 +158,7 @@ class Slice:
         """`by_code`, and the same with the time of operators and collections under their names."""
         by_code, collections = self.by_code(times), self.timeline.rows_of(self.spans, Kind.GC)
         if operator_labels(self.timeline).any():
-            operator = self.outermost_operator
+            operator = self.charged_operator
             owner = np.where(operator >= 0, operator, self.responsible)
         elif len(collections):
             owner = self.responsible.copy()

@@ -4,6 +4,8 @@ import pytest
 
 import tickline
 from support.traces import complete, kernel_event, launch_event, write_trace
+from tickline._analysis.explain.checks.hotspot import working_times
+from tickline._analysis.run import Run
 
 
 def found_in(trace):
@@ -31,6 +33,32 @@ def test_only_checkpointing_is_taken_for_it(way):
             step()
     names = [finding.names[0] for finding in found_in(profile.trace)]
     assert names == (["aten::linear"] if "reentrant" in way else [])
+
+
+@pytest.mark.parametrize("is_reentrant", [False, True])
+def test_what_is_recomputed_is_not_charged_to_the_node_that_asked_for_it(is_reentrant):
+    torch = pytest.importorskip("torch")
+    from torch.utils.checkpoint import checkpoint
+
+    layers = torch.nn.Linear(8, 4096), torch.nn.Linear(4096, 8), torch.nn.LayerNorm(8)
+    model, batch = torch.nn.Sequential(*layers), torch.ones(256, 8, requires_grad=True)
+    with tickline.profile(profile_memory=True) as profile:
+        checkpoint(model, batch, use_reentrant=is_reentrant).sum().backward()
+    run = Run.of(profile.trace)
+
+    (ledger,) = run.ledgers
+    at_peak = {x.names[0]: x.bytes for x in ledger.shares(ledger.at_peak, "operator")}
+    hidden_bytes = 256 * 4096 * 4
+    assert {name for name, size in at_peak.items() if size >= hidden_bytes} == {
+        "aten::linear",
+        "autograd::engine::evaluate_function: AddmmBackward0",
+    }
+    linear = [
+        row for row, label in enumerate(run.spans.label) if run.names[label] == "aten::linear"
+    ]
+    # The reentrant way runs the first pass inside an operator of its own.
+    expected = run.spans.duration[linear[2:] if is_reentrant else linear].sum()
+    assert (len(linear), working_times(run).by_operator["aten::linear"]) == (4, expected)
 
 
 def test_on_a_device_the_saving_is_the_time_of_the_kernels(tmp_path):

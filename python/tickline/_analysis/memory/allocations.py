@@ -234,9 +234,9 @@ def _next_with_same(addresses: Int64s) -> Int64s:
 
 
 def _owners(part: Slice, rows: Int64s) -> list[Int64s]:
-    """The innermost operator is nearly always aten::empty, so the outermost is taken."""
+    """The innermost operator is nearly always aten::empty, so an outer one is taken."""
     marks = part.timeline.marks
     label: Int64s = np.append(part.spans.label, np.int64(-1))
     span = part.tree.innermost_at(marks.track[rows], marks.start[rows])
-    around = part.outermost_operator, part.tree.inside(part.is_users)
+    around = part.charged_operator, part.tree.inside(part.is_users)
     return [label[np.append(owner, np.int32(-1))[span]] for owner in around]

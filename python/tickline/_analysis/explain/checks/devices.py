@@ -99,7 +99,7 @@ class _IdleDevice:
         run, cost = self._run, int(starved.sum())
         if share := self._share(cost):
             evidence = largest(by_code(run, starved, calls))
-            made_by = by_code(run, starved, calls, lambda part: part.outermost_operator)
+            made_by = by_code(run, starved, calls, lambda part: part.charged_operator)
             call = made_by.most_common(1)[0][0]
             times = counted(int((starved > 0).sum()), "time")
             yield Diagnosis(
