@@ -174,6 +174,15 @@ def test_every_command_names_the_same_straggler(tmp_path, augment_ms, expected):
         assert answers == ([] if expected is None else [expected],) * 3
 
 
+def test_too_few_steps_give_neither_a_straggler_nor_an_all_clear(tmp_path):
+    for rank, lengths in enumerate([(100, 100, 100), (100, 9000, 9000)]):
+        events = [complete(f"ProfilerStep#{at}", 10_000 * at, x) for at, x in enumerate(lengths)]
+        write_trace(tmp_path / f"{rank}.json", events, distributedInfo={"rank": rank})
+    report = tickline.steps(tmp_path)
+    assert report.straggler is None
+    assert "No rank was shown to lag consistently. The slowest is rank 1" in str(report)
+
+
 def test_a_rank_that_only_starts_late_is_no_straggler(tmp_path):
     for rank, ready in enumerate([10, 5000]):
         events = [complete("start", 0, ready), complete("gloo:barrier", ready, 5010 - ready)]

@@ -170,7 +170,7 @@ def straggler_sentence(slowest: Straggler | None, unit: str | None, partial: boo
     over = counted(slowest.steps, "steady step")
     if not slowest.steps:
         over = "its trace" if slowest._basis == "whole" else "its run after start-up"
-    who = "The straggler" if slowest._lags else "No rank lags behind the others. The slowest"
+    who = "The straggler" if slowest._lags else "No rank was shown to lag consistently. The slowest"
     if partial:
         who = f"{_UNKNOWN} The slowest of those read"
     return (

@@ -289,6 +289,7 @@ def test_a_table_of_ranks_works_in_slices_and_equals_that_of_the_whole(
                     elif stepping != "none":
                         profile.step()
                 mark("after", 3000)
+                time.sleep(0.1 * rank)  # this is a step too, and may be one of few steady ones
     whole = tickline.summarize(tmp_path).to_dict()
     assert (len(whole["ranks"]), whole["straggler"]["steps"] > 0) == (2, stepping != "none")
 
