@@ -65,6 +65,13 @@ def find_backward(timeline: Timeline, tree: Tree) -> Backward:
     return Backward(rows, wanted, forward, is_outermost, outermost >= 0)
 
 
+def forward_operators(timeline: Timeline) -> Int64s:
+    """The operators that ran while gradients were being recorded, and so have a sequence number."""
+    numbers = timeline.spans.extra(Extra.SEQUENCE)
+    is_node = backward_labels(timeline)[timeline.spans.label[numbers.rows]]
+    return numbers.where(~is_node & (numbers.values >= 0)).rows
+
+
 def charged_operators(timeline: Timeline, tree: Tree, outermost: Int32s) -> Int32s:
     """`outermost` has each span's outermost operator. This changes it where a node recomputes.
 
@@ -73,10 +80,8 @@ def charged_operators(timeline: Timeline, tree: Tree, outermost: Int32s) -> Int3
     """
     spans, is_backward = timeline.spans, backward_labels(timeline)
     is_operator = operator_labels(timeline)
-    # An operator has a sequence number only while gradients are being recorded.
-    numbers = spans.extra(Extra.SEQUENCE)
-    rows = numbers.rows[numbers.values >= 0]
-    rows = rows[(is_operator & ~is_backward)[spans.label[rows]] & (outermost[rows] != rows)]
+    rows = forward_operators(timeline)
+    rows = rows[is_operator[spans.label[rows]] & (outermost[rows] != rows)]
     rows = rows[is_backward[spans.label[outermost[rows]]]]
     if not len(rows):
         return outermost

@@ -83,11 +83,12 @@ class Explanation(Result):
 
 def without_problems(notes: Sequence[Note]) -> str:
     """What to say when no check found anything. A program that died has a problem already."""
-    if lacks_of(notes).died or lacks_of(notes).was_killed:
+    lacks = lacks_of(notes)
+    if lacks.died or lacks.was_killed:
         return ""
-    if lacks_of(notes).device_work:
+    if lacks.device_work:
         return "No problem was found on the host. The device's work was not recognised or checked."
-    if lacks_of(notes).ranks:
+    if lacks.ranks:
         return "No problem was found in the ranks that were read, but others may be missing."
     return HEALTHY
 

@@ -145,7 +145,7 @@ def _loading_by_hand(run: Run) -> Iterator[Diagnosis]:
     if during.length < _SHARE_BY_NAME * run.steady.length:
         return
     evidence = largest(time_by_code(run, run.main_threads, during))
-    by_name = sum_by_name(spans.label[rows], spans.duration[rows], run.names)
+    loaders = sum_by_name(spans.label[rows], spans.duration[rows], run.names)
     share = percent(during.length, run.steady.length)
     yield Diagnosis(
         "data_wait",
@@ -156,6 +156,6 @@ def _loading_by_hand(run: Run) -> Iterator[Diagnosis]:
         "num_workers does.",
         during.length,
         evidence,
-        [name for name, _ in by_name.most_common(1)],
+        [name for name, _ in loaders.most_common(1)],
         remedy=Remedy("That", Change.of_spans(spans, rows, ends_waits=True)),
     )

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tickline import _kernels
-from tickline._analysis.backward import backward_labels
+from tickline._analysis.backward import backward_labels, forward_operators
 from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, largest
 from tickline._analysis.intervals import union_of_rows
 from tickline._analysis.names import labels_matching
@@ -18,7 +18,7 @@ from tickline._analysis.run import Run
 from tickline._analysis.sliced_run import summed
 from tickline._analysis.slices import Slice
 from tickline._model.columns import Int64s
-from tickline._model.kinds import Extra, Kind
+from tickline._model.kinds import Kind
 from tickline._text.phrases import percent
 
 _LEAST_SHARE = 0.05  # of the steady time; low, since noise cannot make an operator run twice
@@ -65,11 +65,7 @@ def _with_tasks(part: Slice, rows: Int64s) -> Int64s:
 
 
 def _recomputed(part: Slice) -> Int64s:
-    """An operator has a sequence number only while gradients are being recorded."""
-    spans, timeline = part.spans, part.timeline
-    numbers = spans.extra(Extra.SEQUENCE)
-    rows = numbers.rows[numbers.values >= 0]
-    rows = rows[~backward_labels(timeline)[spans.label[rows]]]
+    spans, timeline, rows = part.spans, part.timeline, forward_operators(part.timeline)
     is_layer = labels_matching(timeline, _LAYERS, Kind.OPERATOR)[spans.label[rows]]
     node = part.tree.inside(backward_labels(timeline))[rows]
     rows = rows[np.isin(node, node[is_layer & (node >= 0)])]
