@@ -8,7 +8,7 @@ import pytest
 
 import tickline
 from support.reports import MS, training, write_job
-from support.traces import TraceBuilder, worked_example, write_rank
+from support.traces import TraceBuilder, complete, worked_example, write_rank, write_trace
 from tickline._cli.main import main
 from tickline._model.columns import Events
 from tickline._model.kinds import Kind
@@ -216,6 +216,16 @@ def test_a_folder_and_its_merged_trace_judge_the_ranks_alike(
     assert report(folder).texts("<option>(Rank.*?)<")[0] == title
     for source in (folder, tickline.load(folder)):
         assert sum(finding.startswith(said) for finding in report(source).findings) == 1
+
+
+def test_a_rank_that_is_far_behind_in_few_steps_gets_no_all_clear(report, tmp_path):
+    (folder := tmp_path / "job").mkdir()
+    for rank, lengths in enumerate([(100, 100, 100), (100, 9000, 9000)]):
+        events = [complete(f"ProfilerStep#{at}", 10_000 * at, x) for at, x in enumerate(lengths)]
+        write_trace(folder / f"{rank}.json", events, distributedInfo={"rank": rank})
+    for source in (folder, tickline.load(folder)):
+        (said,) = (x for x in report(source).findings if "The slowest is rank 1" in x)
+        assert said.startswith("None of the 2 ranks was shown to lag consistently.")
 
 
 def test_one_rank_alone_gets_no_verdict_on_stragglers(report, tmp_path):

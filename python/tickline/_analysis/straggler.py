@@ -161,6 +161,11 @@ def if_lagging(slowest: Straggler | None) -> Straggler | None:
     return slowest if slowest and slowest._lags else None
 
 
+def is_far_behind(slowest: Straggler) -> bool:
+    """Whether it lost much time in all, even if too few steps show it to lag consistently."""
+    return slowest.excess_ns > _LARGE_SHARE * slowest.outside_collectives_ns
+
+
 def straggler_sentence(slowest: Straggler | None, unit: str | None, partial: bool) -> str:
     if slowest is None and partial:
         return _UNKNOWN

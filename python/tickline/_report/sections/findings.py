@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tickline._analysis.explain.diagnosis import Diagnosis, Evidence
 from tickline._analysis.explain.hangs import Place
 from tickline._analysis.explain.report import Explanation, without_problems
-from tickline._analysis.straggler import Straggler
+from tickline._analysis.straggler import Straggler, is_far_behind
 from tickline._model.lacks import lacks_of
 from tickline._text.phrases import counted, listed, percent
 from tickline._text.units import format_time
@@ -70,9 +70,12 @@ def _without_straggler(slowest: Straggler | None, ranks: int, is_partial: bool) 
         message = f"There is no straggler among {whom}: all spent as long outside collectives."
         return Card("Ranks", "Even", message, caveat)
     share = percent(slowest.excess_ns, slowest.outside_collectives_ns - slowest.excess_ns)
+    headline, verdict = "Even", f"There is no straggler among {whom}."
+    if is_far_behind(slowest):
+        headline, verdict = "Uneven", f"None of {whom} was shown to lag consistently."
     message = (
-        f"There is no straggler among {whom}. The slowest is rank {slowest.rank}, which spent "
+        f"{verdict} The slowest is rank {slowest.rank}, which spent "
         f"{format_time(slowest.excess_ns)} ({share}) longer outside collectives than the "
         "others' median."
     )
-    return Card("Ranks", "Even", message, caveat)
+    return Card("Ranks", headline, message, caveat)
