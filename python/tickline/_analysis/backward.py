@@ -76,7 +76,7 @@ def charged_operators(timeline: Timeline, tree: Tree, outermost: Int32s) -> Int3
     """`outermost` has each span's outermost operator. This changes it where a node recomputes.
 
     With checkpointing, the first node that needs an activation runs a block's forward pass again,
-    and may run its backward pass too. Those operators and nodes stand for themselves.
+    and may run its backward pass too. Those operators and nodes get their own time.
     """
     spans, is_backward = timeline.spans, backward_labels(timeline)
     is_operator = operator_labels(timeline)

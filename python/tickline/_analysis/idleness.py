@@ -79,7 +79,10 @@ class Idleness:
         self._is_sampled = np.isin(self._source, self._source[self._samples.track])
 
     def take_known(self, part: Slice, times: Int64s) -> None:
-        """Take the idle part off each span's time. Samples are right only in sum over many."""
+        """Subtract each span's idle time from `times`.
+
+        A sample is charged whole to the span that it fell in, so only sums over spans are right.
+        """
         tree, spans = part.tree, part.spans
         exact = [tree.charge(*self._marked)] if len(self._marked.track) else []
         if self._is_task.any():

@@ -136,7 +136,7 @@ class SlicedRun:
 
     @property
     def spans(self) -> Events:
-        """Those of the outline. The rows that a Run gives and takes are rows of these."""
+        """The outline's spans. The row numbers that a Run gives and takes refer to these."""
         return self.landmarks.spans
 
     @cached_property

@@ -10,7 +10,7 @@ from tickline._model.columns import Events, Mask
 from tickline._model.trace import Timeline
 
 EARLIEST, LATEST = -(2**63) + 1, 2**63 - 1
-# With this many, a command takes 200 to 600 MB (benchmarks/large_captures.py).
+# With this many, every command stays under 1 GB (benchmarks/large_captures.py).
 EVENTS_PER_WINDOW = 1_000_000
 
 
@@ -24,7 +24,7 @@ class Windows(ABC):
 
     @abstractmethod
     def between(self, start: int, end: int, tracks: Mask | None) -> Timeline:
-        """The head, with the events of these tracks that overlap the window. None is clipped."""
+        """The head, with the events of these tracks that overlap the window, unclipped."""
 
 
 @dataclass

@@ -64,7 +64,8 @@ class Ledger:
         self.without_addresses = 0
         self._live = Blocks()
         self._older = 0  # the bytes that were freed, and so were live, but were allocated earlier
-        self._level: int | None = None  # like the next three, less `_older`
+        # The next four leave out `_older`, which is known only at the end.
+        self._level: int | None = None
         self._first_level = 0
         self._peak = -(2**62)
         self._at_ends = np.zeros(len(ends), np.int64)

@@ -45,7 +45,7 @@ def class_of(instance: str) -> str:
 
 
 def module_identities(timeline: Timeline, rows: Int64s) -> list[Identity]:
-    """That of each of these spans."""
+    """Which module each of these spans is a call of."""
 
     def text(value: object) -> str | None:
         return value if isinstance(value, str) else None

@@ -177,7 +177,7 @@ def summarize(parts: Iterable[Slice], raw: bool = False) -> Summary:
 def add_up(
     parts: Iterable[Slice], rows_of: Callable[[Slice], RowColumns]
 ) -> tuple[RowColumns, TableContext]:
-    """There must be a slice."""
+    """Sum the rows of these slices, of which there must be at least one."""
     columns = None
     for part in parts:
         columns = rows_of(part) if columns is None else columns.plus(rows_of(part))
