@@ -8,8 +8,11 @@ from support.traces import note_counts
 
 pytest.importorskip("torch")
 
+# torch aborts if one of gloo's threads still holds a Python object as the interpreter exits.
+# destroy_process_group() joins those threads, but only if nothing else refers to the group. A model
+# does, and so do the default arguments of torch.distributed.nn if it is imported later.
 JOB = """
-    import os, sys, time, torch, torch.distributed as dist
+    import os, sys, time, torch, torch.distributed as dist, torch.distributed.nn
     def augment(rank):
         time.sleep(0.1 * (rank == 1))
     def train(rank):
@@ -21,6 +24,7 @@ JOB = """
             augment(rank)
             model(torch.ones(4, 8)).sum().backward()
             optimizer.step()
+        del model
         dist.destroy_process_group()
     if __name__ == "__main__":
         if "RANK" in os.environ:
