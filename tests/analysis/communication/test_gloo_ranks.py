@@ -9,8 +9,10 @@ from support.traces import note_counts
 pytest.importorskip("torch")
 
 RANKS, LATE_RANK, CALLS, ELEMENTS, DELAY_NS = 3, 1, 5, 50_000, 300_000_000
+# torch can abort at exit unless destroy_process_group() has joined the threads of gloo. It cannot
+# join them if torch.distributed.nn is imported later, since its default arguments keep the group.
 JOB = f"""
-    import os, sys, time, torch, torch.distributed as dist
+    import os, sys, time, torch, torch.distributed as dist, torch.distributed.nn
     def work(rank):
         tensor = torch.ones({ELEMENTS})
         dist.barrier()
@@ -27,8 +29,6 @@ JOB = f"""
         with profiler.profile(record_shapes=True) as profile:
             work(rank)
         profile.export_chrome_trace(f"ranks/{{rank}}.json")
-    # torch aborts if one of gloo's threads is still releasing a tensor as the interpreter exits.
-    time.sleep(0.5)
     dist.destroy_process_group()
 """
 TORCHRUN = [
