@@ -14,6 +14,7 @@ from harness import HERE, Report, Target
 SCRIPTS = {
     "starting": ["starting.py"],
     "spans": ["overhead.py"],
+    "queues": ["queues.py"],
     "calls": ["overhead.py", "--calls"],
     "torch": ["overhead.py", "--torch", "--profile-memory", "--record-shapes"],
     "cuda": ["overhead.py", "--cuda"],

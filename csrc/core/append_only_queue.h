@@ -1,8 +1,8 @@
 // An append-only sequence, for a single writer on a hot path.
 //
 // std::vector copies everything when it grows, and std::deque allocates every 512 bytes. Here an
-// append is a comparison and a store, and elements never move. Blocks grow until they are huge
-// pages, because page faults cost more than the stores do (benchmarks/cpp/queue_bench.cpp).
+// append is a comparison and a store, and elements never move. A block's pages are faulted in at
+// one go, because page faults cost more than the stores do (benchmarks/queues.py).
 #pragma once
 
 #include <algorithm>
@@ -25,12 +25,15 @@ class GrowingBlocks {
   using Handle = std::unique_ptr<Pages>;
 
   Handle acquire(size_t min_bytes) {
-    next_bytes_ = std::min(next_bytes_ * 4, kHugePageBytes);
-    return Pages::anonymous(std::max(min_bytes, next_bytes_));
+    size_t bytes = std::max({min_bytes, kFirstBytes, next_block_bytes(filled_)});
+    filled_ += bytes;
+    return Pages::anonymous(bytes);
   }
 
  private:
-  size_t next_bytes_ = 512;
+  static constexpr size_t kFirstBytes = 2 << 10;
+
+  size_t filled_ = 0;
 };
 
 template <class T, class Source = GrowingBlocks>

@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <system_error>
@@ -40,6 +41,24 @@ bool reserve(int file, uint64_t offset, size_t bytes) {
     errno = posix_fallocate(file, offset, bytes);
   } while (errno == EINTR);
   return errno == 0;
+}
+
+// This is done even where the file reads as zeros already. A write makes the pages of a whole block
+// at once, in a third of the time that a mapping takes to read them in (benchmarks/queues.py).
+bool write_zeros(int file, uint64_t offset, size_t bytes) {
+  static std::byte zeros[kSmallBlockBytes];
+  for (uint64_t end = offset + bytes; offset < end;) {
+    ssize_t written = pwrite(file, zeros, std::min<uint64_t>(end - offset, sizeof zeros), offset);
+    if (written < 0 && errno != EINTR) return false;
+    offset += std::max<ssize_t>(written, 0);
+  }
+  return true;
+}
+
+// Dropping the copy orders this thread after the earlier owners' reads, which use_count() does not.
+template <class T>
+bool is_sole_owner(const std::shared_ptr<T>& pointer) {
+  return std::shared_ptr<T>(pointer).use_count() == 2;
 }
 
 void write_header(Block& block) {
@@ -97,6 +116,9 @@ std::shared_ptr<Block> BlockStore::allocate(BlockHeader header, Purpose purpose)
   block->header = header;
   if (file_) {
     if (!map_in_file(*block, purpose)) return nullptr;
+  } else if (recycled_ && recycled_->header.bytes == header.bytes) {
+    block->pages = std::move(std::exchange(recycled_, nullptr)->pages);
+    std::memset(block->pages->data(), 0, header.bytes);
   } else {
     block->pages = Pages::anonymous(header.bytes);
     if (!block->pages) return nullptr;
@@ -107,23 +129,23 @@ std::shared_ptr<Block> BlockStore::allocate(BlockHeader header, Purpose purpose)
 
 bool BlockStore::map_in_file(Block& block, Purpose purpose) {
   size_t bytes = block.header.bytes;
-  auto vacancy = purpose == Purpose::kOrdinary ? vacant_.find(bytes) : vacant_.end();
-  bool reused = vacancy != vacant_.end();
-  block.offset = reused ? vacancy->second : end_;
-  size_t spare = reused || purpose == Purpose::kClosing ? 0 : kSpareBytes;
+  bool may_reuse = purpose == Purpose::kOrdinary;
+  bool is_recycled = may_reuse && recycled_ && recycled_->header.bytes == bytes;
+  auto vacancy = may_reuse && !is_recycled ? vacant_.find(bytes) : vacant_.end();
+  bool is_vacant = vacancy != vacant_.end(), is_new = !is_recycled && !is_vacant;
+  block.offset = is_recycled ? recycled_->offset : is_vacant ? vacancy->second : end_;
+  size_t spare = is_new && may_reuse ? kSpareBytes : 0;
+  // Readers need a reused block's header in order to find the next block.
+  size_t kept = is_new ? 0 : sizeof(BlockHeader);
   int file = file_->descriptor();
   if (file < 0 || !reserve(file, block.offset, bytes + spare)) return false;
+  if (!write_zeros(file, block.offset + kept, bytes - kept)) return false;
   block.pages = Pages::shared(file, block.offset, bytes);
   if (!block.pages) return false;
-  if (bytes >= kHugePageBytes) platform::prefer_huge_pages(block.pages->data(), bytes);
   platform::fault_in(block.pages->data(), bytes);
-  if (reused) {
-    std::memset(block.data(), 0, block.size());
-    vacant_.erase(vacancy);
-  } else {
-    end_ += bytes;
-    header().end_of_blocks = end_;
-  }
+  if (is_recycled) recycled_.reset();
+  if (is_vacant) vacant_.erase(vacancy);
+  if (is_new) header().end_of_blocks = end_ += bytes;
   return true;
 }
 
@@ -131,16 +153,25 @@ void BlockStore::seal(Block& block) {
   if (file_) block.pages.reset();
 }
 
-void BlockStore::recycle(const Block& block) {
-  if (!file_) return;
-  int file = file_->descriptor();
-  uint64_t field = block.offset + offsetof(BlockHeader, thread);
-  if (pwrite(file, &kVacantThread, sizeof kVacantThread, field) < 0) return;
-  // Keep the page with the header, which readers need in order to find the next block.
-  if (size_t rest = block.header.bytes - page_bytes()) {
-    platform::punch_hole(file, block.offset + page_bytes(), rest);
+void BlockStore::recycle(std::shared_ptr<Block> block) {
+  if (file_) {
+    uint64_t field = block->offset + offsetof(BlockHeader, thread);
+    if (pwrite(file_->descriptor(), &kVacantThread, sizeof kVacantThread, field) < 0) return;
+  } else if (!is_sole_owner(block) || !is_sole_owner(block->pages)) {
+    return;  // a snapshot still has it
   }
-  vacant_.emplace(block.header.bytes, block.offset);
+  release_recycled();
+  recycled_ = std::move(block);
+}
+
+void BlockStore::release_recycled() {
+  std::shared_ptr<Block> block = std::move(recycled_);
+  if (!block || !file_) return;
+  // Keep the page with the header.
+  if (size_t rest = block->header.bytes - page_bytes()) {
+    platform::punch_hole(file_->descriptor(), block->offset + page_bytes(), rest);
+  }
+  vacant_.emplace(block->header.bytes, block->offset);
 }
 
 void BlockStore::trim() {
@@ -148,6 +179,7 @@ void BlockStore::trim() {
 }
 
 void BlockStore::detach() {
+  recycled_.reset();
   if (!file_) return;
   header_->discard();
   lock_.reset();

@@ -70,8 +70,8 @@ class BlockStore {
   // Call when nothing more will be written to the block.
   void seal(Block& block);
 
-  // Discards a sealed block's events, so that its space in the file can be reused.
-  void recycle(const Block& block);
+  // Discards a sealed block's events, so that its memory or its space in the file can be reused.
+  void recycle(std::shared_ptr<Block> block);
 
   // Stops using the file and leaves it as it is. Later updates to the header do not reach it.
   void detach();
@@ -81,12 +81,15 @@ class BlockStore {
 
  private:
   bool map_in_file(Block& block, Purpose purpose);
+  void release_recycled();
 
   std::shared_ptr<OwnFile> file_;
   std::unique_ptr<WritersLock> lock_;
   std::unique_ptr<Pages> header_;
   uint64_t end_ = 0;
   std::multimap<size_t, uint64_t> vacant_;  // offsets, by size
+  // The block that was discarded last. Its pages are kept, since a ring needs another at once.
+  std::shared_ptr<Block> recycled_;
 };
 
 }  // namespace tickline

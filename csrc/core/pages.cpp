@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cerrno>
 #include <chrono>
 #include <cstdlib>
@@ -31,40 +32,33 @@ void* map_aligned(size_t bytes) {
   return aligned;
 }
 
-// Faulting in all the pages with one call is cheaper than taking a page fault on each. Returns the
-// nanoseconds that it took for each byte, or 0 on a kernel that cannot do it.
-double timed_fault_in(void* data, size_t bytes) {
-  auto began = std::chrono::steady_clock::now();
-  if (!platform::fault_in(data, bytes)) return 0;
-  std::chrono::duration<double, std::nano> took = std::chrono::steady_clock::now() - began;
-  return took.count() / static_cast<double>(bytes);
-}
-
-// A huge page is usually several times cheaper than as many small ones. It is several times dearer
-// if the kernel must first compact memory, or if a hypervisor has taken the free huge pages back.
-// So both are timed, and a slow huge page sends the next blocks to small pages, for longer each
-// time that it happens. benchmarks/native_spans.py chose the numbers. Threads may lose each other's
-// updates, which only blurs the choice.
-constexpr int kFewestSkipped = 4, kMostSkipped = 64;
-std::atomic<double> g_small_ns_per_byte{0};
-std::atomic<int> g_left_to_skip{0}, g_next_skip{kFewestSkipped};
+// A huge page usually costs a quarter of what as many small ones do. But it takes milliseconds if
+// the kernel must first compact memory, or if a hypervisor has taken the free huge pages back. So
+// a slow one sends the next blocks to small pages, for longer each time that it happens.
+// benchmarks/queues.py chose the numbers. Threads may lose each other's updates, which only blurs
+// the choice.
+constexpr std::chrono::microseconds kLongestPause{250};
+constexpr int64_t kFewestSkippedBytes = 64 << 20, kMostSkippedBytes = 1 << 30;
+std::atomic<int64_t> g_bytes_to_skip{0}, g_next_skip{kFewestSkippedBytes};
 
 void* map_small_pages(size_t bytes) {
   void* data = mmap(nullptr, bytes, kReadWrite, kPrivate, -1, 0);
-  if (data != MAP_FAILED) g_small_ns_per_byte = timed_fault_in(data, bytes);
+  if (data != MAP_FAILED) platform::fault_in(data, bytes);
+  g_bytes_to_skip -= static_cast<int64_t>(bytes);
   return data;
 }
 
-void* map_cheaper_pages(size_t bytes) {
-  if (int left = g_left_to_skip; left > 0) {
-    g_left_to_skip = left - 1;
-    return map_small_pages(bytes);
-  }
+void* map_huge_pages(size_t bytes) {
   void* data = map_aligned(bytes);
   if (data == MAP_FAILED) return data;
-  bool was_slow = timed_fault_in(data, bytes) > g_small_ns_per_byte;
-  g_left_to_skip = was_slow ? g_next_skip.load() : 0;
-  g_next_skip = was_slow ? std::min(2 * g_next_skip, kMostSkipped) : kFewestSkipped;
+  auto began = std::chrono::steady_clock::now();
+  platform::fault_in(data, bytes);
+  if (std::chrono::steady_clock::now() - began > kLongestPause * (bytes / kHugePageBytes)) {
+    g_bytes_to_skip = g_next_skip.load();
+    g_next_skip = std::min(2 * g_next_skip, kMostSkippedBytes);
+  } else {
+    g_next_skip = std::max<int64_t>(g_next_skip - kHugePageBytes, kFewestSkippedBytes);
+  }
   return data;
 }
 
@@ -75,6 +69,13 @@ size_t page_bytes() {
   return bytes;
 }
 
+size_t next_block_bytes(size_t filled) {
+  if (filled < kHugePageBytes) return std::min(std::bit_floor(4 * filled), kSmallBlockBytes);
+  if (g_bytes_to_skip <= 0) return kHugePageBytes;
+  // Each block may be a mapping of its own, and a process may have only 65,530 of those.
+  return std::max(std::bit_floor(filled / 2048), kSmallBlockBytes);
+}
+
 std::unique_ptr<Pages> Pages::anonymous(size_t bytes) {
   void* data = nullptr;
   if (bytes <= kMaxHeapBytes) {
@@ -82,7 +83,7 @@ std::unique_ptr<Pages> Pages::anonymous(size_t bytes) {
     if (!data) return nullptr;
     return std::unique_ptr<Pages>(new Pages(std::memset(data, 0, bytes), bytes, false));
   }
-  data = bytes % kHugePageBytes == 0 ? map_cheaper_pages(bytes) : map_small_pages(bytes);
+  data = bytes % kHugePageBytes == 0 ? map_huge_pages(bytes) : map_small_pages(bytes);
   return std::unique_ptr<Pages>(data == MAP_FAILED ? nullptr : new Pages(data, bytes, true));
 }
 

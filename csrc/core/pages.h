@@ -7,15 +7,22 @@
 namespace tickline {
 
 inline constexpr size_t kHugePageBytes = 2 << 20;
+// Making a block of this size present, in memory or in a file, pauses a writer for 25 to 120
+// microseconds. A larger one is hardly cheaper for each byte (benchmarks/queues.py).
+inline constexpr size_t kSmallBlockBytes = 64 << 10;
 inline constexpr size_t kPageAlignment = 64;  // the minimum alignment of Pages::data()
 
 size_t page_bytes();
 
+// The size of the next block of memory for a writer that has filled this many bytes. It is a huge
+// page if the writer is likely to fill one, and those have lately been quick to get.
+size_t next_block_bytes(size_t filled);
+
 // Owns a region of memory that never moves. On failure, the factories return null with errno set.
 class Pages {
  public:
-  // Allocates zeroed memory. Small regions come from the heap, and large ones use huge pages
-  // while those are the cheaper kind.
+  // Allocates zeroed memory. Small regions come from the heap, and multiples of a huge page use
+  // huge pages.
   static std::unique_ptr<Pages> anonymous(size_t bytes);
 
   // Maps part of a file. If `file` is -1, the memory is shared only with forked children.

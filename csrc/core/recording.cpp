@@ -285,13 +285,22 @@ Recording::Growth Recording::extend(ThreadLog& log, size_t words, Purpose purpos
   return {granted, full || atomic_field(store_.header().failure) != 0};
 }
 
-std::shared_ptr<Block> Recording::allocate_block(BlockHeader header, size_t min_bytes,
-                                                 size_t wanted, Purpose purpose) {
+// `filled` is what the log's earlier blocks hold.
+size_t Recording::block_bytes_after(size_t filled) const {
   // Keep blocks small relative to the budget, so that threads can share it and overwriting a block
   // loses few events.
-  size_t largest = std::min<uint64_t>(std::bit_floor(share() / 32), kHugePageBytes);
+  size_t largest = std::bit_floor(share() / 32), small = std::min(largest, kSmallBlockBytes);
+  // A block in a file takes its disk space at once, used or not, so those grow more slowly.
+  if (is_in_file()) return std::min(std::bit_floor(filled), small);
+  // A ring reuses its blocks, so huge pages would only make it pause longer to count and clear one.
+  size_t wanted = next_block_bytes(filled);
+  return std::min(wanted, options_.overwrite || wanted > largest ? small : largest);
+}
+
+std::shared_ptr<Block> Recording::allocate_block(BlockHeader header, size_t min_bytes,
+                                                 size_t filled, Purpose purpose) {
   size_t smallest = round_up(min_bytes + sizeof header, store_.smallest_block());
-  size_t bytes = std::max(smallest, std::min(std::bit_floor(wanted), largest));
+  size_t bytes = std::max(smallest, block_bytes_after(filled));
   while (!evict_until_fits(bytes) && bytes > smallest) bytes = std::max(smallest, bytes / 2);
   // Ends may exceed the budget. They cannot exceed it by much, because each has a begin within it.
   bool is_far_over_budget = used_ / 2 > std::max(budget_, kMinRoomForEnds);
@@ -363,8 +372,8 @@ void Recording::overwrite_oldest() {
   atomic_field(store_.header().overwritten_marks) += block->events.marks;
   auto last_id = atomic_field(store_.header().last_id_overwritten);
   last_id = std::max(last_id.load(), block->events.last_id_ended);
-  store_.recycle(*block);
   count_block_bytes(-int64_t{block->header.bytes});
+  store_.recycle(std::move(block));
   if (queue.block_count() == 0) {
     used_ -= kBytesPerLog;
     logs_.erase(owner);

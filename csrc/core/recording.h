@@ -100,7 +100,7 @@ class Recording : public std::enable_shared_from_this<Recording> {
   void join_budget(std::atomic<int64_t>& run_bytes) { run_bytes_ = &run_bytes; }
   std::shared_ptr<ThreadLog> open_log();
   void finish_log(ThreadLog& log);
-  std::shared_ptr<Block> allocate_block(BlockHeader header, size_t min_bytes, size_t wanted,
+  std::shared_ptr<Block> allocate_block(BlockHeader header, size_t min_bytes, size_t filled,
                                         Purpose purpose);
   Contents snapshot();
   Contents close();
@@ -116,6 +116,7 @@ class Recording : public std::enable_shared_from_this<Recording> {
 
   bool write_to_catalog(const LongRecord& record, size_t other_bytes = 0);
   void set_name(ThreadLog& log, std::string_view name);
+  size_t block_bytes_after(size_t filled) const;
   uint64_t share() const;
   void count_block_bytes(int64_t change);
   bool evict_until_fits(size_t bytes);

@@ -25,12 +25,10 @@ bool closes(Role role) { return role == Role::kCloses || role == Role::kClosesBy
 
 LogBlocks::Handle LogBlocks::acquire(size_t min_bytes, Purpose purpose) {
   BlockHeader header{BlockHeader::kMagic, 0, thread, tid, sequence};
-  // A block in a file takes its disk space at once, used or not, so those grow more slowly.
-  size_t wanted = (recording->is_in_file() ? 2 : 4) * last_bytes;
-  Handle block = recording->allocate_block(header, min_bytes, wanted, purpose);
+  Handle block = recording->allocate_block(header, min_bytes, filled_bytes, purpose);
   if (block) {
     ++sequence;
-    last_bytes = block->header.bytes;
+    filled_bytes += block->header.bytes;
   }
   return block;
 }
@@ -50,7 +48,7 @@ ThreadLog::ThreadLog(std::shared_ptr<Recording> recording, uint32_t thread)
 void ThreadLog::take_over(uint32_t thread) {
   thread_ = thread;
   queue_.source().tid = tid_ = platform::thread_id();
-  queue_.source().last_bytes = 0;
+  queue_.source().filled_bytes = 0;
   pinned_ = queue_.block(queue_.block_count() - 1)->pages;
   window_ticks = base_lifetime_ = 0;
   current_track = written_track_ = 0;

@@ -35,7 +35,7 @@ struct LogBlocks {
   Recording* recording;
   uint32_t thread, tid;
   uint64_t sequence = 0;
-  size_t last_bytes = 0;
+  size_t filled_bytes = 0;
 };
 
 using RecordQueue = AppendOnlyQueue<Word, LogBlocks>;
