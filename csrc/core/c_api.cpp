@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "core/json_text.h"
+#include "core/operator_budget.h"
 #include "core/record_ids.h"
 #include "core/recorder.h"
 
@@ -230,6 +231,9 @@ const tickline_bridge_api kBridgeTable = {
     .end_detached = [](tickline_async_span span) { end_by_id(span, true); },
     .allocation = allocation,
     .next_record_id = record_ids::next,
+    .ticks = clock::now,
+    .count_operators = operator_budget::count_operators,
+    .note_step_sign = operator_budget::note_step_sign,
     .write_string = write_string,
     .write_real = write_real,
 };

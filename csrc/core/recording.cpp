@@ -84,6 +84,7 @@ Recording::Recording(const RecordingOptions& options, const Run& run, std::strin
     : id_(next_recording_id()),
       options_(options),
       run_(run),
+      began_(is_child ? clock::now() : run.start.ticks),
       path_(std::move(path)),
       samples_path_(std::move(samples_path)),
       store_(path_, first_header(options, run, is_child)),

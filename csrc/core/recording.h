@@ -62,6 +62,7 @@ class Recording : public std::enable_shared_from_this<Recording> {
 
   uint32_t id() const { return id_; }
   uint64_t run() const { return run_.id; }
+  Ticks began() const { return began_; }
   const RecordingOptions& options() const { return options_; }
   const std::string& path() const { return path_; }
   const std::string& samples_path() const { return samples_path_; }
@@ -126,6 +127,7 @@ class Recording : public std::enable_shared_from_this<Recording> {
   const uint32_t id_;
   const RecordingOptions options_;
   const Run run_;
+  const Ticks began_;  // which in a child process is after the run did
   const std::string path_, samples_path_;
   std::atomic<bool> paused_{false};
   BlockStore store_;

@@ -57,6 +57,13 @@ typedef struct tickline_allocation {
   int8_t device_index;
 } tickline_allocation;
 
+/* What may show that a step begins. A program's steps follow the strongest sign that it gives. */
+typedef enum tickline_step_sign {
+  TICKLINE_SIGN_FETCH = 1, /* a DataLoader begins to fetch a batch */
+  TICKLINE_SIGN_UPDATE,    /* an optimizer's step has ended */
+  TICKLINE_SIGN_MARK       /* the program has marked a step */
+} tickline_step_sign;
+
 /* `args` holds the members of a JSON object, and `sequence` is autograd's sequence number or -1. */
 typedef struct tickline_bridge_api {
   const tickline_api* base;
@@ -77,6 +84,11 @@ typedef struct tickline_bridge_api {
   void (*allocation)(tickline_name* name, const tickline_allocation* allocation);
   /* Returns a new "Record function id", or 0 if no execution trace is being recorded. */
   int64_t (*next_record_id)(void);
+  /* These serve an overhead budget. csrc/core/operator_budget.h describes the last two. */
+  uint64_t (*ticks)(void);
+  void (*count_operators)(uint64_t count);
+  void (*note_step_sign)(tickline_step_sign sign, uint64_t before, uint64_t operators,
+                         uint64_t nodes);
   /* Each of these writes at most 6 * size + 32 bytes of JSON, and returns the new end. */
   char* (*write_string)(char* out, tickline_text text);
   char* (*write_real)(char* out, double value);

@@ -2,12 +2,15 @@
 //
 // This file is compiled on the user's machine against the installed torch, and loaded with ctypes.
 // It does not use Python, and reaches the rest of tickline only through tickline_bridge.h.
+#include <ATen/SequenceNumber.h>
 #include <ATen/record_function.h>
 #include <torch/csrc/profiler/util.h>
 
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <string_view>
+#include <unordered_set>
 
 #include "bridge_options.h"
 #include "execution_graph.h"
@@ -23,7 +26,9 @@ constexpr unsigned kNeedInputs = kShapes | kFlops | kGraph;
 std::atomic<unsigned> g_options{0};
 std::atomic<bool> g_slot_is_lent{false};
 std::mutex g_control;  // guards the state that the exported functions change
-at::CallbackHandle g_callback = at::INVALID_CALLBACK_HANDLE;
+// Scopes have a callback of their own, so that switching operators off and on cannot miss one.
+at::CallbackHandle g_scopes = at::INVALID_CALLBACK_HANDLE, g_operators = g_scopes;
+std::atomic<bool> g_operators_are_on{true};
 ExecutionGraph& g_graph = *new ExecutionGraph;  // never destroyed, since threads outlive main()
 
 // The state from begin to end for a scope, which may end on any thread, and for an operator whose
@@ -36,6 +41,38 @@ struct Context final : at::ObserverContext {
 
 bool is_scope(const at::RecordFunction& function) {
   return function.scope() == at::RecordScope::USER_SCOPE || function.isAsync();
+}
+
+// A collective's own record counts as an operator. While those are off, the scope that launches it
+// gets its sizes and group instead.
+bool stands_for_collective(const at::RecordFunction& function) {
+  return !g_operators_are_on.load(std::memory_order_relaxed) && function.isAsync() &&
+         c10::ThreadLocalDebugInfo::get(c10::DebugInfoKind::PARAM_COMMS_INFO);
+}
+
+void note_step_sign(tickline_step_sign sign, uint64_t before) {
+  ThreadState* thread = ThreadState::get();
+  uint64_t operators = thread ? thread->take_uncounted() : 0;
+  g_api->note_step_sign(sign, before, operators, at::sequence_number::peek());
+}
+
+// The names that show steps are those of _analysis/names.py.
+tickline_async_span begin_scope(const at::RecordFunction& function, std::string_view args) {
+  std::string_view name = function.name();
+  bool is_fetch = name.starts_with("enumerate(Data"), is_mark = name.starts_with("ProfilerStep#");
+  uint64_t before = is_fetch || is_mark ? g_api->ticks() : 0;
+  bool is_user_scope = function.scope() == at::RecordScope::USER_SCOPE;
+  auto scope = g_api->begin_scope(text_of(name), text_of(args), function.seqNr(), is_user_scope);
+  if (before) note_step_sign(is_fetch ? TICKLINE_SIGN_FETCH : TICKLINE_SIGN_MARK, before);
+  return scope;
+}
+
+void end_scope(const at::RecordFunction& function, tickline_async_span scope) {
+  if (function.isAsync()) return g_api->end_detached(scope);
+  bool is_update = std::string_view(function.name()).starts_with("Optimizer.step#");
+  uint64_t before = is_update ? g_api->ticks() : 0;
+  g_api->base->end_async(scope);
+  if (is_update) note_step_sign(TICKLINE_SIGN_UPDATE, before);
 }
 
 void write_flops(JsonBuffer& out, const at::RecordFunction& function) {
@@ -61,7 +98,7 @@ void write_flops(JsonBuffer& out, const at::RecordFunction& function) {
     out.next().raw("\"Fwd thread id\":").integer(thread);
     if (uint32_t tid = ThreadIds::system_id(thread)) out.raw(",\"Fwd tid\":").integer(tid);
   }
-  if (is_collective(function)) {
+  if (is_collective(function) || stands_for_collective(function)) {
     for (const auto& [key, json] : collective_details(function)) {
       out.next().string(key).raw(":").raw(json.empty() ? "null" : json);
     }
@@ -76,11 +113,9 @@ void write_flops(JsonBuffer& out, const at::RecordFunction& function) {
                                                               unsigned options) {
   auto context = std::make_unique<Context>();
   std::string args = describe(function, options, context.get());
-  bool is_user_scope = function.scope() == at::RecordScope::USER_SCOPE;
   context->is_scope = is_scope(function);
   if (context->is_scope) {
-    context->scope = g_api->begin_scope(text_of(function.name()), text_of(args), function.seqNr(),
-                                        is_user_scope);
+    context->scope = begin_scope(function, args);
   } else if (ThreadState* thread = ThreadState::get()) {
     tickline_cached_text cached{text_of(args)};
     thread->begin(function, *thread->names().of(function), &cached);
@@ -145,10 +180,8 @@ std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction& function
 }
 
 [[gnu::noinline]] void end_with_context(const at::RecordFunction& function, Context& context) {
-  if (context.is_scope && function.isAsync()) {
-    g_api->end_detached(context.scope);
-  } else if (context.is_scope) {
-    g_api->base->end_async(context.scope);
+  if (context.is_scope) {
+    end_scope(function, context.scope);
   } else if (ThreadState* thread = ThreadState::get()) {
     thread->end(function);
   }
@@ -159,6 +192,22 @@ std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction& function
 void on_end(const at::RecordFunction& function, at::ObserverContext* context) {
   if (context) return end_with_context(function, *static_cast<Context*>(context));
   if (ThreadState* thread = ThreadState::get()) thread->end(function);
+}
+
+at::CallbackHandle add_callback(unsigned options, bool for_user_scopes) {
+  std::unordered_set<at::RecordScope, std::hash<at::RecordScope>> scopes;
+  for (int number = 0; number < static_cast<int>(at::RecordScope::NUM_SCOPES); ++number) {
+    auto scope = static_cast<at::RecordScope>(number);
+    if ((scope == at::RecordScope::USER_SCOPE) == for_user_scopes) scopes.insert(scope);
+  }
+  return at::addGlobalCallback(at::RecordFunctionCallback(on_begin, on_end)
+                                   .scopes(scopes)
+                                   .needsInputs(options & kNeedInputs)
+                                   .needsOutputs(options & kGraph));
+}
+
+void remove_callback(at::CallbackHandle& handle) {
+  if (handle) at::removeCallback(std::exchange(handle, at::INVALID_CALLBACK_HANDLE));
 }
 
 void update_slot() {
@@ -184,13 +233,24 @@ EXPORTED void tickline_bridge_set(const tickline_bridge_api* api, unsigned optio
   // Set this only once, because other threads may be reading it to end their operators.
   if (!g_api) g_api = api;
   OperatorNames::watch_dispatcher();
-  if (g_callback) at::removeCallback(std::exchange(g_callback, at::INVALID_CALLBACK_HANDLE));
+  remove_callback(g_operators);
+  remove_callback(g_scopes);
   g_options = options;
   update_slot();
   if (!options) return;
-  g_callback = at::addGlobalCallback(at::RecordFunctionCallback(on_begin, on_end)
-                                         .needsInputs(options & kNeedInputs)
-                                         .needsOutputs(options & kGraph));
+  g_scopes = add_callback(options, true);
+  if (g_operators_are_on) g_operators = add_callback(options, false);
+}
+
+// While operators are off, torch calls the bridge only for user scopes. Those include an
+// optimizer's steps, a DataLoader's fetches and collectives.
+EXPORTED void tickline_bridge_switch_operators(int is_on) try {
+  std::lock_guard lock(g_control);
+  g_operators_are_on = is_on;
+  if (!is_on) remove_callback(g_operators);
+  if (is_on && g_options && !g_operators) g_operators = add_callback(g_options, false);
+} catch (const std::bad_alloc&) {
+  // Out of memory, so they stay off until the next time.
 }
 
 // Vacates the profiler slot, or takes it back. torch.profiler refuses to start on a thread whose

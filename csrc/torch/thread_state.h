@@ -38,7 +38,13 @@ class ThreadState {
     tickline_span span = open_.back().span;
     open_.pop_back();
     writer_.end(span);
+    if (++uncounted_ >= kOperatorsPerCount && open_.empty()) [[unlikely]] {
+      g_api->count_operators(take_uncounted());
+    }
   }
+
+  // The operators that have ended, and that the overhead budget has not been told of.
+  uint64_t take_uncounted() { return std::exchange(uncounted_, 0); }
 
   tickline_cached_text* known_arguments(const Signature& signature) {
     CachedText* known = arguments_[signature.hash() % kSlots].get();
@@ -55,6 +61,8 @@ class ThreadState {
  private:
   // A transformer's training step has some hundreds of distinct sets of inputs.
   static constexpr size_t kSlots = 4096;
+  // Counting takes a lock and reads a clock, which this makes negligible.
+  static constexpr uint64_t kOperatorsPerCount = 256;
 
   struct CachedText {
     explicit CachedText(std::string given) : text(std::move(given)), cached{text_of(text)} {}
@@ -107,6 +115,7 @@ class ThreadState {
 
   InlineWriter writer_;
   std::vector<Open> open_;
+  uint64_t uncounted_ = 0;
   OperatorNames names_;
   std::unique_ptr<CachedText> arguments_[kSlots];
 };

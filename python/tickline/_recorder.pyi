@@ -62,6 +62,14 @@ def mark_wait(role: str, key: int, value: float, /) -> None:
     """Record a mark of the kind WAIT. A key or a value of 0 stands for none."""
 
 def mark_step(name: str, /) -> None: ...
+def note_step(ticks_before: int, /) -> None:
+    """Tell the operators' budget that a step has just been marked."""
+
+def start_operator_budget(share: float, operator_ns: float, switcher: int, /) -> None:
+    """`switcher` is the address of the bridge's function that switches operators off and on."""
+
+def stop_operator_budget() -> None: ...
+def flush_operator_budget() -> None: ...
 def set_code_roots(ours: bytes, libraries: Sequence[bytes], /) -> None:
     """The folders that decide whose code a file is. Call it before the next two functions."""
 

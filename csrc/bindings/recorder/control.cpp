@@ -9,6 +9,7 @@
 #include "bindings/recorder/quiet_thread.h"
 #include "capture/capture.h"
 #include "core/c_api.h"
+#include "core/operator_budget.h"
 #include "core/recorder.h"
 
 namespace tickline::bindings {
@@ -65,7 +66,15 @@ void bind_control(py::module_& module) {
   module.attr("SMALLEST_BUDGET") = Recording::kSmallestBudget;
   module.def("start", start);
   module.def("active", recorder::active);
-  module.def("give_record_ids", recorder::give_record_ids);
+  module.def("give_record_ids", [](bool wanted) {
+    recorder::give_record_ids(wanted);
+    if (wanted) operator_budget::turn_on();
+  });
+  module.def("start_operator_budget", [](double share, double operator_ns, uintptr_t switcher) {
+    operator_budget::start(share, operator_ns, reinterpret_cast<void (*)(int)>(switcher));
+  });
+  module.def("stop_operator_budget", operator_budget::stop);
+  module.def("flush_operator_budget", operator_budget::flush);
   module.def("uses_cycle_counter", [] { return clock::best_source() == clock::Source::kCycles; });
 
   py::class_<tickline_async_span>(module, "OpenScope").def("close", [](tickline_async_span span) {
@@ -74,6 +83,9 @@ void bind_control(py::module_& module) {
   module.def("open_scope", [](std::string_view name) {
     ThreadLog* log = python_log();
     return log ? c_api::begin_by_id(*log, log->name(Kind::kScope, name)) : tickline_async_span{};
+  });
+  module.def("note_step", [](Ticks before) {
+    operator_budget::note_step_sign(TICKLINE_SIGN_MARK, before, 0, 0);
   });
 
   module.def("start_quiet_thread", start_quiet_thread);

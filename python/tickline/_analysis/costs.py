@@ -68,11 +68,11 @@ class SpanCosts:
 
     @cached_property
     def partial(self) -> Mask:
-        """The labels whose row lacks some calls: muted functions, and host spans of their names."""
-        muted = partial_labels(self.timeline)
-        if not muted.any():
-            return muted
-        alike = np.isin(self.name_ids, self.name_ids[muted])
+        """The labels whose row lacks some calls, with the other host spans of their names."""
+        partial = partial_labels(self.timeline)
+        if not partial.any():
+            return partial
+        alike = np.isin(self.name_ids, self.name_ids[partial])
         return alike & ~self.timeline.labels_of(*DEVICE_KINDS)
 
     def _find_folds(self) -> tuple[Int64s, Int64s]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tickline import _kernels
 from tickline._model.columns import Int32s, Int64s, Mask
+from tickline._model.detail import pids_lacking_operators
 from tickline._model.kinds import Kind
 from tickline._model.metadata import muted_calls_in
 from tickline._model.trace import Label, Timeline
@@ -43,15 +44,25 @@ def bookkeeping_labels(timeline: Timeline) -> Mask:
     return timeline.labels.named(_BOOKKEEPING, Kind.OPERATOR)
 
 
-def partial_labels(timeline: Timeline) -> Mask:
-    """The functions that were muted, so that their counts and times cover only some calls."""
+def muted_labels(timeline: Timeline) -> Mask:
     if muted := muted_calls_in(timeline.metadata):
         return timeline.labels.named(muted, Kind.CALL, Kind.IMPORT)
     return np.zeros(len(timeline.labels), bool)
 
 
+def partial_labels(timeline: Timeline) -> Mask:
+    """The functions and operators of which an overhead budget let only some calls be recorded."""
+    if pids_lacking_operators(timeline.metadata):
+        return muted_labels(timeline) | timeline.labels_of(Kind.OPERATOR)
+    return muted_labels(timeline)
+
+
+def has_partial_rows(timeline: Timeline) -> bool:
+    return bool(muted_calls_in(timeline.metadata) or pids_lacking_operators(timeline.metadata))
+
+
 def partial_names(timeline: Timeline, *, raw: bool) -> frozenset[str]:
-    """The names of the rows that those functions are counted in."""
+    """The names of the rows that those are counted in."""
     names = timeline.labels.names_where(partial_labels(timeline))
     return frozenset(names if raw else map(_as_row_name, names))
 

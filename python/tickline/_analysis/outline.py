@@ -17,9 +17,10 @@ from tickline._analysis.collectives import collective_launches, collectives
 from tickline._analysis.communication.naming import operator_labels_of_c10d, record_labels
 from tickline._analysis.names import compile_labels, operator_labels
 from tickline._analysis.slices import Slice
-from tickline._analysis.steps.bounds import step_labels
+from tickline._analysis.steps.bounds import device_step_labels, step_labels
 from tickline._analysis.waits import wait_edge_labels
 from tickline._model.columns import ABSENT, Events, Int64s, Mask, Sparse, Texts
+from tickline._model.detail import stretch_labels
 from tickline._model.kinds import DEVICE_KINDS, LAUNCH_KINDS, Extra, Kind
 from tickline._model.trace import Timeline, rows_labelled
 
@@ -50,7 +51,8 @@ def outline_of(head: Timeline, parts: Iterable[Slice]) -> tuple[Timeline, Census
     described |= record_labels(head) | operator_labels_of_c10d(head)
     wanted = head.labels_of(*_KINDS) | step_labels(head) | compile_labels(head) | described
     wanted_marks = head.labels_of(Kind.STEP, Kind.ENQUEUE, Kind.INSTANT) | wait_edge_labels(head)
-    spans, marks = [], []
+    wanted_overlays = stretch_labels(head) | device_step_labels(head)
+    spans, marks, overlays = [], [], []
     census = Census.of(Slice(head.replace(spans=Events.empty())))
     arguments: dict[str, int] = {}
     for part in parts:
@@ -70,10 +72,14 @@ def outline_of(head: Timeline, parts: Iterable[Slice]) -> tuple[Timeline, Census
         is_kept[on_device.rows[on_device.values >= 0][:1]] = True  # shows that a device was used
         kept = part.timeline.marks.where(is_kept)
         marks.append(kept.with_extra(Extra.ARGS, ABSENT))
+        drawn = part.timeline.overlays
+        is_kept = wanted_overlays[drawn.label] & part.holds(drawn.start)
+        overlays.append(drawn.where(is_kept).with_extra(Extra.ARGS, ABSENT))
         census = Census(*map(np.add, census, Census.of(part)))
-        del part, kept  # before the next one is read
-    tables = Events.concatenate(spans), Events.concatenate(marks), Texts.of(arguments)
-    return head.replace(spans=tables[0], marks=tables[1], args=tables[2]), census
+        del part, kept, drawn  # before the next one is read
+    tables = {"spans": spans, "marks": marks, "overlays": overlays}
+    joined = {name: Events.concatenate(table) for name, table in tables.items()}
+    return head.replace(**joined, args=Texts.of(arguments)), census
 
 
 def _is_kept(part: Slice, labels: Mask) -> Mask:

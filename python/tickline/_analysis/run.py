@@ -22,7 +22,7 @@ from tickline._analysis.names import (
 from tickline._analysis.sliced_run import SlicedRun
 from tickline._analysis.slices import Slice
 from tickline._analysis.steps.bounds import StepBounds, find_steps
-from tickline._model.columns import Int64s, Mask
+from tickline._model.columns import NO_ROWS, Int32s, Int64s, Mask
 from tickline._model.kinds import DEVICE_KINDS, Kind
 from tickline._model.lacks import Lacks, lacks_of
 from tickline._model.launches import unstamped_rows
@@ -31,6 +31,7 @@ from tickline._model.trace import Timeline, Trace, rows_labelled, timeline_of
 from tickline._model.windows import EARLIEST, LATEST, InMemory, Windows
 
 if TYPE_CHECKING:
+    from tickline._analysis.detail import Detail
     from tickline._analysis.idleness import Idleness
     from tickline._analysis.memory.allocations import Ledger
     from tickline._analysis.queues.consumers import Consumer
@@ -52,6 +53,7 @@ class Run(SlicedRun):
         super().__init__(windows, tracks)
         self._job = job
         self._measured: dict[object, list[Any]] = {}
+        self._details: dict[int, Detail] = {}
 
     @classmethod
     def of(cls, trace: Trace | Timeline) -> Run:
@@ -121,6 +123,27 @@ class Run(SlicedRun):
     @property
     def steady_steps(self) -> int:
         return 0 if self.steps is None else int((~self.steps.is_warm_up).sum())
+
+    def detail_of(self, source: int) -> Detail:
+        from tickline._analysis.detail import Detail
+
+        if source not in self._details:
+            self._details[source] = Detail(self, source)
+        return self._details[source]
+
+    @property
+    def detail(self) -> Detail:
+        """When the main process's operators were recorded, and what that cost."""
+        return self.detail_of(self.main_process)
+
+    def is_detailed(self, tracks: Int32s, times: Int64s) -> Mask:
+        """Whether the process of each track had its operators recorded at each time."""
+        found = np.ones(len(times), bool)
+        sources = self.head.track_sources()[tracks] if self.lacks.operators else NO_ROWS
+        for source in np.unique(sources).tolist():
+            if (stretches := self.detail_of(source).stretches) is not None:
+                found[sources == source] = stretches.covers(times[sources == source])
+        return found
 
     def slices_of_steps(self, steps: StepBounds | None = None) -> Iterator[Slice]:
         """As `slices`, but cut between steps, so that a slice has both passes of each.
@@ -291,6 +314,11 @@ class Run(SlicedRun):
         if (loop := self.main_loop) is None:
             return self.working
         return unsorted_union(loop.start[~loop.is_warm_up], loop.end[~loop.is_warm_up])
+
+    @cached_property
+    def steady_ns(self) -> int:
+        """The length of `steady`, less what recording operators was measured to add."""
+        return self.steady.length - self.detail.overhead_ns
 
     @property
     def steady_name(self) -> str:

@@ -48,7 +48,7 @@ class Pace(NamedTuple):
             steady = ~times.is_warm_up
             if times.bounds.first_start_is_estimated and steady[1:].any():
                 steady[0] = False  # ranks must not differ by how their start-up was cut off
-            outside = (times.total_ns - times.collective_ns)[steady].tolist()
+            outside = np.maximum(times.plain_ns - times.collective_ns, 0)[steady].tolist()
             for number, time in zip(times.bounds.number[steady].tolist(), outside, strict=True):
                 by_step[number] += time
             waited += int(times.collective_ns[steady].sum())

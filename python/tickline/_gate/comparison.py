@@ -20,6 +20,7 @@ from tickline._gate.runs import (
     series,
 )
 from tickline._gate.scopes import Scope
+from tickline._model.lacks import lacks_of
 
 
 class Values(NamedTuple):
@@ -47,6 +48,9 @@ class Comparison:
         self.names = self.old_names | self.new_names
         self.functions = functions_in([*self.before, *after])
         self.partial = partial_in([*self.before, *after])  # their counts and times are too low
+        # An operator that one side lacks may have run there while operators were off.
+        if lacks_of([*baseline.notes, *candidate.notes]).operators:
+            self.partial.update(*(run.operators for run in (*self.before, *after)))
         # The generators and coroutines of which one side counts calls, and the other resumptions.
         old, new = resumed_in(self.before), resumed_in(after)
         self.counted_unlike = (old or new or set()) if None in (old, new) else set()

@@ -30,9 +30,10 @@ class Run:
     whole: Numbers
     names: Mapping[str, Numbers]
     functions: Set[str]  # the names that are Python functions
-    partial: Set[str] = frozenset()  # the functions that were muted, which need not be in `names`
+    partial: Set[str] = frozenset()  # the names that lack some calls, which need not be in `names`
     scope_ns: Mapping[str, int] = field(default_factory=dict)  # the time within each scope
     resumed: Set[str] | None = None  # as in Totals
+    operators: Set[str] = frozenset()
 
     @classmethod
     def of(cls, totals: Totals, wall_ns: int | None, scopes: Iterable[Scope] = ()) -> Run:
@@ -47,7 +48,9 @@ class Run:
             str(scope): totals.within(scope.members(names, functions), "total_ns")
             for scope in scopes
         }
-        return cls(whole, names, functions, totals.partial, scope_ns, totals.resumed)
+        return cls(
+            whole, names, functions, totals.partial, scope_ns, totals.resumed, totals.operators
+        )
 
 
 @dataclass

@@ -71,6 +71,8 @@ CATEGORIES = {
 
 # The category of an overlay with which a device marks a step. Its name ends in the step's number.
 DEVICE_STEP_CATEGORY = "device_step"
+# The category of an overlay during which an overhead budget let every operator be recorded.
+DETAIL_CATEGORY = "operator_budget"
 
 
 class Extra(IntEnum):

@@ -89,6 +89,12 @@ class Labels(Sequence[Label]):
         style_ids = np.append(self._style_ids, others._style_ids + len(self._styles))
         return Labels(self.names + others.names, style_ids, [*self._styles, *others._styles])
 
+    def restyled(self, chosen: Mask, style: Style) -> Labels:
+        if not chosen.any():
+            return self
+        style_ids = np.where(chosen, np.int32(len(self._styles)), self._style_ids)
+        return Labels(self.names, style_ids, [*self._styles, style])
+
     def named(self, names: frozenset[str], *kinds: Kind) -> Mask:
         """The labels of these kinds that have one of these names."""
         found = self.of_kinds(kinds)

@@ -11,6 +11,7 @@ class Lacks(NamedTuple):
     was_killed: bool  # its program ended without stopping the recording
     died: bool  # its program ended with an uncaught exception
     spans: bool  # some were dropped or overwritten
+    operators: bool  # an overhead budget had them off for part of the time
     device_work: bool  # it seems to have some that was not recognised
     collectives: bool  # likewise
     ranks: bool  # some may be missing, so the slowest that was read need not be the straggler
@@ -23,6 +24,7 @@ _CODES = {
     "was_killed": {"incomplete"},
     "died": {"program_died"},
     "spans": {"overwritten_spans", "dropped_spans"},
+    "operators": {"operators_partial"},
     "device_work": {"device_work_unrecognised"},
     "collectives": {"collectives_unrecognised"},
     "ranks": {"ranks_missing", "passed_over", "unreadable_rank"},

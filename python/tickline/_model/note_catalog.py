@@ -93,6 +93,12 @@ _RECORDING = {
         "are marked partial, and `--max-overhead off` gives exact ones",
         "functions",
     ),
+    "operators_partial": _remark(
+        "to keep to the overhead budget, torch's operators were recorded only part of the time, so "
+        "their rows are partial and their other time counts as their callers' self time; "
+        "`--max-overhead off` records them all",
+        "traces",
+    ),
     "overhead_out_of_reach": _remark(
         "on Python 3.11, the profile hook slows all Python code even where its calls are muted, so "
         "the overhead may be far above its budget; the hook can be removed only if there are "
@@ -276,6 +282,20 @@ _ANALYSES = {
         "steps were not marked, so each was taken to begin as a DataLoader's batch was fetched",
         "steps",
     ),
+    "operators_sampled": _remark(
+        "operators were recorded in {covered}, and whatever needs them comes from that part",
+        "ranks",
+    ),
+    "overhead_measured": _remark(
+        "recording operators added {time} ({share}) to each step that has them, going by the steps "
+        "around it; the steady steps' figures, findings and predictions leave that out",
+        "ranks",
+    ),
+    "overhead_unmeasured": _remark(
+        "there are too few steps of a similar length to measure what recording operators cost, so "
+        "that is not subtracted",
+        "ranks",
+    ),
     "clipped_to_step": _remark(
         "spans that reach beyond step {step} count only with their part inside it", "spans"
     ),
@@ -449,8 +469,8 @@ _GATE = {
     "missing_span": _loss("neither side has {pattern!r}{hint}"),
     "vanished_span": _loss("{name!r} is gated, and has vanished from the candidate"),
     "partial_span": _loss(
-        "{name!r} is gated, but an overhead budget muted it, so only some of its calls were "
-        "recorded; record without max_overhead, or mark it with tickline.span"
+        "{name!r} is gated, but an overhead budget let only some of its calls be recorded; "
+        "record without max_overhead, or mark it with tickline.span"
     ),
     "resumptions_counted": _loss(
         "{name!r} is a generator or coroutine, and one side counts each of its resumptions as a "

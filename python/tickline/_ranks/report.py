@@ -80,19 +80,19 @@ class RanksReport(Result):
             name: [{"rank": r.rank, **row} for r in self.ranks for row in r.tables.get(name, ())]
             for name in dict.fromkeys(name for rank in self.ranks for name in rank.tables)
         }
-        if self._has_muted_calls:
+        if self._has_partial_rows:
             for row in tables[self._main_table]:
                 row.setdefault("partial", False)
         return tables
 
     @property
-    def _has_muted_calls(self) -> bool:
+    def _has_partial_rows(self) -> bool:
         firsts = (row for r in self.ranks for row in r.tables.get(self._main_table, ())[:1])
         return bool(self._partial_items) or any("partial" in row for row in firsts)
 
     def _tables(self) -> dict[str, list[Record]]:
         items = [asdict(spread) | {"measure": self._combining.measure} for spread in self.items]
-        if self._has_muted_calls:
+        if self._has_partial_rows:
             for item in items:
                 item["partial"] = item["name"] in self._partial_items
         return self._rows() | {

@@ -11,6 +11,7 @@ import numpy as np
 
 from tickline._kernels import LATEST_TIME
 from tickline._model.columns import Events, Sparse, Texts
+from tickline._model.detail import pids_lacking_operators
 from tickline._model.errors import ArgumentError
 from tickline._model.kinds import Extra, Kind
 from tickline._model.launches import unstamped_rows
@@ -84,6 +85,8 @@ def _shared_metadata(parts: Sequence[Timeline]) -> dict[str, Any]:
     shared = job_of_all(part.metadata for part in parts)
     if muted := {name for part in parts for name in muted_calls_in(part.metadata)}:
         shared["muted_calls"] = sorted(muted)
+    if pids := {pid for part in parts for pid in pids_lacking_operators(part.metadata)}:
+        shared["partial_operators"] = sorted(pids)
     if lost := [list(x) for part in parts for x in lost_stretches_in(part.metadata)]:
         shared["lost_stretches"] = lost
     if None not in (files := [own_files_in(part.metadata) for part in parts]):

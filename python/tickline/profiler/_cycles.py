@@ -197,6 +197,7 @@ class Cycles:
         if not self._should_record():
             self._end_warm_up()
             return
+        before = _recorder.ticks()
         if self._session is None:
             sources, self._warming_up = self._warming_up or Sources(self._settings), None
             try:
@@ -210,9 +211,11 @@ class Cycles:
                 self._start_observer(self._session)
         elif not self.schedule:
             _recorder.mark_step(f"ProfilerStep#{self.step_num}")
+            _recorder.note_step(before)
         if self.schedule:
             self._steps.append(self.step_num)
             self._step_scope = _recorder.open_scope(f"ProfilerStep#{self.step_num}")
+            _recorder.note_step(before)
 
     def _end_warm_up(self) -> None:
         if sources := self._warming_up:

@@ -169,7 +169,7 @@ def _describe(
     operator: tuple[str, Arguments],
 ) -> tuple[Description, int]:
     """Each is a span's name and arguments, from the kernel outwards to c10d's operator."""
-    for _, arguments in (kernel, record):
+    for _, arguments in (kernel, record, launch):
         if described.is_stated(arguments):
             stated = described.from_stated(arguments)
             # The operator has the splits even where the record has only their sum.

@@ -14,6 +14,7 @@ from tickline._analysis.diff.names import moved
 from tickline._analysis.diff.totals import TraceTotals
 from tickline._analysis.result import Record
 from tickline._model.columns import Int64s
+from tickline._model.lacks import lacks_of
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -26,7 +27,7 @@ BYTE_KEYS = ("copied_bytes", "allocated_bytes")
 class Pair:
     """One name on both sides. A side that lacks it has None.
 
-    `is_partial` says that the function was muted on some side, so its change is not known.
+    `is_partial` says that some side lacks some of its calls, so its change is not known.
     """
 
     name: str
@@ -65,6 +66,9 @@ class Matching:
         self._rows[0, : len(row_of)] = np.fromiter(row_of.values(), np.int64, len(row_of))
         self._rows[1, places] = np.arange(len(new))
         self._partial = {renamed.get(key, key) for key in (*before.partial, *after.partial)}
+        # An operator that one side lacks may have run there while operators were off.
+        if lacks_of([*before.notes, *after.notes]).operators:
+            self._partial |= {*before.operators, *after.operators}
 
     def statuses(self) -> Counter[str]:
         new, gone = (self._rows < 0).sum(axis=1).tolist()

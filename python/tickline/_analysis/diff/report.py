@@ -37,13 +37,13 @@ class Diff(Result):
     whole: Pair
     notes: Sequence[Note]
     row_limit: int = 30
-    _has_muted_calls: bool = False
+    _has_partial_rows: bool = False
     _main_table = "rows"
 
     def _tables(self) -> dict[str, list[Record]]:
         tables = {"rows": self.rows, "queues": self.queues, "totals": [self.whole]}
         records = {key: list(map(_record, pairs)) for key, pairs in tables.items()}
-        if self._has_muted_calls:
+        if self._has_partial_rows:
             for record, pair in zip(records["rows"], self.rows, strict=True):
                 record["partial"] = pair.is_partial
         return records
@@ -119,7 +119,7 @@ def _compare(baseline: Trace, candidate: Trace) -> tuple[Matching, Diff]:
             *of_side("candidate", after.notes),
             *_unlike(before, after),
         ],
-        _has_muted_calls=before.has_muted_calls or after.has_muted_calls,
+        _has_partial_rows=before.has_partial_rows or after.has_partial_rows,
     )
 
 

@@ -14,7 +14,12 @@ from tickline import _kernels
 from tickline._analysis.copies import copies
 from tickline._analysis.costs import SpanCosts
 from tickline._analysis.diff.names import stable_function_name
-from tickline._analysis.names import failed_allocation_labels, first_alike, partial_names
+from tickline._analysis.names import (
+    failed_allocation_labels,
+    first_alike,
+    has_partial_rows,
+    partial_names,
+)
 from tickline._analysis.queues.report import QueueStats
 from tickline._analysis.queues.statistics import queue_depth
 from tickline._analysis.result import Record
@@ -23,7 +28,7 @@ from tickline._analysis.summary.columns import RowColumns
 from tickline._analysis.summary.totals import group_by_name
 from tickline._model.columns import Int32s, Int64s, Mask
 from tickline._model.kinds import COPY_KINDS, Extra, Kind
-from tickline._model.metadata import marks_resumptions, muted_calls_in
+from tickline._model.metadata import marks_resumptions
 from tickline._model.notes import Note, merge_notes
 from tickline._model.trace import Timeline, Trace
 
@@ -96,8 +101,9 @@ class Totals:
     has_allocations: bool
     has_calls: bool
     notes: Sequence[Note]
-    partial: Set[str] = frozenset()  # the keys of muted functions, which need not be in `names`
-    has_muted_calls: bool = False
+    partial: Set[str] = frozenset()  # the keys that lack some calls, which need not be in `names`
+    has_partial_rows: bool = False
+    operators: Set[str] = frozenset()
     # The keys of the generators and coroutines that resumed, or None if the trace does not say.
     resumed: Set[str] | None = None
 
@@ -163,7 +169,8 @@ def totals_of(trace: Trace) -> TraceTotals:
         has_calls=bool(len(timeline.rows_of(timeline.spans, Kind.CALL))),
         notes=merge_notes([*queues.notes, *(n for n in copied.notes if n not in timeline.notes)]),
         partial=_partial_keys(timeline),
-        has_muted_calls=bool(muted_calls_in(timeline.metadata)),
+        has_partial_rows=has_partial_rows(timeline),
+        operators=frozenset(timeline.labels.names_where(timeline.labels_of(Kind.OPERATOR))),
         resumed=_resumed_keys(timeline, spans),
         _spans=spans,
     )

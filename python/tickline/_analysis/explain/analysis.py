@@ -8,6 +8,7 @@ import numpy as np
 
 from tickline._analysis.base import Analysis
 from tickline._analysis.combining import Combining, Job
+from tickline._analysis.detail import detail_notes
 from tickline._analysis.explain import hangs, job
 from tickline._analysis.explain.checks import (
     event_loops,
@@ -80,7 +81,8 @@ def explain(run: Run) -> Explanation:
     parts = {rank or 0: own for rank, own in run.by_rank().items()}
     ranks = {rank: _examine(own) for rank, own in parts.items()}
     of_steps = (note for own in parts.values() for note in step_notes(own.stepping_processes))
-    notes = merge_notes([*notes_of_job(run.head, run.notes), *of_steps])
+    of_detail = next(filter(None, map(detail_notes, parts.values())), [])  # ranks hardly differ
+    notes = merge_notes([*notes_of_job(run.head, run.notes), *of_steps, *of_detail])
     paces = {rank: Pace.of(own) for rank, own in parts.items()} if len(parts) > 1 else {}
     return _explain_job(ranks, slowest_rank(paces, lacks_of(notes).ranks), notes)
 
@@ -113,7 +115,7 @@ def _overview(run: Run) -> str:
         sentence += f". Of that, {format_time(run.unrecorded.length)} is not in the recording"
     if run.steps is None:
         return f"{sentence}."
-    median = format_time(float(np.median(run.steps.total_ns[~run.steps.is_warm_up])))
+    median = format_time(float(np.median(run.steps.plain_ns[~run.steps.is_warm_up])))
     sentence += f". It has {counted(run.steady_steps, 'steady step')}, with a median of {median}"
     if warm_up := int(run.steps.is_warm_up.sum()):
         sentence += f", after {counted(warm_up, 'warm-up step')}"

@@ -31,6 +31,7 @@ class Evidence(NamedTuple):
 class Remedy(NamedTuple):
     words: str  # the subject of a sentence, such as "Loading in workers"
     change: Change | Callable[[Slice], Change]  # the latter if it concerns very many spans
+    needs_operators: bool = False  # so that a replay shows it only in the detailed steps
 
 
 class Diagnosis(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 
 from tickline._analysis.explain.diagnosis import brief
 from tickline._analysis.run import Run
-from tickline._model.columns import Int64s
+from tickline._model.columns import Int64s, Mask
 from tickline._model.kinds import Kind
 
 _FEWEST_CALLS, _MOST_CALLS = 8, 1_000_000  # each takes memory
@@ -23,6 +23,7 @@ class Loop(NamedTuple):
     start: Int64s
     end: Int64s
     work_ns: Int64s  # the time outside collectives, in which a rank may be waiting for another
+    is_detailed: Mask  # all of its operators were recorded
     threads: Int64s
 
     def name_of(self, number: int) -> str:
@@ -35,9 +36,11 @@ def loop_of(run: Run) -> Loop | None:
     if run.steps is None:
         return _repeated_call(run)
     bounds, steady = run.steps.bounds, ~run.steps.is_warm_up
-    work = run.steps.total_ns - run.steps.collective_ns
-    columns = (column[steady] for column in (bounds.number, bounds.start, bounds.end, work))
-    return Loop(None, *columns, run.main_threads)  # type: ignore[call-arg]
+    work = np.maximum(run.steps.plain_ns - run.steps.collective_ns, 0)
+    number, start, end = bounds.number[steady], bounds.start[steady], bounds.end[steady]
+    return Loop(
+        None, number, start, end, work[steady], bounds.is_detailed[steady], run.main_threads
+    )
 
 
 def _repeated_call(run: Run) -> Loop | None:
@@ -58,4 +61,7 @@ def _repeated_call(run: Run) -> Loop | None:
     if high > _WIDEST_QUARTILES * low:
         return None
     numbers = np.arange(len(rows)) + 1
-    return Loop(run.names[label], numbers, start, end, work, threads.astype(np.int64))
+    stretches = run.detail_of(run.head.tracks[threads[0]].process.source).stretches
+    recorded = end - start if stretches is None else stretches.overlap(start, end)
+    is_detailed = recorded == end - start
+    return Loop(run.names[label], numbers, start, end, work, is_detailed, threads.astype(np.int64))

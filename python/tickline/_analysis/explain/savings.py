@@ -15,9 +15,13 @@ from tickline._text.units import format_time
 
 
 def with_savings(run: Run, found: Sequence[Diagnosis]) -> Iterator[Diagnosis]:
-    remedies = {at: (x.remedy, Outcome(run)) for at, x in enumerate(found) if x.remedy}
+    remedies = {
+        at: (x.remedy, Outcome(run, needs_operators=x.remedy.needs_operators))
+        for at, x in enumerate(found)
+        if x.remedy
+    }
     for part, model in stretches(run) if remedies else ():
-        for (_, change), outcome in remedies.values():
+        for (_, change, _), outcome in remedies.values():
             own = change if isinstance(change, Change) else change(part)
             outcome.add(part, model, model.replay(changed(model, own)))
         del part, model  # before the next one is read
@@ -46,7 +50,8 @@ def _effect(run: Run, outcome: Outcome, *, is_usual: bool) -> tuple[str, float, 
     """On the median step, unless that hardly shows what the run as a whole would gain."""
     if run.steps is not None and is_usual:
         steady = ~run.steps.is_warm_up
-        before, after = run.steps.total_ns[steady], outcome.step_lengths(run.steps.bounds)[steady]
+        before, after = (lengths[steady] for lengths in outcome.step_lengths(run.steps.bounds))
         if 2 * (np.median(before) - np.median(after)) >= before.mean() - after.mean() > 0:
             return "a step", float(np.median(before)), float(np.median(after))
-    return "the run", run.whole.length, run.whole.length - outcome.saved_ns
+    length = run.whole.length - outcome.overhead_ns
+    return "the run", length, length - outcome.saved_ns

@@ -53,19 +53,23 @@ def queue_depth(run: Run, raw: bool = False) -> QueueReport:
         for each in longest:
             each.add(part, label, names)
         tasks, _, owner = part.tree.launched
+        # While operators are off, a task would seem to have been launched by none.
+        is_seen = run.is_detailed(part.spans.track[owner], part.spans.start[owner]) | (owner < 0)
+        tasks, owner = tasks[is_seen], owner[is_seen]
         launching = np.where(owner >= 0, label[owner], len(names)).astype(np.int32)
         for sums, values in ((counts, np.ones_like(tasks)), (times, part.spans.duration[tasks])):
             sums.update(sum_by_name(launching, values, [*names, NO_LAUNCH]))
         del part, named, label  # before the next one is read
     blamed[NO_SPAN] += sum(consumer.gaps.starved_ns for consumer in consumers) - blamed.total()
     operators = [OperatorTime(name, count, times[name]) for name, count in counts.items()]
+    of_operators = run.detail.coverage_notes() if operators and run.lacks.operators else []
     return QueueReport(
         queues=[_queue_stats(queue, owner) for owner in consumers for queue in owner.queues],
         devices=[*_device_stats(run.outline, devices), *_host_stats(consumers)],
         blame=[Blame(name, time) for name, time in largest_first(blamed) if time],
         syncs=syncs.ranked(),
         operators=sorted(operators, key=lambda row: (-row.device_ns, row.name)),
-        notes=merge_notes([*run.notes, *queue_notes(run.outline, queues)]),
+        notes=merge_notes([*run.notes, *queue_notes(run.outline, queues), *of_operators]),
         gaps=[gap for each in longest for gap in each.rows()],
     )
 

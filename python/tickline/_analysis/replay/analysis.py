@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,8 @@ import numpy as np
 
 from tickline import _kernels
 from tickline._analysis.base import Analysis
-from tickline._analysis.names import NO_SPAN, row_name
+from tickline._analysis.detail import detail_notes
+from tickline._analysis.names import NO_SPAN, partial_names, row_name
 from tickline._analysis.replay.graph import NoSpan
 from tickline._analysis.replay.model import Model, Replay
 from tickline._analysis.replay.report import Piece, PredictedStep, Prediction, Scaled
@@ -74,8 +75,9 @@ class WhatIf(Analysis):
         return Prediction(0, 0, [], [], [], [], run.notes)
 
     def predict(self, run: Run, parts: Iterable[tuple[Slice, Model]], launchers: int) -> Prediction:
-        scale, outcome = dict(self.scale), Outcome(run)
+        scale = dict(self.scale)
         scaling = Scaling(run, scale)
+        outcome = Outcome(run, needs_operators=run.lacks.operators and scaling.needs_operators(run))
         path, recorded_path = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
         for part, model in parts:
             replay = model.recorded
@@ -90,11 +92,13 @@ class WhatIf(Analysis):
             outcome.add(part, model, replay)
             del part, model, replay  # before the next one is read
         notes = [*run.notes, make_note("launcher_left_out", launchers), *outcome.caveats.notes()]
+        notes += detail_notes(run)
+        partial = partial_names(run.head, raw=self.raw)
         return Prediction(
             outcome.baseline_ns,
             outcome.predicted_ns,
-            _pieces(path, outcome.predicted_ns),
-            _pieces(recorded_path, outcome.baseline_ns),
+            _pieces(_less_unseen(path, outcome.unseen_ns), outcome.predicted_ns, partial),
+            _pieces(recorded_path, outcome.baseline_ns, partial),
             list(_steps(run, outcome)),
             [Scaled(name, factor, scaling.matched[name]) for name, factor in scale.items()],
             merge_notes(notes),
@@ -122,10 +126,20 @@ class WhatIf(Analysis):
         return pieces
 
 
-def _pieces(path: Counter[tuple[str, str]], length: int) -> list[Piece]:
+def _pieces(path: Counter[tuple[str, str]], length: int, partial: Set[str]) -> list[Piece]:
     """No span covers the time between one stretch's last span and the next one's first."""
     path[_NO_SPAN_PIECES[NoSpan.HOST]] += length - path.total()
-    return [Piece(name, side, time) for (name, side), time in path.most_common() if time]
+    return [
+        Piece(name, side, time, side == "host" and name in partial)
+        for (name, side), time in path.most_common()
+        if time
+    ]
+
+
+def _less_unseen(path: Counter[tuple[str, str]], unseen_ns: int) -> Counter[tuple[str, str]]:
+    """An operator that was not recorded lies in some other piece, so they all share its saving."""
+    whole = max(path.total(), 1)
+    return Counter({key: time * (whole - unseen_ns) // whole for key, time in path.items()})
 
 
 def without_launcher(run: Run) -> tuple[Run, int]:
@@ -143,6 +157,6 @@ def without_launcher(run: Run) -> tuple[Run, int]:
 def _steps(run: Run, outcome: Outcome) -> Iterator[PredictedStep]:
     for loop in run.loops:
         rank = run.head.tracks[loop.track[0]].process.rank
-        columns = loop.number, loop.end - loop.start, outcome.step_lengths(loop), loop.is_warm_up
+        columns = loop.number, *outcome.step_lengths(loop), loop.is_warm_up
         for number, total, time, warm_up in zip(*(x.tolist() for x in columns), strict=True):
             yield PredictedStep(number, total, time, warm_up, rank)

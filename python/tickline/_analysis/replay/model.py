@@ -16,6 +16,7 @@ from tickline._analysis.replay.dependencies.ranks import add_meetings
 from tickline._analysis.replay.dependencies.threads import ThreadDependencies
 from tickline._analysis.replay.dependencies.torch_threads import add_autograd, add_host_collectives
 from tickline._analysis.replay.graph import Graph, GraphBuilder, Jobs
+from tickline._analysis.replay.overhead import without_overhead
 from tickline._analysis.run import Run
 from tickline._analysis.slices import Slice
 from tickline._model.columns import NO_ROWS, Int32s, Int64s
@@ -51,7 +52,7 @@ class Model:
         builder = GraphBuilder(self.chains)
         DeviceDependencies(builder).add()
         add_autograd(builder)
-        add_host_collectives(builder)
+        add_host_collectives(builder, run)
         self.unpaired_collectives = add_meetings(builder)
         pools = Pools(builder)
         pools.add()
@@ -74,6 +75,9 @@ class Model:
             self.recorded = self.replay()
         if len(self.graph.jobs.edge) and (self.recorded.time != self.graph.time).any():
             self._fix_waits_for_workers()
+            self.recorded = self.replay()
+        if run.lacks.operators:
+            self.graph = without_overhead(run, self.graph, self.chains.window)
             self.recorded = self.replay()
 
     def _fix_waits_for_workers(self) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from tickline._analysis.result import Result, Tables
 from tickline._model.notes import Note
+from tickline._text.cells import marked_partial
 from tickline._text.grid import Grid, Prose
 from tickline._text.phrases import counted, percent, shown
 from tickline._text.units import format_share, format_time
@@ -23,6 +24,11 @@ class Piece:
     name: str
     side: str
     critical_ns: int
+    partial: bool = False  # an overhead budget let only some of its calls be recorded
+
+    @property
+    def _shown_name(self) -> str:
+        return marked_partial(self.name) if self.partial else self.name
 
 
 @dataclass(frozen=True)
@@ -107,7 +113,10 @@ class Prediction(Result):
     def _path_grid(self, title: str) -> Grid:
         recorded = {(piece.name, piece.side): piece.critical_ns for piece in self.recorded_path}
         pieces = self.critical_path if self._rows < 0 else self.critical_path[: self._rows]
-        rows = [(x.name, x.side, x.critical_ns, recorded.get((x.name, x.side), 0)) for x in pieces]
+        rows = [
+            (x._shown_name, x.side, x.critical_ns, recorded.get((x.name, x.side), 0))
+            for x in pieces
+        ]
         rest_before = self.baseline_ns - sum(row[3] for row in rows)
         if rest := len(self.critical_path) - len(pieces):
             rest_ns = self.predicted_ns - sum(row[2] for row in rows)

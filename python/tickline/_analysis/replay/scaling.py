@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tickline._analysis.collectives import host_collectives
 from tickline._analysis.diff.names import matching, split_function_name
 from tickline._analysis.names import row_name
 from tickline._analysis.replay.graph import Graph
@@ -63,6 +64,17 @@ class Scaling:
             labels = _labels_fitting(run.head, pattern, run.census.calls > 0)
             self._by_label[labels] = scale[pattern]
             self.matched[pattern] = int(run.census.calls[labels].sum())
+
+    def needs_operators(self, run: Run) -> bool:
+        """Whether a step without operators would not show what this changes.
+
+        In such a step, all that runs beside a collective on the host seems to wait for it. But a
+        span that is rare may be in no detailed step.
+        """
+        is_scaled, meets = ~np.isnan(self._by_label), host_collectives(run.head)
+        if (is_scaled & (run.head.labels_of(Kind.OPERATOR) | meets)).any():
+            return True
+        return bool(meets.any() and run.census.calls[is_scaled].sum() >= run.steady_steps > 0)
 
     def factors(self, model: Model) -> NDArray[np.float64]:
         """For each span."""

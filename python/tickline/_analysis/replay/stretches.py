@@ -7,13 +7,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from tickline._analysis.detail import Units
 from tickline._analysis.replay.caveats import Caveats
 from tickline._analysis.replay.model import Model, Replay
 from tickline._analysis.run import Run
 from tickline._analysis.slices import Slice
 from tickline._analysis.steps.bounds import StepBounds
 from tickline._analysis.waits import wait_marks
-from tickline._model.columns import Events, Int64s
+from tickline._model.columns import Events, Int32s, Int64s
 
 
 def stretches(run: Run) -> Iterator[tuple[Slice, Model]]:
@@ -36,28 +37,90 @@ def _standing_alone(run: Run, part: Slice) -> Slice:
     return Slice(timeline.replace(marks=Events.concatenate([edges[0], timeline.marks, edges[1]])))
 
 
-class Outcome:
-    def __init__(self, run: Run) -> None:
-        self.baseline_ns = run.recorded.length
+class _Moved:
+    """Where replays move the bounds of each process's steps, and of the main process's units."""
+
+    def __init__(self, bounds: dict[int | None, tuple[Int32s, Int64s]]) -> None:
+        """For each key: the tracks, and an array of the starts and the ends."""
         self.saved_ns = 0
-        self.caveats = Caveats()
-        self._steps = {x.source: (x, np.array([x.start, x.end])) for x in run.loops}
+        self._bounds = bounds
+        self._moved = {key: times.copy() for key, (_, times) in bounds.items()}
 
     def add(self, part: Slice, model: Model, replay: Replay) -> None:
         saved = self.saved_ns + model.baseline_ns - model.length_of(replay)
-        for loop, predicted in self._steps.values():
-            for times, moved in zip((loop.start, loop.end), predicted, strict=True):
+        for key, (track, edges) in self._bounds.items():
+            for times, moved in zip(edges, self._moved[key], strict=True):
                 own, later = part.holds(times), times >= part.end
-                moved[own] = model.when(replay, loop.track[own], times[own]) - self.saved_ns
+                moved[own] = model.when(replay, track[own], times[own]) - self.saved_ns
                 moved[later] = times[later] - saved
         self.saved_ns = saved
+
+    def lengths(self, key: int | None) -> Int64s:
+        start, end = self._moved[key]
+        lengths: Int64s = np.maximum(end - start, 0)
+        return lengths
+
+
+class Outcome:
+    """If a change `needs_operators`, a replay shows its effect only where they were recorded. The
+    rest of the steady time is then taken to gain as much.
+    """
+
+    def __init__(self, run: Run, *, needs_operators: bool = False) -> None:
+        self._run, self._is_scaled_up = run, needs_operators and run.lacks.operators
+        self.caveats = Caveats()
+        bounds: dict[int | None, tuple[Int32s, Int64s]] = {
+            x.source: (x.track, np.array([x.start, x.end])) for x in run.loops
+        }
+        if self._is_scaled_up and run.detail.is_partial:
+            start, end = run.detail.units[:2]
+            bounds[None] = np.full(len(start), run.main_thread, np.int32), np.array([start, end])
+        self._before, self._after = _Moved(bounds), _Moved(bounds)
+
+    def add(self, part: Slice, model: Model, replay: Replay) -> None:
+        self._before.add(part, model, model.recorded)
+        self._after.add(part, model, replay)
         self.caveats.add(model, replay)
+
+    @property
+    def overhead_ns(self) -> int:
+        """What recording operators added to the run, as far as that was measured."""
+        return self._before.saved_ns
+
+    @property
+    def baseline_ns(self) -> int:
+        return self._run.recorded.length - self.overhead_ns
+
+    @property
+    def unseen_ns(self) -> int:
+        """The part of the saving that no replay shows."""
+        if not self._is_scaled_up or not self._run.detail.is_partial:
+            return 0
+        before, after = self._before.lengths(None), self._after.lengths(None)
+        return int(_unseen_savings(self._run.detail.units, before, after).sum())
+
+    @property
+    def saved_ns(self) -> int:
+        return self._after.saved_ns - self.overhead_ns + self.unseen_ns
 
     @property
     def predicted_ns(self) -> int:
         return self.baseline_ns - self.saved_ns
 
-    def step_lengths(self, loop: StepBounds) -> Int64s:
-        start, end = self._steps[loop.source][1]
-        lengths: Int64s = np.maximum(end - start, 0)
-        return lengths
+    def step_lengths(self, loop: StepBounds) -> tuple[Int64s, Int64s]:
+        """Before the change and after it."""
+        before, after = self._before.lengths(loop.source), self._after.lengths(loop.source)
+        if self._is_scaled_up and (detail := self._run.detail_of(loop.source)).is_partial:
+            steady = ~loop.is_warm_up
+            after[steady] -= _unseen_savings(detail.units, before[steady], after[steady])
+        return before, after
+
+
+def _unseen_savings(units: Units, before: Int64s, after: Int64s) -> Int64s:
+    """For each unit that is not detailed, how much more it would save if it were."""
+    saved, unseen = before - after, ~units.is_detailed
+    if not units.is_sample.any() or not unseen.any():
+        return np.zeros_like(saved)
+    rates = [saved[x].sum() / units.size[x].sum() for x in (units.is_sample, unseen)]
+    more: Int64s = (unseen * units.size * (rates[0] - rates[1])).astype(np.int64)
+    return more.clip(max=after)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from tickline._analysis.intervals import union_of_rows
+from tickline._analysis.intervals import Union, union_of_rows
 from tickline._analysis.names import (
     ANNOTATION_KINDS,
     STEP_PREFIX,
@@ -18,6 +18,7 @@ from tickline._analysis.names import (
     optimizer_step_labels,
 )
 from tickline._analysis.steps.start_up import SlicesDuring, first_step_start
+from tickline._analysis.steps.stretches import detailed_stretches
 from tickline._analysis.steps.turns import ends_of_turns
 from tickline._model.columns import Events, Int32s, Int64s, Mask
 from tickline._model.kinds import DEVICE_KINDS, DEVICE_STEP_CATEGORY, Kind
@@ -45,6 +46,15 @@ class StepBounds(NamedTuple):
     track: Int32s  # of the thread that marked each
     inferred_from: Literal["optimizer", "loader", None] = None
     first_start_is_estimated: bool = False
+    stretches: Union | None = None  # in which operators were recorded, unless that is always
+
+    @property
+    def is_detailed(self) -> Mask:
+        """The steps of which every operator was recorded."""
+        if self.stretches is None:
+            return np.ones(len(self.start), bool)
+        is_covered: Mask = self.stretches.overlap(self.start, self.end) == self.end - self.start
+        return is_covered
 
     @property
     def is_warm_up(self) -> Mask:
@@ -57,6 +67,9 @@ class StepBounds(NamedTuple):
         half = len(durations) // 2
         typical = _median(durations[half:])
         deviation = _median(np.abs(durations[half:] - typical))
+        # The first steps have their operators recorded, and being slower for that is no warm-up.
+        if self.stretches is not None and len(detailed := durations[self.is_detailed]) > 2:
+            typical = max(typical, _median(detailed[len(detailed) // 2 :]))
         limit = max(_WARM_UP_FACTOR * typical, typical + _WARM_UP_DEVIATIONS * deviation)
         is_slow = durations > limit
         # One later step is too few to compare with: it may be a stub that the profile cut off.
@@ -79,10 +92,15 @@ def find_steps(timeline: Timeline, slices: SlicesDuring) -> Iterator[StepBounds]
     """From ProfilerStep spans, or else `step()` marks, a device's own marks, the optimizer's steps
     or the DataLoader. `timeline` may be an outline.
     """
+    for bounds in _marked_or_inferred(timeline, slices):
+        yield bounds._replace(stretches=detailed_stretches(timeline, bounds.source))
+
+
+def _marked_or_inferred(timeline: Timeline, slices: SlicesDuring) -> Iterator[StepBounds]:
     spans, marks = timeline.spans, timeline.marks
     step_spans = rows_labelled(spans, labels_matching(timeline, _STEP, *ANNOTATION_KINDS))
     step_marks = rows_labelled(marks, labels_matching(timeline, _STEP, Kind.STEP))
-    on_device = rows_labelled(timeline.overlays, _device_step_labels(timeline))
+    on_device = rows_labelled(timeline.overlays, device_step_labels(timeline))
     optimizers = rows_labelled(spans, optimizer_step_labels(timeline))
     # A loader on another thread is prefetching, and its batches are not the loop's steps.
     is_main = np.fromiter((track.is_first_thread for track in timeline.tracks), bool)
@@ -121,7 +139,7 @@ def _numbers(timeline: Timeline, labels: Int32s) -> Int64s:
     return np.fromiter((int(name.removeprefix(STEP_PREFIX)) for name in names), np.int64)
 
 
-def _device_step_labels(timeline: Timeline) -> Mask:
+def device_step_labels(timeline: Timeline) -> Mask:
     wanted = labels_matching(timeline, _STEP_NUMBER, Kind.OVERLAY)
     for index in np.flatnonzero(wanted).tolist():
         wanted[index] = timeline.labels[index].category == DEVICE_STEP_CATEGORY
@@ -157,7 +175,8 @@ def _up_to_optimizer(timeline: Timeline, source: int, rows: Int64s) -> StepBound
     spans = timeline.spans
     last = rows[np.argmax(spans.end(rows))]
     rows = rows[(spans.label[rows] == spans.label[last]) & (spans.track[rows] == spans.track[last])]
-    end = ends_of_turns(timeline, timeline.tracks_of(source), union_of_rows(spans, rows))
+    updates, stretches = union_of_rows(spans, rows), detailed_stretches(timeline, source)
+    end = ends_of_turns(timeline, timeline.tracks_of(source), updates, stretches)
     on_thread = (spans.track == spans.track[last]) & ~timeline.labels_of(*DEVICE_KINDS)[spans.label]
     start = np.append(spans.start[on_thread].min(), end[:-1])
     track = np.full(len(end), spans.track[last], np.int32)

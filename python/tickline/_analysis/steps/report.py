@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from tickline._analysis.result import Result, Tables
+from tickline._analysis.detail import Detail, detail_notes
+from tickline._analysis.result import Record, Result, Tables
 from tickline._analysis.run import Run
 from tickline._analysis.slices import Slice
 from tickline._analysis.steps.phases import PhaseFinder
@@ -35,6 +36,7 @@ _NO_STEPS = (
 )
 # The columns that are shown if some step has them.
 _OPTIONAL = {"Blocked": "blocked_ns", "In collectives": "collective_ns", "Launched": "launched_ns"}
+_REMARKS = {" (warm-up)": "warm_up", " (estimated)": "estimated", " (detailed)": "detailed"}
 _PHASES = {
     "Data wait": "data_wait_ns",
     "Forward": "forward_ns",
@@ -56,18 +58,24 @@ class Step:
     collective_ns: int
     launched_ns: int  # the device time of the tasks that it launched, whenever they ran
     blocked_ns: int  # the part of `host_ns` spent waiting for a device or a collective
-    # How long the host was in each phase, whatever a device did meanwhile.
-    forward_ns: int
-    backward_ns: int
-    optimizer_ns: int
+    # How long the host was in each phase, whatever a device did meanwhile. It takes operators.
+    forward_ns: int | None
+    backward_ns: int | None
+    optimizer_ns: int | None
     warm_up: bool
     rank: int | None  # in a merged trace
     estimated: bool = False  # nothing marks its start
+    # These two are None unless an overhead budget left out some of the process's operators.
+    detailed: bool | None = None  # all of its operators were recorded
+    overhead_ns: int | None = None  # the part of `total_ns` that this was measured to add
 
 
 @dataclass(frozen=True)
 class Steady:
-    """The steps of one process that are not warm-up. The last four are means for a step."""
+    """The steps of one process that are not warm-up, less their `overhead_ns`.
+
+    The four phases are means for a step.
+    """
 
     steps: int
     median_ns: int
@@ -75,10 +83,11 @@ class Steady:
     p90_ns: int
     mean_ns: int
     data_wait_ns: int
-    forward_ns: int
-    backward_ns: int
-    optimizer_ns: int
+    forward_ns: int | None
+    backward_ns: int | None
+    optimizer_ns: int | None
     rank: int | None
+    detailed_steps: int | None = None  # as Step's `detailed`
 
 
 @dataclass(frozen=True, repr=False)
@@ -101,10 +110,7 @@ class StepReport(Result):
         tables: dict[str, Sequence[Step | Steady]] = {"steps": self.steps}
         if self.steady:
             tables["steady"] = self.steady
-        return {
-            name: [{k: v for k, v in vars(row).items() if v is not None} for row in rows]
-            for name, rows in tables.items()
-        }
+        return {name: list(map(_record, rows)) for name, rows in tables.items()}
 
     def _blocks(self) -> Sequence[Grid | str]:
         if not self.steps:
@@ -126,7 +132,7 @@ class StepReport(Result):
                 parts[title] = key
         rows = [
             [
-                step_name(step) + " (warm-up)" * step.warm_up + " (estimated)" * step.estimated,
+                step_name(step) + "".join(x for x, key in _REMARKS.items() if getattr(step, key)),
                 *(format_time(getattr(step, key)) for key in ("total_ns", *parts.values())),
             ]
             for step in self.steps
@@ -137,7 +143,7 @@ class StepReport(Result):
         if not any(x.forward_ns or x.backward_ns or x.optimizer_ns for x in self.steady):
             return
         rows = []
-        for steady in self.steady:
+        for steady in (x for x in self.steady if x.forward_ns is not None):
             times = [getattr(steady, key) for key in _PHASES.values()]
             times.append(max(steady.mean_ns - sum(times), 0))
             name = "all" if steady.rank is None else f"rank {steady.rank}"
@@ -162,7 +168,9 @@ class StepReport(Result):
             if not step.warm_up:
                 totals["device work"] += step.device_ns
                 totals["data wait"] += step.data_wait_ns
-                totals["host work"] += step.host_ns - step.blocked_ns
+                totals["host work"] += max(
+                    step.host_ns - step.blocked_ns - (step.overhead_ns or 0), 0
+                )
                 totals["waiting for a device or a collective"] += step.blocked_ns
         shares = [
             f"{cause} ({format_share(time, totals.total())})"
@@ -172,43 +180,72 @@ class StepReport(Result):
         return f"Most time went to {', then '.join(shares)}." if shares else ""
 
 
+def _record(row: Step | Steady) -> Record:
+    """A phase that is not known is null. Any other field that does not apply is left out."""
+    return {k: v for k, v in vars(row).items() if v is not None or k in _PHASES.values()}
+
+
 def step_name(step: Step) -> str:
     return str(step.step) if step.rank is None else f"{step.step} of rank {step.rank}"
 
 
 def steps(run: Run) -> StepReport:
     processes = run.stepping_processes
-    rows = [_rows(run, times) for times in processes]
-    notes = merge_notes([*notes_of_job(run.head, run.notes), *step_notes(processes)])
-    every = [step for part in rows for step in part]
+    found = [_described(run, times) for times in processes]
+    of_trace = notes_of_job(run.head, run.notes)
+    notes = merge_notes([*of_trace, *step_notes(processes), *detail_notes(run)])
+    every = [step for rows, _ in found for step in rows]
     ranks = {times.rank for times in processes} - {None}
     slowest = slowest_of_run(run, lacks_of(notes).ranks) if len(ranks) > 1 else None
-    return StepReport(every, notes, list(map(_steady, rows)), slowest)
+    return StepReport(every, notes, [steady for _, steady in found], slowest)
 
 
-def _rows(run: Run, times: StepTimes) -> list[Step]:
-    bounds = times.bounds
+def _described(run: Run, times: StepTimes) -> tuple[list[Step], Steady]:
+    bounds, detail = times.bounds, run.detail_of(times.bounds.source)
+    operator_ns = detail.operator_ns
 
     def phases_in(part: Slice) -> Int64s:
-        phases = map(part.within, PhaseFinder(part).phases(bounds))
-        return np.array([phase.overlap(bounds.start, bounds.end) for phase in phases])
+        """The time of each phase in each step, and then the same less our cost."""
+        phases = list(map(part.within, PhaseFinder(part).phases(bounds)))
+        taken = np.array([phase.overlap(bounds.start, bounds.end) for phase in phases])
+        counts = np.zeros_like(taken)
+        for at, phase in enumerate(phases if operator_ns else ()):
+            starts = np.sort(part.spans.start[detail.operators_in(part, phase) > 0])
+            counts[at] = starts.searchsorted(bounds.end) - starts.searchsorted(bounds.start)
+        return np.array([taken, taken - operator_ns * counts])
 
+    recorded, corrected = reduce(np.add, map(phases_in, run.slices_of_steps(bounds)))
+    return _rows(times, recorded), _steady(times, detail, corrected)
+
+
+def _rows(times: StepTimes, phases: Int64s) -> list[Step]:
+    bounds = times.bounds
     columns = [
         *(bounds.number, bounds.start, times.total_ns),
         *(times.device_ns, times.data_wait_ns, times.host_ns),
         *(times.collective_ns, times.launched_ns, times.blocked_ns),
-        *reduce(np.add, map(phases_in, run.slices_of_steps(bounds))),
     ]
-    described = zip(np.column_stack(columns).tolist(), times.is_warm_up.tolist(), strict=True)
-    rows = [Step(*row, warm_up, times.rank) for row, warm_up in described]  # type: ignore[call-arg]
-    return [replace(rows[0], estimated=bounds.first_start_is_estimated), *rows[1:]]
+    fields = [column.tolist() for column in columns]
+    fields += np.where(bounds.is_detailed, phases, None).tolist()  # type: ignore[call-overload]
+    count = len(bounds.start)
+    is_estimated = [bounds.first_start_is_estimated, *[False] * (count - 1)]
+    fields += [times.is_warm_up.tolist(), [times.rank] * count, is_estimated]
+    if bounds.stretches is not None:
+        fields += [bounds.is_detailed.tolist(), times.overhead_ns.tolist()]
+    return list(map(Step, *fields))
 
 
-def _steady(rows: Sequence[Step]) -> Steady:
-    steady = [step for step in rows if not step.warm_up]
-    spread = np.percentile([step.total_ns for step in steady], [50, 10, 90])
-    means = [
-        sum(getattr(step, key) for step in steady) // len(steady)
-        for key in ("total_ns", *_PHASES.values())
-    ]
-    return Steady(len(steady), *map(int, spread), *means, rows[0].rank)  # type: ignore[call-arg]
+def _steady(times: StepTimes, detail: Detail, phases: Int64s) -> Steady:
+    steady, bounds = ~times.is_warm_up, times.bounds
+    count, plain = int(steady.sum()), times.plain_ns[steady]
+    median, p10, p90 = map(int, np.percentile(plain, [50, 10, 90]))
+    mean, data_wait = (int(x.sum()) // count for x in (plain, times.data_wait_ns[steady]))
+    detailed = int(bounds.is_detailed[steady].sum())
+    weights = detail.weights(bounds.start) if detail.is_partial else steady
+    forward, backward, optimizer = (
+        max(int(total), 0) // count if detailed else None for total in phases @ weights
+    )
+    spread = count, median, p10, p90, mean, data_wait
+    return Steady(
+        *spread, forward, backward, optimizer, times.rank, detailed if detail.is_partial else None
+    )

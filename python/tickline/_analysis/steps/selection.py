@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from tickline._analysis.intervals import interval
 from tickline._analysis.run import Run
 from tickline._analysis.slices import clipped
 from tickline._analysis.tasks import Tasks
 from tickline._model.columns import Mask
 from tickline._model.errors import ArgumentError
+from tickline._model.lacks import lacks_of
 from tickline._model.launches import device_links
 from tickline._model.notes import make_note
 from tickline._model.samples import ROW_COLUMNS, Samples
@@ -57,12 +59,26 @@ def clipped_to_step(run: Run, number: int) -> Timeline:
         start[rows], end[rows] = np.maximum(start[rows], first), np.minimum(end[rows], last)
         may_clip[rows] = False
     is_clipped = end - start < spans.duration
+    metadata, notes = timeline.metadata | {"profiled_steps": [number]}, timeline.notes
+    if run.lacks.operators and _is_detailed(run, windows):
+        metadata.pop("partial_operators", None)
+        notes = tuple(note for note in notes if not lacks_of([note]).operators)
     return timeline.replace(
         spans=clipped(spans, start, end).where(kept_spans),
         marks=timeline.marks.where(kept_marks),
         samples=samples_in_step(timeline, windows),
-        metadata=timeline.metadata | {"profiled_steps": [number]},
-        notes=[*timeline.notes, make_note("clipped_to_step", int(is_clipped.sum()), step=number)],
+        metadata=metadata,
+        notes=[*notes, make_note("clipped_to_step", int(is_clipped.sum()), step=number)],
+    )
+
+
+def _is_detailed(run: Run, windows: Windows) -> bool:
+    """Whether every process had all of its operators recorded during these windows."""
+    return all(
+        stretches is None or stretches.shared_with(interval(start, end)) == end - start
+        for tracks, start, end in windows
+        for source in np.unique(run.head.track_sources()[tracks]).tolist()
+        for stretches in [run.detail_of(source).stretches]
     )
 
 

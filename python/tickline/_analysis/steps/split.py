@@ -12,6 +12,7 @@ from tickline._analysis.collectives import collectives
 from tickline._analysis.intervals import union_of_rows
 from tickline._analysis.names import data_wait_labels
 from tickline._analysis.steps.bounds import StepBounds
+from tickline._analysis.steps.stretches import overhead_of_step
 from tickline._analysis.tasks import Tasks, group_rows
 from tickline._model.columns import Int64s, Mask
 from tickline._model.launches import device_links
@@ -35,6 +36,12 @@ class StepTimes(NamedTuple):
     blocked_ns: Int64s
     collective_ns: Int64s
     launched_ns: Int64s
+    overhead_ns: Int64s
+
+    @property
+    def plain_ns(self) -> Int64s:
+        """What each would have taken if none of its operators had been recorded."""
+        return self.total_ns - self.overhead_ns
 
 
 def split_steps(run: Run) -> list[StepTimes]:
@@ -64,30 +71,43 @@ class _Splitter:
         tracks = self._timeline.tracks_of(bounds.source)
         tasks = self._tasks.where(tracks[self._tasks.track])
         busy = union_of_rows(spans, tasks.row)
-        data_wait, blocked = np.zeros_like(bounds.start), np.zeros_like(bounds.start)
+        data_wait, blocked, meeting = np.zeros((3, len(bounds.start)), np.int64)
         for track, chosen in group_rows(bounds.track):
             window = bounds.start[chosen], bounds.end[chosen]
             # Only the stepping thread's fetches count: a prefetching thread delays nothing.
             loading = union_of_rows(spans, self._fetches[spans.track[self._fetches] == track])
             data_wait[chosen] = (loading - busy).overlap(*window)
             threads = waiting.threads_of(track)
-            waits = waiting.on_device(threads) | waiting.on_collective(threads)
-            blocked[chosen] = (waits - (busy | loading)).overlap(*window)
+            on_device = waiting.on_device(threads) - (busy | loading)
+            on_collective = waiting.on_collective(threads) - (on_device | busy | loading)
+            blocked[chosen] = on_device.overlap(*window)
+            meeting[chosen] = on_collective.overlap(*window)
         total, device = bounds.end - bounds.start, busy.overlap(bounds.start, bounds.end)
         communicating = union_of_rows(
             spans, self._collectives[tracks[spans.track[self._collectives]]]
         )
+        in_collectives = communicating.overlap(bounds.start, bounds.end)
+        is_detailed, is_warm_up = bounds.is_detailed, bounds.is_warm_up
+        # Without operators, work beside a collective looks like waiting for it. So a plain step is
+        # taken to wait for as much of its collectives as the detailed ones do.
+        seen = is_detailed & ~is_warm_up
+        waited = meeting[seen].sum() / max(in_collectives[seen].sum(), 1)
+        blocked += np.where(
+            is_detailed, meeting, np.minimum(meeting, waited * in_collectives)
+        ).astype(np.int64)
+        overhead = overhead_of_step(total[~is_warm_up], is_detailed[~is_warm_up])
         return StepTimes(
             bounds=bounds,
             rank=self._timeline.tracks[bounds.track[0]].process.rank,
-            is_warm_up=bounds.is_warm_up,
+            is_warm_up=is_warm_up,
             total_ns=total,
             device_ns=device,
             data_wait_ns=data_wait,
             host_ns=total - device - data_wait,
             blocked_ns=blocked,
-            collective_ns=communicating.overlap(bounds.start, bounds.end),
+            collective_ns=in_collectives,
             launched_ns=_launched(tasks, bounds),
+            overhead_ns=np.minimum(overhead * is_detailed, total),
         )
 
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from tickline._analysis.backward import backward_passes
-from tickline._analysis.intervals import Union
+from tickline._analysis.intervals import Union, interval, union_of
 from tickline._analysis.names import data_wait_labels, optimizer_labels, optimizer_step_labels
-from tickline._model.columns import Int64s, Mask
+from tickline._model.columns import NO_ROWS, Int64s, Mask
 from tickline._model.kinds import Extra
 from tickline._model.trace import Timeline, rows_labelled
+from tickline._model.windows import EARLIEST, LATEST
 
 # A GAN may update its critic five times for each batch. With more updates than this between two
 # fetches, the loader is taken to serve something else, such as an evaluation.
@@ -17,16 +18,65 @@ _MOST_UPDATES_PER_BATCH = 8
 _MOST_MODELS, _FEWEST_TURNS = 4, 3  # for models to be seen to take turns
 
 
-def ends_of_turns(timeline: Timeline, tracks: Mask, updates: Union) -> Int64s:
-    """`tracks` are those of one process."""
+def ends_of_turns(
+    timeline: Timeline, tracks: Mask, updates: Union, stretches: Union | None
+) -> Int64s:
+    """`tracks` are those of one process, and `stretches` are when its operators were recorded."""
+    if stretches is None:
+        return _by_passes(timeline, tracks, updates, interval(EARLIEST, LATEST))
+    # The backward passes are seen only in a stretch, so the longest shows how the loop turns.
+    first, last = (
+        np.searchsorted(updates.end, x, "right") for x in (stretches.start, stretches.end)
+    )
+    first = np.where(first > 0, first + 1, 0)  # that update turned operators on, or lacks some
+    if not len(first) or (last - first).max() < 1:
+        return updates.end
+    seen = slice(first[longest := np.argmax(last - first)], last[longest])
+    since = int(updates.end[seen.start - 1]) if seen.start else EARLIEST
+    during = interval(since, int(updates.end[seen][-1]))
+    known = _by_passes(timeline, tracks, union_of(updates.start[seen], updates.end[seen]), during)
+    ends = _continued(
+        known, updates.end, seen, _starts(timeline, tracks, data_wait_labels(timeline))
+    )
+    return _with_skipped_in_gaps(ends, _resets(timeline, tracks), during)
+
+
+def _starts(timeline: Timeline, tracks: Mask, labels: Mask) -> Int64s:
+    rows = rows_labelled(timeline.spans, labels)
+    return np.sort(timeline.spans.start[rows[tracks[timeline.spans.track[rows]]]])
+
+
+def _resets(timeline: Timeline, tracks: Mask) -> Int64s:
+    return _starts(timeline, tracks, optimizer_labels(timeline) & ~optimizer_step_labels(timeline))
+
+
+def _continued(known: Int64s, updates: Int64s, seen: slice, fetches: Int64s) -> Int64s:
+    """The turns outside `seen` are taken to be divided as the known ones are."""
+    size = max(_typical(_counts(updates[seen], known)), 1)
+    is_end = (np.arange(len(updates)) - (seen.start - 1)) % size == 0
+    batches, _ = _groups(updates[seen], fetches)
+    if len(batches) > 1 and np.isin(known[np.isin(known, updates)], updates[seen][batches]).all():
+        last, sizes = _groups(updates, fetches)
+        is_end &= np.repeat(sizes > _MOST_UPDATES_PER_BATCH * size, sizes)
+        is_end[last] = True
+    is_end[seen] = False
+    return np.union1d(known, updates[is_end])
+
+
+def _with_skipped_in_gaps(ends: Int64s, resets: Int64s, known: Union) -> Int64s:
+    """Without passes, a skipped update shows as a turn with a second reset and twice the length."""
+    added = np.setdiff1d(_with_skipped_updates(ends, resets, NO_ROWS, resets), ends)
+    if not len(added := added[~known.covers(added)]):
+        return ends
+    following = np.searchsorted(ends, added)
+    shorter = np.minimum(ends[following] - added, added - ends[following - 1])
+    return np.union1d(ends, added[2 * shorter > _typical(np.diff(ends))])
+
+
+def _by_passes(timeline: Timeline, tracks: Mask, updates: Union, during: Union) -> Int64s:
     spans = timeline.spans
-
-    def starts(labels: Mask) -> Int64s:
-        rows = rows_labelled(spans, labels)
-        return np.sort(spans.start[rows[tracks[spans.track[rows]]]])
-
     nodes, begins_pass = backward_passes(timeline)
-    nodes = nodes[begins_pass & tracks[spans.track[nodes]]]
+    nodes = nodes[begins_pass & tracks[spans.track[nodes]] & during.covers(spans.start[nodes])]
     nodes = nodes[np.argsort(spans.start[nodes], kind="stable")]
     # However many passes a closure runs, they count as one.
     passes = spans.start[nodes]
@@ -37,11 +87,16 @@ def ends_of_turns(timeline: Timeline, tracks: Mask, updates: Union) -> Int64s:
     if len(passes) < 2:
         return updates.end
     numbers = spans.extra(Extra.SEQUENCE).at(nodes[first])
-    fetches = starts(data_wait_labels(timeline))
+    fetches, resets = (
+        times[during.covers(times)]
+        for times in (
+            _starts(timeline, tracks, data_wait_labels(timeline)),
+            _resets(timeline, tracks),
+        )
+    )
     ends = _after_each_pass(updates.end, passes)
     by_batch = _after_each_batch(ends, passes, fetches)
     ends = _after_each_cycle(ends, passes, numbers) if by_batch is None else by_batch
-    resets = starts(optimizer_labels(timeline) & ~optimizer_step_labels(timeline))
     return _with_skipped_updates(ends, passes, fetches, resets)
 
 

@@ -83,8 +83,13 @@ class Table(Analysis):
             from tickline._analysis.steps.selection import clipped_to_step
 
             run = Run.of(clipped_to_step(run, self.step))
-        if self.by == "name":
-            return self._by_name(run)
+        result = self._by_name(run) if self.by == "name" else self._grouped(run)
+        if run.lacks.operators and isinstance(result, Summary) and self.step is None:
+            notes = [*result.notes, *run.detail.coverage_notes()]
+            result._context = result._context._replace(notes=notes)
+        return result
+
+    def _grouped(self, run: Run) -> Result:
         options = {} if self.peak is None else {"peak": self.peak}
         result: Result = import_named(_GROUPINGS[self.by])(run, self.raw, **options)
         if isinstance(result, Summary):

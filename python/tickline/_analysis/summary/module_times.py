@@ -34,7 +34,10 @@ class ModuleTimes:
         self._callers: list[int] = []
         self._made_by = ABSENT  # the call of each earlier operator, by process and sequence number
 
-    def add(self, part: Slice) -> None:
+    def add(self, part: Slice, is_counted: Mask) -> None:
+        """Only operators tie backward time to a module. So that the two passes stay comparable,
+        a span is counted only if operators were being recorded when it began.
+        """
         timeline, spans, tree, backward = part.timeline, part.spans, part.tree, part.backward
         is_module = timeline.labels.derived(
             MODULE_PREFIX,
@@ -55,7 +58,7 @@ class ModuleTimes:
         count[nodes[owner[nodes] < 0]] = 1
         tasks, launcher, _ = tree.launched
         device = tree.add_at(launcher, spans.duration[tasks] * part.holds(spans.start[launcher]))
-        columns = (
+        uncut = (
             count,
             *(
                 times * side
@@ -63,6 +66,7 @@ class ModuleTimes:
                 for side in (~in_backward, in_backward)
             ),
         )
+        columns = [column * is_counted for column in uncut]
         sums = [_kernels.sum_by(owner, column, len(self.calls)) for column in columns]
         self.sums = np.pad(self.sums, ((0, 0), (0, len(self.calls) - self.sums.shape[1]))) + sums
         unowned = np.flatnonzero(in_backward & (owner < 0))

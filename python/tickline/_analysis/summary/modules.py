@@ -10,6 +10,7 @@ from typing import cast
 import numpy as np
 
 from tickline import _kernels
+from tickline._analysis.names import has_partial_rows
 from tickline._analysis.result import Tables
 from tickline._analysis.run import Run
 from tickline._analysis.summary.groupings import GroupedSummary
@@ -20,7 +21,6 @@ from tickline._analysis.summary.torch_table import TableContext
 from tickline._analysis.summary.totals import Summary
 from tickline._model.columns import Int32s, Int64s, Mask
 from tickline._model.kinds import DEVICE_KINDS
-from tickline._model.metadata import muted_calls_in
 from tickline._text.grid import Grid
 from tickline._text.units import format_time
 
@@ -77,11 +77,11 @@ class ModuleSummary(GroupedSummary):
 def summarize_modules(run: Run, raw: bool) -> Summary:
     found = ModuleTimes()
     for part in run.slices_of_steps():
-        found.add(part.with_whole_operators())
-        del part  # before the next one is read
+        whole = part.with_whole_operators()
+        found.add(whole, run.is_detailed(whole.spans.track, whole.spans.start))
+        del part, whole  # before the next one is read
     costs = ["self_device_ns"] if len(run.head.rows_of(run.spans, *DEVICE_KINDS)) else []
-    has_muted_calls = bool(muted_calls_in(run.head.metadata))
-    context = TableContext(run.notes, costs, has_muted_calls=has_muted_calls)
+    context = TableContext(run.notes, costs, has_partial_rows=has_partial_rows(run.head))
     if not (calls := list(found.calls)):
         return ModuleSummary([], context)
     places = places_of(calls, found.sums[0].tolist())
@@ -95,6 +95,8 @@ def summarize_modules(run: Run, raw: bool) -> Summary:
         outside.backward_ns = host
         outside.backward_device_ns = outside.device_ns = outside.self_device_ns = on_device
         result.append(outside)
+    for row in result:
+        row.is_partial |= run.lacks.operators
     return ModuleSummary(result, context)
 
 

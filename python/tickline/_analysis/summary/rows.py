@@ -60,7 +60,7 @@ class Row(Costs):
     scope: int = 0
     cpu_parent: Any = None  # of the first event: None where that was at the top level
     cpu_children: Any = ()
-    is_partial: bool = False  # a function that was muted, so that only some of its calls count
+    is_partial: bool = False  # an overhead budget let only some of its calls be recorded
 
     node_id = -1
     is_legacy = False

@@ -7,10 +7,11 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from tickline._analysis.names import has_partial_rows
 from tickline._analysis.summary.rows import Row
 from tickline._analysis.summary.sorting import sorted_rows
 from tickline._model.errors import TicklineWarning
-from tickline._model.metadata import has_estimated_calls, muted_calls_in
+from tickline._model.metadata import has_estimated_calls
 from tickline._model.notes import Note
 from tickline._model.trace import Timeline
 from tickline._text.cells import display_width, pad, printable, room_for_marks, shorten_all
@@ -33,7 +34,7 @@ class TableContext(NamedTuple):
     notes: Sequence[Note] = ()
     optional_costs: Sequence[str] = ()
     steps: Sequence[int] = ()
-    has_muted_calls: bool = False
+    has_partial_rows: bool = False
     has_estimated_calls: bool = False
     overall: Overall | None = None  # if the summary has only the rows that are printed
 
@@ -44,7 +45,7 @@ class TableContext(NamedTuple):
             timeline.notes,
             [name for name in costs if name not in _ALWAYS_SHOWN],
             steps if isinstance(steps, list) and all(type(s) is int for s in steps) else (),
-            bool(muted_calls_in(timeline.metadata)),
+            has_partial_rows(timeline),
             has_estimated_calls(timeline.metadata),
         )
 
@@ -229,7 +230,7 @@ def _with_uncounted_calls(column: _Column) -> _Column:
     """A time that is estimated from samples includes calls that were never counted."""
 
     def cell(row: Row) -> str:
-        if row.is_partial and column.title.endswith("time avg"):
+        if row.is_partial and row.is_python_function and column.title.endswith("time avg"):
             return "--"
         return column.cell(row) + "+" * (row.is_partial and column.title == "# of Calls")
 

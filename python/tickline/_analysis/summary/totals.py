@@ -129,7 +129,7 @@ class Summary(Result, list[Row]):
         return Summary((row for row in self if not row.is_python_function), self._context)
 
     def _tables(self) -> dict[str, list[Record]]:
-        optional, has_muted = self._context.optional_costs, self._context.has_muted_calls
+        optional, has_partial = self._context.optional_costs, self._context.has_partial_rows
         grouped_by = "input_shapes", "overload_name", "stack"
         facets = [name for name in grouped_by if any(getattr(row, name) for row in self)]
         return {
@@ -143,7 +143,7 @@ class Summary(Result, list[Row]):
                     "device_ns": row.device_ns,
                     **{name: getattr(row, name) for name in optional},
                     **{name: getattr(row, name) for name in facets},
-                    **({"partial": row.is_partial} if has_muted else {}),
+                    **({"partial": row.is_partial} if has_partial else {}),
                 }
                 for row in self
             ]

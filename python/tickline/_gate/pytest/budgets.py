@@ -10,6 +10,7 @@ from tickline._analysis.diff.names import matching
 from tickline._analysis.diff.totals import Totals
 from tickline._gate.pytest.functions import is_native_function
 from tickline._model.errors import ArgumentError
+from tickline._model.lacks import lacks_of
 from tickline._model.notes import Note
 from tickline._text.units import format_time, parse_time
 
@@ -60,7 +61,7 @@ class Budget:
                 yield f"{self.name!r} is built in and cannot be traced; mark its calls with a span"
             elif used is None and not self.allows_absence:
                 yield self._absence(key)
-            elif used is None and (unseen := _unrecorded_children(totals)):
+            elif used is None and (unseen := _unseen(totals)):
                 yield f"{self._subject(())} may have run where it was not recorded: {unseen[0]}"
             elif used is not None and used > limit:
                 subject = self._subject(() if key == "queue_depth" else keys)
@@ -101,8 +102,8 @@ class Budget:
         return f"the test recorded no span{named}, and no call of such a function"
 
 
-def _unrecorded_children(totals: Totals) -> list[Note]:
-    return [note for note in totals.notes if note.code == "unrecorded_children"]
+def _unseen(totals: Totals) -> list[Note]:
+    return [x for x in totals.notes if x.code == "unrecorded_children" or lacks_of([x]).operators]
 
 
 def _limit(key: str, value: object) -> int:

@@ -13,8 +13,9 @@ import numpy as np
 from tickline._io.capture.facts import Facts, facts_of, ranks_of
 from tickline._io.capture.losses import loss_notes
 from tickline._model.columns import Events, Int32s, Int64s, Sparse, Texts
+from tickline._model.detail import with_stretches_marked
 from tickline._model.kinds import Extra, Kind
-from tickline._model.labels import Labels
+from tickline._model.labels import Label, Labels
 from tickline._model.metadata import job_of_all
 from tickline._model.notes import Note, make_note
 from tickline._model.samples import NO_SAMPLES, Frame, Samples
@@ -95,9 +96,9 @@ class Decoding:
             return timeline
         zero, ids = np.zeros(1, np.int64), [[len(timeline.labels)], [marks.track[earliest]]]
         first = Events(zero, zero, *np.array(ids, np.int32))
-        names = [*timeline.labels.names, f"{prefix}#{int(number) - 1}"]
+        label = Label(f"{prefix}#{int(number) - 1}", Kind.STEP)
         return timeline.replace(
-            labels=Labels.plain(names, np.append(timeline.labels.kinds, np.uint8(Kind.STEP))),
+            labels=timeline.labels.followed_by([label]),
             marks=Events.concatenate([first, marks]),
         )
 
@@ -112,7 +113,8 @@ class Decoding:
     def _read_labels(self) -> None:
         if labels := self.decoder.labels():
             kinds = np.fromiter(map(itemgetter(1), labels), np.uint8, len(labels))
-            self._labels = Labels.plain(list(map(itemgetter(0), labels)), kinds)
+            names = list(map(itemgetter(0), labels))
+            self._labels = with_stretches_marked(Labels.plain(names, kinds))
 
     def _read_tracks(self) -> None:
         seen: Counter[tuple[int, Track]] = Counter()
@@ -192,6 +194,8 @@ class Decoding:
             metadata["muted_calls"] = partial
         if self.decoder.estimated_labels:
             metadata["estimated_calls"] = True
+        if pids := self._pids_lacking_operators():
+            metadata["partial_operators"] = pids
         version = min(capture.version for capture in self._captures)
         if version >= _MARKS_RESUMPTIONS_SINCE:
             metadata["marks_resumptions"] = True
@@ -212,6 +216,10 @@ class Decoding:
 
     def _muted(self) -> list[str]:
         return list(dict.fromkeys(name for facts in self._facts for name in facts.muted))
+
+    def _pids_lacking_operators(self) -> list[int]:
+        pairs = zip(self._captures, self._facts, strict=True)
+        return sorted({capture.pid for capture, facts in pairs if facts.holds("partial_operators")})
 
     def _is_over_budget(self) -> bool:
         """Muting shows that calls cost too much, and on Python 3.11 it saves little."""
@@ -238,6 +246,7 @@ class Decoding:
             _muted_note(self._muted()),
             make_note("overhead_out_of_reach", int(self._is_over_budget())),
             make_note("calls_estimated", len(self._estimated())),
+            make_note("operators_partial", int(bool(self._pids_lacking_operators()))),
             make_note("compiled_spans", int(any(f.holds("compiled_spans") for f in self._facts))),
             *(note for facts in self._facts for note in facts.notes),
         ]

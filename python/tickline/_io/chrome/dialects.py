@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tickline._model.kinds import DEVICE_STEP_CATEGORY, Kind
+from tickline._model.kinds import DETAIL_CATEGORY, DEVICE_STEP_CATEGORY, Kind
 
 MTIA_TASKS = "mtia_ccp_events"
 # XProf writes the traces of JAX and TensorFlow 2. It ends each with `{}`, which is no lost event.
@@ -49,7 +49,7 @@ KINETO = Dialect(
         Kind.DRIVER: ("privateuse1_driver",),
         Kind.OVERLAY: (
             *("gpu_user_annotation", "Trace", "overhead", "cuda_profiler_range", "cuda_event"),
-            DEVICE_STEP_CATEGORY,
+            *(DEVICE_STEP_CATEGORY, DETAIL_CATEGORY),
         ),
     }
 )

@@ -1,4 +1,4 @@
-"""What recording one Python call costs on this machine."""
+"""What recording one Python call, or one of torch's operators, costs on this machine."""
 
 import functools
 import sys
@@ -12,6 +12,8 @@ _EMPTY_CALLS = 4
 _BUDGETED_EMPTY_CALLS = 11
 _HOOK_EMPTY_CALLS = 0 if sys.version_info >= (3, 12) else 4.5  # which muting cannot avoid
 _HOOKED_STEP_EMPTY_CALLS = 1  # on Python 3.11, for a line or a call of C code
+# An operator of a real model, as benchmarks/host_bound.py measures it.
+_OPERATOR_EMPTY_CALLS, _OPERATOR_WITH_INPUTS_EMPTY_CALLS = 16, 28
 _CALLS, _ROUNDS = 300, 3
 
 
@@ -42,3 +44,8 @@ def hook_costs_ns() -> tuple[float, float]:
 
 def whole_call_ns() -> float:
     return (_EMPTY_CALLS + _HOOK_EMPTY_CALLS) * _empty_call_ns()
+
+
+def operator_ns(*, with_inputs: bool) -> float:
+    calls = _OPERATOR_WITH_INPUTS_EMPTY_CALLS if with_inputs else _OPERATOR_EMPTY_CALLS
+    return calls * _empty_call_ns()

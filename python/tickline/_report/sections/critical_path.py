@@ -58,8 +58,9 @@ def critical_path(
 def _stretches(model: Model) -> tuple[Int64s, Int64s, Int64s]:
     """The track, start and end of each edge of the path, by track and then by time."""
     graph = model.graph
-    edges, times = model.recorded.critical_edges()
-    owner, end = graph.owner[edges], model.recorded.time[graph.target[edges]]
+    edges, _ = model.recorded.critical_edges()
+    owner, end = graph.owner[edges], graph.time[graph.target[edges]]
+    times = end - graph.time[graph.source[edges]]
     # A chain has the number of its thread, but an asyncio task is drawn on a track of its own.
     owners_track = model.timeline.spans.track[np.maximum(owner, 0)]
     track = np.where(owner >= 0, owners_track, graph.chain[edges]).astype(np.int64)

@@ -43,7 +43,7 @@ def data_wait(run: Run) -> Iterator[Diagnosis]:
     waited = int(run.steps.data_wait_ns[~run.steps.is_warm_up].sum())
     per_step = waited // run.steady_steps
     is_brief = per_step < _BRIEF_NS and not run.devices
-    if not waited or waited < (_SHARE_IF_BRIEF if is_brief else _SHARE) * run.steady.length:
+    if not waited or waited < (_SHARE_IF_BRIEF if is_brief else _SHARE) * run.steady_ns:
         return
     during = run.loading & run.steady
     has_workers = any("MultiProcessing" in name for name in by_name(run, *_fetch_times(run)))
@@ -63,7 +63,7 @@ def data_wait(run: Run) -> Iterator[Diagnosis]:
             "or make that code faster."
         )
     evidence = largest(times)
-    share = percent(waited, run.steady.length)
+    share = percent(waited, run.steady_ns)
     message = f"Waiting for data took {share} of the steady steps ({format_time(per_step)} a step)"
     if has_workers and evidence:
         message += f", while the loader's workers were {where(evidence)}"
@@ -91,8 +91,8 @@ def _sees_workers(run: Run) -> bool:
 
 
 def _receiving(run: Run, waited: int) -> Iterator[Diagnosis]:
-    if waited >= _SHARE_IF_RECEIVING * run.steady.length:
-        share = percent(waited, run.steady.length)
+    if waited >= _SHARE_IF_RECEIVING * run.steady_ns:
+        share = percent(waited, run.steady_ns)
         yield Diagnosis(
             "data_wait",
             share,
@@ -133,7 +133,7 @@ def _loading_by_hand(run: Run) -> Iterator[Diagnosis]:
     loads = labels_matching(run.head, _LOADS, Kind.SPAN, Kind.SCOPE, Kind.CALL) & run.is_users
     for label in np.flatnonzero(loads):  # the match must not be in the name of the file
         loads[label] = bool(_LOADS.search(run.names[label].partition(" (")[0]))
-    if run.census.total_ns[loads].sum() < _SHARE_BY_NAME * run.steady.length:
+    if run.census.total_ns[loads].sum() < _SHARE_BY_NAME * run.steady_ns:
         return
     spans = run.spans_labelled(loads)
     rows = np.flatnonzero(np.isin(spans.track, run.main_threads) & run.steady.covers(spans.start))
@@ -142,11 +142,11 @@ def _loading_by_hand(run: Run) -> Iterator[Diagnosis]:
     during = union_of_rows(spans, rows) & run.steady
     for device in run.devices:
         during -= device.gaps.busy
-    if during.length < _SHARE_BY_NAME * run.steady.length:
+    if during.length < _SHARE_BY_NAME * run.steady_ns:
         return
     evidence = largest(time_by_code(run, run.main_threads, during))
     loaders = sum_by_name(spans.label[rows], spans.duration[rows], run.names)
-    share = percent(during.length, run.steady.length)
+    share = percent(during.length, run.steady_ns)
     yield Diagnosis(
         "data_wait",
         share,

@@ -45,12 +45,14 @@ class _IdleDevice:
         busy = device.gaps.busy
         # Without steps, the time before a device's first task and after its last does not count.
         self._window = run.steady if run.steps else union_of(busy.start[:1], busy.end[-1:])
+        self._length = run.steady_ns if run.steps else self._window.length
         self._of = "the steady steps" if run.steps else "the time from its first task to its last"
         self._threads = np.unique(device.tasks.launch_track[device.tasks.matched]).astype(np.int64)
 
     def diagnoses(self, calls: Int64s) -> Iterator[Diagnosis]:
         run, gaps = self._run, self._gaps
         starved = (self._window - run.loading).overlap(gaps.start, gaps.fed)
+        starved = self._less_overhead(starved)
         draining, gap = drains(run.spans, calls, gaps)
         # Had the host not waited, it would have been that far ahead, and no further.
         after_sync = np.minimum(starved[gap], run.spans.duration[calls[draining]])
@@ -63,13 +65,22 @@ class _IdleDevice:
         yield from self._starved(np.where(is_short, 0, starved))
         yield from self._stalled()
 
+    def _less_overhead(self, starved: Int64s) -> Int64s:
+        """What recording operators added to a step, the device spent waiting for the host."""
+        detail = self._run.detail
+        if not detail.overhead_ns:
+            return starved
+        is_detailed = detail.periods.covers(self._gaps.fed)
+        kept = max(1 - detail.overhead_ns / max(starved[is_detailed].sum(), 1), 0)
+        return np.where(is_detailed, starved * kept, starved).astype(np.int64)
+
     def hardly_used(self) -> Iterator[Diagnosis]:
         """A step with only a task or two has no gaps to blame, however long the device is idle."""
         run, busy = self._run, self._gaps.busy.shared_with(self._window)
         idle = self._window - (self._gaps.busy | run.loading)
-        if busy < _SHARE * self._window.length < idle.length:
+        if busy < _SHARE * self._length < idle.length:
             evidence = largest(time_by_code(run, run.main_threads, idle))
-            share = percent(busy, self._window.length)
+            share = percent(busy, self._length)
             yield Diagnosis(
                 "queue_starved",
                 f"{share} busy",
@@ -82,8 +93,8 @@ class _IdleDevice:
             )
 
     def _share(self, time: int) -> str | None:
-        if time and time >= _SHARE * self._window.length:
-            return percent(time, self._window.length)
+        if time and time >= _SHARE * self._length:
+            return percent(time, self._length)
         return None
 
     def _host_work(self, starved: Int64s) -> Change:
@@ -99,7 +110,12 @@ class _IdleDevice:
         run, cost = self._run, int(starved.sum())
         if share := self._share(cost):
             evidence = largest(by_code(run, starved, calls))
-            made_by = by_code(run, starved, calls, lambda part: part.charged_operator)
+            # Only a call that was made while operators were recorded has one around it.
+            is_seen = run.is_detailed(run.spans.track[calls], run.spans.start[calls]) & (
+                starved > 0
+            )
+            named = is_seen if is_seen.any() else slice(None)
+            made_by = by_code(run, starved[named], calls[named], lambda x: x.charged_operator)
             call = made_by.most_common(1)[0][0]
             times = counted(int((starved > 0).sum()), "time")
             yield Diagnosis(

@@ -10,10 +10,12 @@ import numpy as np
 
 from tickline._analysis.collectives import communication_kernels
 from tickline._analysis.explain.diagnosis import Diagnosis, brief, largest
+from tickline._analysis.intervals import Union
 from tickline._analysis.names import NO_SPAN, largest_first, operator_labels
 from tickline._analysis.run import Run
 from tickline._analysis.sliced_run import summed
 from tickline._analysis.slices import Slice
+from tickline._model.columns import Int64s
 from tickline._model.kinds import Kind
 from tickline._text.phrases import percent
 
@@ -35,24 +37,36 @@ def hotspot(run: Run) -> Iterator[Diagnosis]:
 
 def _is_on_device(run: Run) -> bool:
     busy = max((device.gaps.busy.shared_with(run.steady) for device in run.devices), default=0)
-    return 2 * busy >= run.steady.length > 0
+    return 2 * busy >= run.steady_ns > 0
 
 
 def times_in(run: Run, part: Slice) -> Times:
     """Self time in the steady time, without the time that is known to be idle."""
+    times = _self_time(run, part, run.steady)
+    idle = run.idleness.inferred(part, times) if run.steps is None else None
+    inferred = Counter() if idle is None else part.by_code(idle)
+    by_code, by_operator = part.by_code_and_by_operator(times)
+    untraced = run.idleness.untraced_ns(part) if run.steps is None else 0
+    if run.detail.is_partial:
+        # The user's code is seen in every step. What else its time goes to is seen only in some.
+        scaled = run.detail.scaled_up(lambda during: _self_time(run, part, during))
+        is_users = part.is_users[part.spans.label[part.responsible]]
+        by_code = part.by_code(np.where(is_users, times, scaled))
+        by_operator = part.by_code_and_by_operator(scaled)[1]
+        untraced = max(untraced - int((scaled - times)[~is_users].sum()), 0)
+    by_code[NO_SPAN] += untraced
+    return Times(by_code, by_operator, inferred)
+
+
+def _self_time(run: Run, part: Slice, during: Union) -> Int64s:
     if run.steps is not None:
-        times = part.self_time(run.main_threads, run.steady)
-        return Times(*part.by_code_and_by_operator(times), Counter())
-    times = part.self_time(np.arange(len(run.head.tracks)), run.working)
+        return run.detail.less_overhead(part, part.self_time(run.main_threads, during), during)
+    times = part.self_time(np.arange(len(run.head.tracks)), during)
     run.idleness.take_known(part, times)
     imports = run.head.labels_of(Kind.IMPORT)
     if imports.any() and not run.working.shared_with(run.importing):
         times[part.tree.inside(imports) >= 0] = 0
-    idle = run.idleness.inferred(part, times)
-    inferred = Counter() if idle is None else part.by_code(idle)
-    by_code, by_operator = part.by_code_and_by_operator(times)
-    by_code[NO_SPAN] += run.idleness.untraced_ns(part)
-    return Times(by_code, by_operator, inferred)
+    return times
 
 
 def working_times(run: Run) -> Times:
@@ -91,6 +105,9 @@ def _on_device(run: Run) -> Iterator[Diagnosis]:
     def measure(part: Slice) -> Counter[str]:
         spans, (tasks, _, owner) = part.spans, part.tree.launched
         times = run.steady.overlap(spans.start[tasks], spans.end(tasks))
+        if run.detail.is_partial and run.detail.periods.length:
+            launched = spans.start[np.where(owner >= 0, owner, tasks)]
+            times = (times * run.detail.weights(launched)).astype(np.int64)
         is_operator = (owner >= 0) & operator_labels(run.head)[spans.label[owner]]
         is_operator &= ~communication_kernels(run.head)[spans.label[tasks]]
         return part.by_name(times, np.where(is_operator, owner, tasks))

@@ -34,9 +34,9 @@ def garbage_collection(run: Run) -> Iterator[Diagnosis]:
     times = spans.duration[rows]
     cost = int(times.sum())
     # Most programs have one long collection at some point, which is a slow step at most.
-    if cost - times.max(initial=0) <= _COLLECTION_SHARE * run.steady.length:
+    if cost - times.max(initial=0) <= _COLLECTION_SHARE * run.steady_ns:
         return
-    evidence, share = largest(by_code(run, times, rows)), percent(cost, run.steady.length)
+    evidence, share = largest(by_code(run, times, rows)), percent(cost, run.steady_ns)
     yield Diagnosis(
         "garbage_collection",
         share,

@@ -11,7 +11,6 @@ import numpy as np
 from tickline import _kernels
 from tickline._analysis.backward import backward_labels, forward_operators
 from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, largest
-from tickline._analysis.intervals import union_of_rows
 from tickline._analysis.names import labels_matching
 from tickline._analysis.replay.changes import Change
 from tickline._analysis.run import Run
@@ -28,17 +27,19 @@ _LAYERS = re.compile(r"^aten::(linear|conv[123]d|layer_norm|scaled_dot_product_a
 
 def times_in(run: Run, part: Slice) -> tuple[int, Counter[str]]:
     """The steady time that recomputing took, and the same by operator."""
-    spans, rows = part.spans, _recomputed(part)
-    cost = union_of_rows(spans, _with_tasks(part, rows)).shared_with(run.steady)
-    return cost, part.by_name(run.steady.overlap(spans.start[rows], spans.end(rows)), rows)
+    rows = _recomputed(part)
+    if not len(rows):
+        return 0, Counter()
+    times = run.detail.time_of(part, rows)
+    return run.detail.cost_of(part, _with_tasks(part, rows)), part.by_name(times, rows)
 
 
 def recomputation(run: Run) -> Iterator[Diagnosis]:
     costs, by_name = zip(*run.measured(times_in), strict=True)
     cost = sum(costs)
-    if not cost or cost < _LEAST_SHARE * run.steady.length:
+    if not cost or cost < _LEAST_SHARE * run.steady_ns:
         return
-    share = percent(cost, run.steady.length)
+    share = percent(cost, run.steady_ns)
     yield Diagnosis(
         "recomputation",
         share,
@@ -50,6 +51,7 @@ def recomputation(run: Run) -> Iterator[Diagnosis]:
         remedy=Remedy(
             "Keeping the activations",
             lambda x: Change.of_spans(x.spans, _with_tasks(x, _recomputed(x))),
+            needs_operators=True,
         ),
     )
 

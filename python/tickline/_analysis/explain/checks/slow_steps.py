@@ -12,7 +12,7 @@ from tickline._analysis.combinations import combinations
 from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, brief, largest, mostly_in
 from tickline._analysis.explain.loops import Loop, loop_of
 from tickline._analysis.intervals import union_of
-from tickline._analysis.names import largest_first, partial_labels
+from tickline._analysis.names import largest_first, muted_labels, partial_labels
 from tickline._analysis.replay.changes import Change
 from tickline._analysis.run import Run
 from tickline._analysis.slices import Slice
@@ -33,6 +33,8 @@ _SHARE = 0.05  # of the steady time
 _UNEXPLAINED_FACTOR, _UNEXPLAINED_SHARE = 3, 0.15
 _SCHEDULER_PAUSE_NS, _ORDINARY_COLLECTION_NS = 30_000_000, 200_000_000
 
+_DETAILED_PREFERENCE = 1.5
+
 _EVALUATION = re.compile(r"eval|valid", re.IGNORECASE)
 _EXTRA_BATCHES = 3  # the end of an epoch adds a fetch or two, and an evaluation adds more
 
@@ -51,8 +53,8 @@ def slow_step(run: Run) -> Iterator[Diagnosis]:
     if not cost or cost < _SHARE * times.sum() or is_slow.mean() > _MOST_SLOW_SHARE:
         return
 
-    worst = int(np.argmax(np.where(is_slow, times, 0)))
-    difference = _Difference(run, loop, worst, typical)
+    worst = _worst(loop, is_slow, median)
+    difference = _Difference(run, loop, worst, _usual_like(loop, worst, is_slow))
     evidence = difference.evidence
     if not evidence or any(_EVALUATION.search(x.partition(" (")[0]) for x in difference.code):
         return
@@ -86,6 +88,20 @@ def slow_step(run: Run) -> Iterator[Diagnosis]:
     yield Diagnosis(
         "slow_step", figure, message, advice, cost, evidence, code, step=number, remedy=remedy
     )
+
+
+def _worst(loop: Loop, is_slow: Mask, median: int) -> int:
+    """A step that has its operators tells more than one that is somewhat slower."""
+    excess = np.where(is_slow, loop.work_ns - median, 0)
+    return int(np.argmax(excess * np.where(loop.is_detailed, _DETAILED_PREFERENCE, 1)))
+
+
+def _usual_like(loop: Loop, slow: int, is_slow: Mask) -> int:
+    """The median step, of those that have operators if the slow one has, and else of the rest."""
+    alike = np.flatnonzero(loop.is_detailed == loop.is_detailed[slow])
+    if is_slow[alike].mean() > _MOST_SLOW_SHARE:
+        alike = alike[~is_slow[alike]] if (~is_slow[alike]).any() else np.flatnonzero(~is_slow)
+    return int(alike[np.argsort(loop.work_ns[alike], kind="stable")[(len(alike) - 1) // 2]])
 
 
 def slow_among(times: Int64s) -> Mask:
@@ -144,6 +160,7 @@ class _Difference:
 
     def __init__(self, run: Run, loop: Loop, slow: int, typical: int) -> None:
         self._run = run
+        self._has_operators = bool(loop.is_detailed[[slow, typical]].all())
         self._slow, self._usual = _Step(run, loop, slow), _Step(run, loop, typical)
         self.evidence = largest(self._slow.by_operator - self._usual.by_operator)
         self.code = [
@@ -167,7 +184,8 @@ class _Difference:
             )
         is_named = np.array([each == name for each in run.names], bool)
         slow, usual = self._slow.calls[name], self._usual.calls[name]
-        is_counted = not (is_named & partial_labels(run.head)).any()
+        uncounted = muted_labels if self._has_operators else partial_labels
+        is_counted = not (is_named & uncounted(run.head)).any()
         if not usual and slow:
             return (
                 f"the median step {'does not call' if is_counted else 'has no time in'} that",
@@ -184,7 +202,9 @@ class _Difference:
                 "Truncate, pad or bucket the inputs, so that every step has a similar size.",
             )
         advice = "Find what differs in that step's input, or what that code waited for."
-        if run.head.labels_of(Kind.OPERATOR).any() and not run.head.metadata.get("record_shapes"):
+        if not self._has_operators:
+            advice += " Its operators were not recorded; `--max-overhead off` records them all."
+        elif run.head.labels_of(Kind.OPERATOR).any() and not run.head.metadata.get("record_shapes"):
             advice += " With --shapes, tickline compares the operators' inputs."
         return None, advice
 

@@ -48,21 +48,23 @@ def tally(run: Run, part: Slice) -> Tally:
     rows = part.own(np.flatnonzero(is_outermost & run.own_tracks[spans.track]))
     pause = np.append(spans.start[rows[1:]] - spans.end(rows[:-1]), 0)[: len(rows)]
     cost = np.zeros(len(spans), np.int64)
-    cost[rows] = spans.duration[rows] + np.clip(pause, 0, _TINY_NS)
+    duration = spans.duration - run.detail.overhead_inside(part)
+    cost[rows] = duration[rows] + np.clip(pause, 0, _TINY_NS)
     linked = (backward.forward >= 0) & backward.is_outermost
     makers = part.outermost_operator[backward.forward[linked]]
-    cost += part.tree.add_at(makers, spans.duration[backward.rows[linked]])
+    cost += part.tree.add_at(makers, duration[backward.rows[linked]])
 
     rows = rows[spans.duration[rows] <= _TINY_NS]
-    rows = rows[(run.steady - run.loading).covers(spans.start[rows])]
+    rows = rows[(run.detail.periods - run.loading).covers(spans.start[rows])]
+    weights = run.detail.weights(spans.start[rows])
     issuers = spans.label[part.responsible[rows]]
     issuers = np.where(run.is_users[issuers], issuers, len(run.names))
     names = [*run.names, NO_SPAN]
     pairs = issuers.astype(np.int64) * len(names) + spans.label[rows]
     for pair, group in group_rows(pairs):
         issuer, operator = (names[label] for label in divmod(pair, len(names)))
-        found.times[issuer] += int(cost[rows[group]].sum())
-        found.counts[issuer, operator] += len(group)
+        found.times[issuer] += int(cost[rows[group]] @ weights[group])
+        found.counts[issuer, operator] += round(weights[group].sum())
     return found
 
 
@@ -74,10 +76,10 @@ def tiny_operators(run: Run) -> Iterator[Diagnosis]:
     looping = {issuer for (issuer, _), count in found.counts.items() if count >= least}
     times = Counter({issuer: found.times[issuer] for issuer in looping})
     count = sum(count for (issuer, _), count in found.counts.items() if issuer in looping)
-    cost = min(times.total(), run.steady.length)
-    if not cost or cost < _SHARE * run.steady.length or count < _OPERATORS_IN_STEP * steps:
+    cost = min(times.total(), run.steady_ns)
+    if cost <= 0 or cost < _SHARE * run.steady_ns or count < _OPERATORS_IN_STEP * steps:
         return
-    evidence, share = largest(times), percent(cost, run.steady.length)
+    evidence, share = largest(times), percent(cost, run.steady_ns)
     first = evidence[0].name
     operator = max(
         (n, operator) for (issuer, operator), n in found.counts.items() if issuer == first
@@ -93,6 +95,6 @@ def tiny_operators(run: Run) -> Iterator[Diagnosis]:
         caller_of(run, first),
         # They are spread through the steady time, which would shrink by their share.
         remedy=Remedy(
-            "That", Change.during(run.main_threads, run.steady, 1 - cost / run.steady.length)
+            "That", Change.during(run.main_threads, run.steady, 1 - cost / run.steady_ns)
         ),
     )

@@ -50,7 +50,7 @@ def exposed_communication(run: Run) -> Iterator[Diagnosis]:
     communicates = communication_kernels(run.head)
     if exposed := _beside_no_compute(run, communicates):
         cost, evidence, change = exposed
-        share = percent(cost, run.steady.length)
+        share = percent(cost, run.steady_ns)
         message = f"Communication with no compute beside it took {share} of {run.steady_name}."
         remedy = Remedy("Hiding all of it", change)
         yield Diagnosis(
@@ -60,25 +60,27 @@ def exposed_communication(run: Run) -> Iterator[Diagnosis]:
     rows = run.rows(host_collectives(run.head))
     if not len(rows):
         return
-    waiting = run.in_collectives & run.steady
+    # Only operators tell waiting for a collective from working beside it.
+    waiting = run.in_collectives & run.detail.periods
     if run.steps is None:  # the first collective waits for the other ranks to start
         waiting -= union_of_rows(run.spans, rows[[np.argmin(run.spans.start[rows])]])
-    if waiting.length >= _HOST_COLLECTIVE_SHARE * run.steady.length > 0:
+    cost = int(run.detail.scaled_up(lambda x: x.overlap(waiting.start, waiting.end)).sum())
+    if cost >= _HOST_COLLECTIVE_SHARE * run.steady_ns > 0:
         # The collectives' own threads are left out, or the wait would count twice.
         threads = np.setdiff1d(run.main_threads, run.spans.track[rows])
-        evidence = largest(time_by_code(run, threads, waiting))
+        times = time_by_code(run, threads, waiting)
+        evidence = largest(Counter({k: v * cost // waiting.length for k, v in times.items()}))
         kinds = by_name(run, waiting.overlap(run.spans.start[rows], run.spans.end(rows)), rows)
-        kind, share = kinds.most_common(1)[0][0], percent(waiting.length, run.steady.length)
+        kind, share = kinds.most_common(1)[0][0], percent(min(cost, run.steady_ns), run.steady_ns)
         message = f"Waiting for {kind} took {share} of {run.steady_name}{mostly_in(evidence)}."
-        remedy = Remedy(
-            "Hiding all of it", Change.during(np.unique(run.spans.track[rows]), waiting)
-        )
+        change = Change.during(np.unique(run.spans.track[rows]), waiting)
+        remedy = Remedy("Hiding all of it", change, needs_operators=True)
         yield Diagnosis(
             "exposed_communication",
             share,
             message,
             _OVERLAP,
-            waiting.length,
+            cost,
             evidence,
             [kind],
             remedy=remedy,
@@ -89,7 +91,7 @@ def copying(run: Run) -> Iterator[Diagnosis]:
     timeline = run.head
     if exposed := _beside_no_compute(run, timeline.labels_of(Kind.DEVICE_COPY)):
         cost, evidence, change = exposed
-        share = percent(cost, run.steady.length)
+        share = percent(cost, run.steady_ns)
         tasks, launcher, _ = run.landmarks.tree.launched
         chosen = timeline.labels_of(Kind.DEVICE_COPY)[run.spans.label[tasks]] & (launcher >= 0)
         askers = by_code(run, run.spans.duration[tasks[chosen]], launcher[chosen])
@@ -107,14 +109,19 @@ def copying(run: Run) -> Iterator[Diagnosis]:
         )
     rows = run.rows(timeline.labels_of(Kind.HOST_COPY))
     cost = union_of_rows(run.spans, rows).shared_with(run.steady)
-    if cost >= _DEVICE_SHARE * run.steady.length > 0:
+    if cost >= _DEVICE_SHARE * run.steady_ns > 0:
         times = run.steady.overlap(run.spans.start[rows], run.spans.end(rows))
         marked = _Copies(cost, by_code(run, times, rows), by_name(run, times, rows))
         yield _host_copies(run, marked, Change.of_spans(run.spans, rows))
     costs, callers, operators = zip(*run.measured(operator_copies), strict=True)
-    if sum(costs) >= _OPERATOR_SHARE * run.steady.length > 0:
+    if sum(costs) >= _OPERATOR_SHARE * run.steady_ns > 0:
         found = _Copies(sum(costs), summed(callers), summed(operators))
-        yield _host_copies(run, found, lambda x: Change.of_spans(x.spans, _copy_operators(run, x)))
+        yield _host_copies(
+            run,
+            found,
+            lambda x: Change.of_spans(x.spans, _copy_operators(run, x)),
+            needs_operators=True,
+        )
 
 
 class _Copies(NamedTuple):
@@ -132,14 +139,19 @@ def _copy_operators(run: Run, part: Slice) -> Int64s:
 
 
 def operator_copies(run: Run, part: Slice) -> _Copies:
-    spans, rows, steady = part.spans, _copy_operators(run, part), part.within(run.steady)
-    times = steady.overlap(spans.start[rows], spans.end(rows))
-    cost = union_of_rows(spans, rows).shared_with(steady)
+    rows = part.own(_copy_operators(run, part))
+    times, cost = run.detail.time_of(part, rows), run.detail.cost_of(part, rows)
     return _Copies(cost, part.by_code(times, rows), part.by_name(times, rows))
 
 
-def _host_copies(run: Run, found: _Copies, change: Change | Callable[[Slice], Change]) -> Diagnosis:
-    evidence, share = largest(found.by_code), percent(found.cost, run.steady.length)
+def _host_copies(
+    run: Run,
+    found: _Copies,
+    change: Change | Callable[[Slice], Change],
+    *,
+    needs_operators: bool = False,
+) -> Diagnosis:
+    evidence, share = largest(found.by_code), percent(found.cost, run.steady_ns)
     kind = largest_first(found.by_name)[0][0]
     return Diagnosis(
         "copies",
@@ -149,7 +161,7 @@ def _host_copies(run: Run, found: _Copies, change: Change | Callable[[Slice], Ch
         found.cost,
         evidence,
         [kind],
-        remedy=Remedy("Avoiding them all", change),
+        remedy=Remedy("Avoiding them all", change, needs_operators),
     )
 
 
@@ -167,7 +179,7 @@ def _beside_no_compute(run: Run, labels: Mask) -> tuple[int, list[Evidence], Cha
         compute = union_of_rows(spans, rows[computes[spans.label[rows]]])
         exposed = (union_of_rows(spans, chosen) - compute) & run.steady
         changes.append(Change.during(np.unique(spans.track[chosen]), exposed))
-        if exposed.length > (worst[0] if worst else _DEVICE_SHARE * run.steady.length):
+        if exposed.length > (worst[0] if worst else _DEVICE_SHARE * run.steady_ns):
             times = exposed.overlap(spans.start[chosen], spans.end(chosen))
             worst = exposed.length, largest(by_name(run, times, chosen))
     return None if worst is None else (*worst, Change.of_all(changes))

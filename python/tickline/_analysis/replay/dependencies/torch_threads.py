@@ -11,10 +11,11 @@ from tickline._analysis.collectives import host_collectives
 from tickline._analysis.names import labels_matching, operator_labels
 from tickline._analysis.replay.chains import latest_of
 from tickline._analysis.replay.graph import GraphBuilder
+from tickline._analysis.run import Run
 from tickline._analysis.states import waiting_labels
 from tickline._analysis.tasks import group_rows
 from tickline._model.columns import Int64s
-from tickline._model.kinds import Kind
+from tickline._model.kinds import LAUNCH_KINDS, Kind
 from tickline._model.trace import rows_labelled
 
 _STARTS_COLLECTIVE = re.compile(r"^c10d::")
@@ -29,12 +30,15 @@ def add_autograd(builder: GraphBuilder) -> None:
         return
     operators = rows_labelled(spans, operator_labels(timeline))
     firsts = operators[np.diff(spans.track[operators], prepend=-1) != 0]
+    # While an overhead budget has operators off, only its launches show that such a thread works.
+    is_work = operator_labels(timeline) | timeline.labels_of(*LAUNCH_KINDS)
+    work = rows_labelled(spans, is_work)
     for thread in spans.track[firsts[is_backward[spans.label[firsts]]]].tolist():
         caller = chains.main_threads.get(int(chains.source_of[thread]), thread)
         if caller == thread:
             continue
-        rows = operators[spans.track[operators] == thread]
-        rows = rows[(chains.tree.outermost(operator_labels(timeline))[rows] == rows)]
+        rows = work[spans.track[work] == thread]
+        rows = rows[chains.tree.outermost(is_work)[rows] == rows]
         before = chains.at_or_before(np.full(len(rows), caller), spans.start[rows])
         is_new = np.diff(before, prepend=-2) != 0
         first, last, before = rows[is_new], rows[np.roll(is_new, -1)], before[is_new]
@@ -48,7 +52,7 @@ def add_autograd(builder: GraphBuilder) -> None:
         builder.link(what, chains.end_of(last), after, may_block=True, inferred=True)
 
 
-def add_host_collectives(builder: GraphBuilder) -> None:
+def add_host_collectives(builder: GraphBuilder, run: Run) -> None:
     """A thread starts a collective with a c10d operator. Waiting for it leaves no span.
 
     So it is taken to wait for one that ends while it runs no operator.
@@ -66,6 +70,7 @@ def add_host_collectives(builder: GraphBuilder) -> None:
         starter = _starters(
             builder, starters[chains.source_of[spans.track[starters]] == source], rows
         )
+        starter[~run.is_detailed(spans.track[rows], spans.start[rows])] = -1
         main = chains.main_threads[source]
         thread = np.where(starter >= 0, chains.chain_of[spans.track[starter]], main)
         apart = thread != spans.track[rows]

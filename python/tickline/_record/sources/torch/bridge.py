@@ -91,6 +91,10 @@ class Bridge:
         graph = Option.GRAPH if self.is_attached and self.wants_graph else 0
         self._library.tickline_bridge_set(_recorder.bridge_api, self._options | graph)
 
+    def start_budget(self, share: float, operator_ns: float) -> None:
+        switcher = ctypes.cast(self._library.tickline_bridge_switch_operators, ctypes.c_void_p)
+        _recorder.start_operator_budget(share, operator_ns, switcher.value or 0)
+
     def lend_slot(self, lent: bool) -> None:
         self.slot_is_lent = lent
         self._library.tickline_bridge_lend_slot(lent)

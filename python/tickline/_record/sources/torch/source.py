@@ -14,6 +14,7 @@ from tickline._record.guard import describe
 from tickline._record.import_hooks import imported
 from tickline._record.settings import Settings
 from tickline._record.sources.base import Source, Trial
+from tickline._record.sources.call_cost import operator_ns
 from tickline._record.sources.torch import other_profiler
 from tickline._record.sources.torch.bridge import Bridge
 from tickline._record.sources.torch.bridge_build import BridgeError
@@ -45,6 +46,7 @@ class Route(NamedTuple):
 
 class Operators(Source):
     _fallback: TorchProfiler | None = None
+    _budgeted: Bridge | None = None
 
     @classmethod
     def describe(cls, trial: Trial) -> str:
@@ -89,6 +91,11 @@ class Operators(Source):
         route = choose_route(torch, self.settings)
         if route.bridge:
             _attach(torch, route.bridge, self.settings, self.undo)
+            # Allocations are of use only with the operators that made them.
+            if self.settings.max_overhead and not self.settings.profile_memory:
+                self._budgeted = route.bridge
+                self.undo.callback(_recorder.stop_operator_budget)
+                self._start_budget()
         elif route.fallback_problem is None:
             try:
                 self._fallback = TorchProfiler(torch, self.settings)
@@ -98,6 +105,17 @@ class Operators(Source):
         if route.fallback_problem is not None:
             publish_note("operators_missing", cause=route.why_none_works)
         _warn_once(route)
+
+    def _start_budget(self) -> None:
+        if self._budgeted and (share := self.settings.max_overhead):
+            with_inputs = self.settings.record_shapes or self.settings.with_flops
+            self._budgeted.start_budget(share, operator_ns(with_inputs=with_inputs))
+
+    def continue_in_child(self) -> None:
+        self._start_budget()  # the child has one of its own
+
+    def flush(self) -> None:
+        _recorder.flush_operator_budget()
 
     def set_paused(self, activity: str, paused: bool) -> None:
         # The bridge needs no telling, because the recording itself ignores events while paused.
