@@ -17,6 +17,7 @@ SCRIPTS = {
     "queues": ["queues.py"],
     "calls": ["overhead.py", "--calls"],
     "torch": ["overhead.py", "--torch", "--profile-memory", "--record-shapes"],
+    "host-bound": ["overhead.py", "--host-bound", "--host-bound-bytes"],
     "cuda": ["overhead.py", "--cuda"],
     "scale": ["scale.py"],
     "programs": ["programs.py"],

@@ -14,6 +14,8 @@ def main():
         ("--torch", "PyTorch operators, and the table of a transformer's training"),
         ("--profile-memory", "PyTorch operators with profile_memory"),
         ("--record-shapes", "PyTorch operators with record_shapes"),
+        ("--host-bound", "a small transformer under `tickline run`, and with every operator"),
+        ("--host-bound-bytes", "what ten minutes of that transformer write"),
         ("--cuda", "CUDA launches; needs a GPU"),
     ):
         options.add_argument(flag, action="store_true", help=source)
@@ -34,6 +36,16 @@ def main():
                 torch_operators.measure_added(report, replicates, option)
         if chosen.torch:
             torch_operators.measure_tables(report, min(replicates, 3))
+    if chosen.host_bound or chosen.host_bound_bytes:
+        if not report.has("torch"):
+            options.error("these options need torch")
+        import host_bound
+
+        if chosen.host_bound:
+            host_bound.measure_run(report, replicates)
+            host_bound.measure_every_operator(report, replicates)
+        if chosen.host_bound_bytes:
+            host_bound.measure_bytes(report)
     if chosen.cuda:
         import cuda_launches
 

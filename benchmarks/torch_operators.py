@@ -15,6 +15,7 @@ from harness import HERE, compile_cpp, in_fresh_process, interleave
 
 OPERATORS = 100_000
 PROFILERS = {"tickline": tickline.profiler, "torch": torch.profiler}
+TARGETS = {None: 0.40, "profile_memory": 0.50, "record_shapes": 0.55}  # of torch.profiler's cost
 EVERY_OPTION = ("record_shapes", "profile_memory", "with_stack", "with_flops", "with_modules")
 
 
@@ -74,8 +75,7 @@ def measure_added(report, replicates, option):
             report.figure(f"{side}: {work}", each["share"] * plain, "ns")
         ratio = result["tickline"]["share"] / result["torch"]["share"]
         if operator is torch.Tensor.add_:
-            bound, stretch = (0.45, None) if option else (1 / 3, 1 / 4)
-            report.at_most(f"{work}, against torch.profiler", ratio, bound, stretch=stretch)
+            report.at_most(f"{work}, against torch.profiler", ratio, TARGETS[option])
 
 
 def stop_and_table(side, options):

@@ -7,10 +7,17 @@
 #include <atomic>
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "json_buffer.h"
 
 namespace tickline::bridge {
+
+struct CachedText {
+  explicit CachedText(std::string given) : text(std::move(given)), cached{text_of(text)} {}
+  std::string text;
+  tickline_cached_text cached;
+};
 
 // The name of an operator of the dispatcher lies in its schema, so no other text can have that
 // address until the operator is deregistered. Any other name's address is reused all the time.
@@ -29,45 +36,51 @@ class OperatorNames {
 
   // Returns null unless `name` is known to be that of an operator of the dispatcher.
   [[gnu::always_inline]] tickline_cached_text* of_schema(const char* name) {
-    Entry* entry = slot_for(name).get();
-    bool is_known = entry && entry->in_schema == name &&
-                    entry->generation == generation_.load(std::memory_order_relaxed);
-    return is_known ? &entry->cached : nullptr;
+    if (seen_generation_ != generation_.load(std::memory_order_relaxed)) return nullptr;
+    tickline_cached_text& slot = slot_for(name);
+    return slot.text.data ? &slot : nullptr;
   }
 
+  // The result is valid until the next call.
   tickline_cached_text* of(const at::RecordFunction& function) {
     const char* name = function.name();
     if (tickline_cached_text* known = of_schema(name)) return known;
-    std::unique_ptr<Entry>& slot = slot_for(name);
-    if (!slot || slot->in_schema || slot->text != name) remember_slow(slot, function);
-    return &slot->cached;
+    std::string_view text = name;
+    std::unique_ptr<CachedText>& other = others_[std::hash<std::string_view>{}(text) % kOthers];
+    if (other && other->text == text) return &other->cached;
+    if (function.operator_name()) return add_schema_slow(text);
+    return &(other = std::make_unique<CachedText>(std::string(text)))->cached;
   }
 
  private:
-  // A transformer's training step has some hundreds of distinct names.
-  static constexpr int kSlotBits = 12;
+  // A real model's operators evict the tables from the caches between two lookups. So the slots are
+  // few, and hold the whole entry (benchmarks/host_bound.py).
+  static constexpr size_t kFewestSlots = 256, kOthers = 1024;
 
-  struct Entry {
-    const char* in_schema;
-    uint64_t generation;
-    tickline_cached_text cached;
-    std::string text;
-  };
-
-  std::unique_ptr<Entry>& slot_for(const char* name) {
-    return slots_[reinterpret_cast<uintptr_t>(name) * 0x9E3779B97F4A7C15 >> (64 - kSlotBits)];
+  // Returns the name's slot, or the empty one where it belongs.
+  [[gnu::always_inline]] tickline_cached_text& slot_for(const char* name) {
+    size_t at = reinterpret_cast<uintptr_t>(name) * 0x9E3779B97F4A7C15 >> 40 & mask_;
+    while (slots_[at].text.data != name && slots_[at].text.data) at = (at + 1) & mask_;
+    return slots_[at];
   }
 
-  [[gnu::noinline]] static void remember_slow(std::unique_ptr<Entry>& slot,
-                                              const at::RecordFunction& function) {
-    const char* name = function.name();
-    slot.reset(new Entry{function.operator_name() ? name : nullptr, generation_, {}, name});
-    slot->cached.text = text_of(slot->text);
+  [[gnu::noinline]] tickline_cached_text* add_schema_slow(std::string_view name) {
+    // Starting afresh costs each name only one more lookup by its text.
+    bool is_crowded = 2 * ++used_ > mask_;
+    if (uint64_t generation = generation_; generation != seen_generation_ || is_crowded) {
+      size_t count = (mask_ + 1) << is_crowded;
+      slots_ = std::make_unique<tickline_cached_text[]>(count);
+      mask_ = count - 1, used_ = 1, seen_generation_ = generation;
+    }
+    return &(slot_for(name.data()) = {text_of(name)});
   }
 
   static inline std::atomic<uint64_t> generation_{0};  // counts the operators that were removed
 
-  std::unique_ptr<Entry> slots_[1 << kSlotBits];
+  uint64_t seen_generation_ = generation_;
+  size_t mask_ = kFewestSlots - 1, used_ = 0;
+  std::unique_ptr<tickline_cached_text[]> slots_{new tickline_cached_text[kFewestSlots]()};
+  std::unique_ptr<CachedText> others_[kOthers];  // by their text
 };
 
 }  // namespace tickline::bridge

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ATen/record_function.h>
+#include <c10/util/SmallVector.h>
 
 #include <pthread.h>
 
@@ -16,7 +17,7 @@
 
 namespace tickline::bridge {
 
-class ThreadState {
+class alignas(64) ThreadState {
  public:
   // Returns null while the thread is exiting.
   static ThreadState* get() { return t_state ? t_state : create_slow(); }
@@ -27,7 +28,8 @@ class ThreadState {
                                     tickline_cached_text* args = nullptr,
                                     bool is_repeated = false) {
     // Add the entry first, so that the span's duration does not include that work.
-    Open& open = open_.emplace_back(&function);
+    open_.push_back({&function, 0});
+    Open& open = open_.back();
     open.span = writer_.begin(name, function.seqNr(), args, is_repeated);
   }
 
@@ -47,13 +49,13 @@ class ThreadState {
   uint64_t take_uncounted() { return std::exchange(uncounted_, 0); }
 
   tickline_cached_text* known_arguments(const Signature& signature) {
-    CachedText* known = arguments_[signature.hash() % kSlots].get();
+    Arguments* known = arguments_[signature.hash() % kSlots].get();
     return known && signature.matches(known->signature) ? &known->cached : nullptr;
   }
 
   tickline_cached_text* remember_arguments(const Signature& signature, std::string text) {
     auto& slot = arguments_[signature.hash() % kSlots] =
-        std::make_unique<CachedText>(std::move(text));
+        std::make_unique<Arguments>(std::move(text));
     slot->signature.assign(signature.words().begin(), signature.words().end());
     return &slot->cached;
   }
@@ -64,17 +66,14 @@ class ThreadState {
   // Counting takes a lock and reads a clock, which this makes negligible.
   static constexpr uint64_t kOperatorsPerCount = 256;
 
-  struct CachedText {
-    explicit CachedText(std::string given) : text(std::move(given)), cached{text_of(text)} {}
-    std::string text;
-    tickline_cached_text cached;
+  struct Arguments : CachedText {
+    using CachedText::CachedText;
     std::vector<uint64_t> signature;
   };
 
   struct Open {
-    explicit Open(const at::RecordFunction* given) : function(given) {}
     const at::RecordFunction* function;
-    tickline_span span = 0;
+    tickline_span span;
   };
 
   // Does nothing for an operator that began on another thread.
@@ -114,10 +113,10 @@ class ThreadState {
   static inline constinit thread_local bool t_exiting = false;
 
   InlineWriter writer_;
-  std::vector<Open> open_;
   uint64_t uncounted_ = 0;
+  c10::SmallVector<Open, 8> open_;
   OperatorNames names_;
-  std::unique_ptr<CachedText> arguments_[kSlots];
+  std::unique_ptr<Arguments> arguments_[kSlots];
 };
 
 }  // namespace tickline::bridge
