@@ -25,7 +25,6 @@ from tickline._analysis.explain.checks.pools import pools
 from tickline._analysis.explain.checks.slow_steps import slow_step
 from tickline._analysis.explain.diagnosis import Diagnosis
 from tickline._analysis.explain.report import Explanation
-from tickline._analysis.explain.savings import with_savings
 from tickline._analysis.result import Result
 from tickline._analysis.run import Run
 from tickline._analysis.steps.split import step_notes
@@ -91,8 +90,12 @@ def _examine(run: Run) -> job.RankFacts:
     run.measure(*_MEASURES)
     least = _NEGLIGIBLE_SHARE * run.working.length
     found = [x for check in _CHECKS for x in check(run) if x.cost_ns >= least]
-    # A remedy is not needed again, and could not be sent between processes.
-    found = [x._replace(remedy=None) for x in with_savings(run, found) if x.cost_ns >= least]
+    if any(x.remedy for x in found):
+        # A short run would otherwise spend much of its report loading the replay.
+        from tickline._analysis.explain.savings import with_savings
+
+        # A remedy is not needed again, and could not be sent between processes.
+        found = [x._replace(remedy=None) for x in with_savings(run, found) if x.cost_ns >= least]
     has_not_worked = run.lacks.died and (run.whole - run.importing).length < _LEAST_WORK_NS
     return job.RankFacts(
         diagnoses=[] if has_not_worked else [*found, *hotspot.hotspot(run)],

@@ -20,7 +20,7 @@ def with_savings(run: Run, found: Sequence[Diagnosis]) -> Iterator[Diagnosis]:
         for at, x in enumerate(found)
         if x.remedy
     }
-    for part, model in stretches(run) if remedies else ():
+    for part, model in stretches(run):
         for (_, change, _), outcome in remedies.values():
             own = change if isinstance(change, Change) else change(part)
             outcome.add(part, model, model.replay(changed(model, own)))

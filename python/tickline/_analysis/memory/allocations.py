@@ -241,3 +241,13 @@ def _owners(part: Slice, rows: Int64s) -> list[Int64s]:
     span = part.tree.innermost_at(marks.track[rows], marks.start[rows])
     around = part.charged_operator, part.tree.inside(part.is_users)
     return [label[np.append(owner, np.int32(-1))[span]] for owner in around]
+
+
+def device_name(events: Ledger, with_process: bool = False) -> str:
+    name = "the CPU" if events.device == CPU_DEVICE else f"device {events.device}"
+    if not with_process:
+        return name
+    process = events.process
+    return f"{name} of " + (
+        f"process {process.pid}" if process.rank is None else f"rank {process.rank}"
+    )

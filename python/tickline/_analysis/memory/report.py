@@ -7,10 +7,9 @@ from dataclasses import asdict, dataclass
 
 from tickline._analysis.base import Analysis
 from tickline._analysis.combining import Combining, sums_by_name
-from tickline._analysis.memory.allocations import NO_CODE, Ledger
+from tickline._analysis.memory.allocations import NO_CODE, device_name
 from tickline._analysis.result import Result, Tables
 from tickline._analysis.run import Run
-from tickline._model.kinds import CPU_DEVICE
 from tickline._model.notes import Note, make_note, merge_notes
 from tickline._text.grid import Grid
 from tickline._text.units import format_bytes, format_share
@@ -145,13 +144,3 @@ def memory(run: Run) -> MemoryReport:
         peak = events.peak, events.peak_at_ns, events.baseline
         devices.append(DeviceMemory(device_name(events, several), *place, *peak, growth))
     return MemoryReport(devices, live["operator"], live["code"], growing, notes)
-
-
-def device_name(events: Ledger, with_process: bool = False) -> str:
-    name = "the CPU" if events.device == CPU_DEVICE else f"device {events.device}"
-    if not with_process:
-        return name
-    process = events.process
-    return f"{name} of " + (
-        f"process {process.pid}" if process.rank is None else f"rank {process.rank}"
-    )

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from tickline._analysis.intervals import Union, unsorted_union
-from tickline._analysis.replay.graph import Graph
-from tickline._analysis.replay.model import Model
 from tickline._analysis.tasks import group_rows
 from tickline._model.columns import NO_ROWS, Events, Int32s, Int64s
+
+if TYPE_CHECKING:
+    from tickline._analysis.replay.graph import Graph
+    from tickline._analysis.replay.model import Model
 
 
 class Change(NamedTuple):

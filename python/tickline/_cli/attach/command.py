@@ -51,6 +51,7 @@ def execute(arguments: argparse.Namespace) -> int:
         )
     if output:
         check_output(output)
+    reporter = Reporter(arguments, output, sys.stdout)
     with closing(connect(pid)) as channel:
         options = {"calls": arguments.calls, "max_overhead": arguments.max_overhead}
         options["sample_hz"] = arguments.sample_hz
@@ -59,13 +60,13 @@ def execute(arguments: argparse.Namespace) -> int:
         remote = RemoteFolder(started["temporary"], started["folder"], pid, channel.peer()[1])
         try:
             _await_stop(channel, pid, seconds, started["tree"])
-            reporter = Reporter(arguments, output)
+            reporter.note_end()
         except BaseException:  # such as a second Ctrl-C
             remote.take_over().keep(unsaved=output)
             raise
         folder = remote.take_over()
         folder.make_private()
-        is_whole = reporter.report(folder, started["pid"], sys.stdout)
+        is_whole = reporter.report(folder, started["pid"])
         channel.finish(_PROMPT_SECONDS)
     return 0 if is_whole else _NOT_SAVED
 

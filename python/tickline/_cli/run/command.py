@@ -7,6 +7,7 @@ reads that folder, so the report is written however the program ends.
 from __future__ import annotations
 
 import argparse
+import gc
 import json
 import os
 import sys
@@ -59,14 +60,17 @@ def execute(arguments: argparse.Namespace) -> int:
         options |= {"max_bytes": budget, "on_full": "overwrite", "is_temporary": True}
 
     supervisor = Supervisor(lambda: _exec_program(program, json.dumps(options)), folder)
+    reporter = Reporter(arguments, output, sys.stderr, supervisor.blocked_at_start)
+    reporter.prepare(folder, supervisor.pid)
     status = supervisor.wait()
-    reporter = Reporter(arguments, output, supervisor.blocked_at_start)
+    reporter.note_end()
     folder.make_private()
     if supervisor.was_terminated and folder.temporary:
         # Schedulers follow SIGTERM with SIGKILL, so name the folder while there is still time.
         say(f"tickline: if the report is cut short, the recording is in {folder.path}")
-    reporter.report(folder, supervisor.pid, sys.stderr)
+    reporter.report(folder, supervisor.pid)
     supervisor.finish()
+    gc.freeze()  # so that the shell does not wait for a last collection
     return exit_like(status) if reporter.is_saved or status != 0 else _NOT_SAVED
 
 

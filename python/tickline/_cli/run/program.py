@@ -23,7 +23,6 @@ from contextlib import suppress
 from types import CodeType, ModuleType, TracebackType
 from typing import NamedTuple, NoReturn
 
-from tickline._cli.run import recording as run_recording
 from tickline._model.errors import ArgumentError
 from tickline._record.processes.hidden_modules import is_in
 
@@ -74,6 +73,9 @@ class Program(NamedTuple):
 
         `options` is JSON for `recording.start`.
         """
+        # The supervisor, which usually starts a new interpreter instead, has no need of this.
+        from tickline._cli.run import recording as run_recording
+
         main = ModuleType("__main__")
         vars(main).update(__builtins__=builtins)
         if sys.version_info < (3, 14):

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import errno
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TextIO
 
-from tickline._analysis.copies import copies
 from tickline._analysis.explain.analysis import explain
 from tickline._analysis.lines.report import summarize_lines
-from tickline._analysis.queues.statistics import queue_depth
 from tickline._analysis.result import Result
 from tickline._analysis.run import Run
 from tickline._analysis.summary.sorting import sorted_rows
 from tickline._analysis.summary.totals import Summary, summarize
-from tickline._api import export
 from tickline._io.capture.reader import CapturedProfile, open_profile_of_process
 from tickline._io.formats import export_format
 from tickline._model.errors import WriteError
+from tickline._model.kinds import COPY_KINDS
 from tickline._model.notes import Note, make_note
 from tickline._model.trace import Trace
 from tickline._record.capture_files import end_time_file
@@ -52,6 +50,8 @@ class Report:
         if not output:
             self._show_answers(Run(stored.windows(keep_args=True)))
             return
+        from tickline._api import export
+
         trace = Trace(stored.read(keep_args=True))
         try:
             export(trace, output)  # save first, since printing may block or fail
@@ -64,12 +64,10 @@ class Report:
         self._show_threads_at_start(run.head.metadata)
         self._show_table(summarize(run.slices()))
         self._show_lines(run)
-        queues, copied = queue_depth(run), copies(run)
         shown = list(run.notes)
-        for result, rows in ((queues, queues.queues), (copied, copied.copies)):
-            if rows:
-                self._show_result(result, shown)
-                shown += result.notes
+        for result in _queues_and_copies(run):
+            self._show_result(result, shown)
+            shown += result.notes
         if len(run.spans):
             self._show_result(explain(run), shown)
 
@@ -144,6 +142,19 @@ class Report:
             # Whoever closed the stream, as `head` does, wants no more of the report.
             if error.errno not in (errno.EPIPE, errno.EBADF):
                 raise WriteError(f"cannot print the report: {error.strerror}") from error
+
+
+def _queues_and_copies(run: Run) -> Iterator[Result]:
+    """Most runs have neither, and should not wait for these modules to load."""
+    if run.consumers:
+        from tickline._analysis.queues.statistics import queue_depth
+
+        yield queue_depth(run)
+    if run.head.labels_of(*COPY_KINDS).any():
+        from tickline._analysis.copies import copies
+
+        if (copied := copies(run)).copies:
+            yield copied
 
 
 def _some_of(threads: Sequence[str]) -> str:

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from tickline._analysis.copies import direction_of
 from tickline._analysis.curves import turning_points
-from tickline._analysis.memory.allocations import Ledger
-from tickline._analysis.memory.report import device_name
+from tickline._analysis.memory.allocations import Ledger, device_name
 from tickline._analysis.slices import Slice
 from tickline._analysis.tasks import group_rows
 from tickline._io.event_details import plotted_marks

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 from tickline._analysis.explain.diagnosis import Diagnosis, brief
 from tickline._analysis.explain.loops import loop_of
-from tickline._analysis.memory.allocations import NO_CODE, read_ledgers
-from tickline._analysis.memory.report import device_name
+from tickline._analysis.memory.allocations import NO_CODE, device_name, read_ledgers
 from tickline._analysis.run import Run
 from tickline._model.kinds import Kind
 from tickline._text.units import format_bytes
