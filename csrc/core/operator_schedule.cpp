@@ -25,6 +25,10 @@ constexpr int64_t kSlotNs = 20'000'000;
 // the loop may have ended, and slots take over.
 constexpr double kSlowFactor = 2, kOverdueFactor = 8, kShortestOverdueNs = 1e9;
 
+// Threads report their operators in batches. Without a debt, a step in which none reports would
+// seem to fit the budget.
+constexpr double kMostOperatorsOwed = 1024;
+
 constexpr double kRateMemoryNs = 50e6, kTypicalMemorySteps = 16;
 constexpr int64_t kMostSlotsAhead = 1000;
 
@@ -54,7 +58,8 @@ double OperatorSchedule::settle(int64_t now) {
   slow_credit_ns_ =
       std::min(slow_credit_ns_ + kAfterSlowPart * share_ * elapsed, kAfterSlowAllowanceNs);
   if (!is_on_) return 0;
-  credit_ns_ = std::clamp(credit_ns_ + share_ * elapsed - cost, 0.0, kAllowanceNs);
+  credit_ns_ = std::clamp(credit_ns_ + share_ * elapsed - cost, -kMostOperatorsOwed * operator_ns_,
+                          kAllowanceNs);
   cost_rate_ += (cost / elapsed - cost_rate_) * std::min(elapsed / kRateMemoryNs, 1.0);
   return cost;
 }

@@ -42,8 +42,12 @@ constexpr int64_t kFewestSkippedBytes = 64 << 20, kMostSkippedBytes = 1 << 30;
 std::atomic<int64_t> g_bytes_to_skip{0}, g_next_skip{kFewestSkippedBytes};
 
 void* map_small_pages(size_t bytes) {
-  void* data = mmap(nullptr, bytes, kReadWrite, kPrivate, -1, 0);
-  if (data != MAP_FAILED) platform::fault_in(data, bytes);
+  // Under a limit on memory, fail while the program still has some left.
+  void* raw = mmap(nullptr, kHugePageBytes + bytes, kReadWrite, kPrivate, -1, 0);
+  if (raw == MAP_FAILED) return raw;
+  munmap(raw, kHugePageBytes);
+  void* data = static_cast<char*>(raw) + kHugePageBytes;
+  platform::fault_in(data, bytes);
   g_bytes_to_skip -= static_cast<int64_t>(bytes);
   return data;
 }

@@ -238,6 +238,7 @@ EXPORTED void tickline_bridge_set(const tickline_bridge_api* api, unsigned optio
   g_options = options;
   update_slot();
   if (!options) return;
+  if (ThreadState* thread = ThreadState::get()) thread->take_uncounted();  // an earlier profile's
   g_scopes = add_callback(options, true);
   if (g_operators_are_on) g_operators = add_callback(options, false);
 }

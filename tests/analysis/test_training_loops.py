@@ -5,6 +5,7 @@ import time
 import pytest
 
 import tickline
+from support.budgets import SHARE, make_operators_costly
 from support.recording import record
 
 torch = pytest.importorskip("torch")
@@ -55,7 +56,7 @@ def line_search(from_loader):
     optimizer = torch.optim.LBFGS(model.parameters(), max_iter=6)
     for at, batch in enumerate(batches(from_loader)):
 
-        def closure(batch=batch, target=at % 3):
+        def closure(batch=batch, target=at % 5):
             optimizer.zero_grad()
             (loss := (model(batch) - target).square().sum()).backward()
             return loss
@@ -65,7 +66,7 @@ def line_search(from_loader):
 
 def overflows(from_loader):
     model, scaler, rows = layers(), torch.amp.GradScaler("cpu"), torch.ones(TURNS, 8)
-    rows[[0, 4, 5]] = float("inf")
+    rows[[0, 4, 5]] = rows[40::50] = float("inf")
     optimizer = torch.optim.SGD(model.parameters(), 0.01)
     for batch in batches(from_loader, rows):
         optimizer.zero_grad()
@@ -79,7 +80,7 @@ def accumulates_unevenly(from_loader):
     optimizer = torch.optim.SGD(model.parameters(), 0.01)
     for turn in range(TURNS):
         optimizer.zero_grad()
-        for _ in range(2 if turn in (3, 7) else 1):
+        for _ in range(2 if turn % 50 in (3, 7) else 1):
             model(next(loader)).sum().backward()
         optimizer.step()
 
@@ -91,22 +92,38 @@ def evaluates_now_and_then(from_loader):
         model(batch).sum().backward()
         optimizer.step()
         with torch.no_grad():
-            for held_out in batches(True) if turn % 3 == 2 else ():
+            for held_out in batches(True, torch.ones(12, 8)) if turn % 3 == 2 else ():
                 model(held_out)
 
 
+LOOPS = [
+    *(adversaries, one_for_each_parameter, updates_in_hooks, line_search),
+    *(overflows, accumulates_unevenly, evaluates_now_and_then),
+]
+
+
 @pytest.mark.parametrize("from_loader", [True, False])
-@pytest.mark.parametrize(
-    "loop",
-    [
-        *(adversaries, one_for_each_parameter, updates_in_hooks, line_search),
-        *(overflows, accumulates_unevenly, evaluates_now_and_then),
-    ],
-)
+@pytest.mark.parametrize("loop", LOOPS)
 def test_there_is_one_step_for_each_turn(loop, from_loader):
     report = tickline.steps(record(lambda: loop(from_loader)))
     assert [step.estimated for step in report.steps] == [True] + [False] * (TURNS - 1)
     assert "(estimated)" in str(report)
+
+
+@pytest.mark.parametrize("from_loader", [True, False])
+@pytest.mark.parametrize("loop", LOOPS)
+@pytest.mark.parametrize("set_up", [0, 1000])
+def test_so_there_is_if_only_some_have_operators(loop, from_loader, set_up, monkeypatch):
+    """A long set-up spends the allowance, so that the first turn has no operators either."""
+    make_operators_costly(monkeypatch)
+    monkeypatch.setitem(globals(), "TURNS", 200)
+    with tickline.profile(max_overhead=SHARE) as profile:
+        sum([torch.ones(1)] * set_up)
+        loop(from_loader)
+    steps = tickline.steps(profile.trace).steps
+    # Nothing then shows that the very first update was skipped.
+    assert TURNS - bool(set_up and loop is overflows) <= len(steps) <= TURNS
+    assert 0 < sum(step.detailed for step in steps[50:]) < 100
 
 
 def test_the_passes_of_a_closure_are_not_the_optimizers_time():

@@ -94,9 +94,28 @@ import os, resource
 pages = int(open(f"/proc/{{os.getppid()}}/statm").read().split()[0])
 limit = pages * resource.getpagesize() + (4 << 20)
 resource.prlimit(os.getppid(), resource.RLIMIT_AS, (limit, limit))"""
-    result = python(*RUN, "-c", source, **place)
+    # On one core, the report's process starts only after the program, and so inherits the limit.
+    one_core = {min(os.sched_getaffinity(0))}
+    result = python(
+        *RUN, "-c", source, preexec_fn=lambda: os.sched_setaffinity(0, one_core), **place
+    )
     assert result.stderr.splitlines()[-1].startswith("tickline: ")
     assert " 20000" in table_of_kept(result.stderr)
+
+
+def test_the_report_is_made_even_if_the_process_that_waited_to_make_it_was_killed(place):
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("on one core, no process waits")
+    source = f"""{PROGRAM[1]}
+import os, signal, time
+def waiting():
+    siblings = open("/proc/{{0}}/task/{{0}}/children".format(os.getppid())).read().split()
+    return [pid for pid in siblings if "numpy" in open(f"/proc/{{pid}}/maps").read()]
+while not waiting(): time.sleep(0.01)
+os.kill(int(waiting()[0]), signal.SIGKILL)"""
+    result = python(*RUN, "-c", source, timeout=60, **place)
+    assert "The run took" in result.stderr
+    assert "tickline: " not in result.stderr
 
 
 def test_a_report_that_cannot_be_printed_keeps_the_recording(tmp_path, place):

@@ -121,9 +121,9 @@ class Detail:
         """For one operator."""
         if not self.overhead_ns:
             return 0
-        parts = self._run.slices(self.periods)
-        count = sum(int(self.operators_in(part, self.periods).sum()) for part in parts)
-        return self.overhead_ns // max(count, 1)
+        sample, steps = self._sample[0], int(self.units.is_sample.sum())
+        count = sum(int(self.operators_in(x, sample).sum()) for x in self._run.slices(sample))
+        return self.overhead_ns * steps // int(self.units.is_detailed.sum()) // max(count, 1)
 
     def operators_in(self, part: Slice, during: Union) -> Int64s:
         """For every span, 1 if it is one of this process's operators that began then, or else 0."""

@@ -10,7 +10,7 @@ from tickline._analysis.run import Run
 
 # The cost is about the same for every operator, but a short edge cannot hold a whole part of it. So
 # it is shared out by the edges' lengths, each counted as at most this many times the mean part.
-_LONGEST_PARTS = 8
+_LONGEST_PARTS = 2
 
 
 def without_overhead(run: Run, graph: Graph, window: tuple[int, int]) -> Graph:

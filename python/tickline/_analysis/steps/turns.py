@@ -8,7 +8,7 @@ from tickline._analysis.backward import backward_passes
 from tickline._analysis.intervals import Union, interval, union_of
 from tickline._analysis.names import data_wait_labels, optimizer_labels, optimizer_step_labels
 from tickline._model.columns import NO_ROWS, Int64s, Mask
-from tickline._model.kinds import Extra
+from tickline._model.kinds import Extra, Kind
 from tickline._model.trace import Timeline, rows_labelled
 from tickline._model.windows import EARLIEST, LATEST
 
@@ -16,6 +16,7 @@ from tickline._model.windows import EARLIEST, LATEST
 # fetches, the loader is taken to serve something else, such as an evaluation.
 _MOST_UPDATES_PER_BATCH = 8
 _MOST_MODELS, _FEWEST_TURNS = 4, 3  # for models to be seen to take turns
+_SCALER_CHECK = frozenset({"aten::_amp_foreach_non_finite_check_and_unscale_"})
 
 
 def ends_of_turns(
@@ -23,21 +24,17 @@ def ends_of_turns(
 ) -> Int64s:
     """`tracks` are those of one process, and `stretches` are when its operators were recorded."""
     if stretches is None:
-        return _by_passes(timeline, tracks, updates, interval(EARLIEST, LATEST))
-    # The backward passes are seen only in a stretch, so the longest shows how the loop turns.
-    first, last = (
-        np.searchsorted(updates.end, x, "right") for x in (stretches.start, stretches.end)
-    )
-    first = np.where(first > 0, first + 1, 0)  # that update turned operators on, or lacks some
-    if not len(first) or (last - first).max() < 1:
+        return _by_passes(timeline, tracks, updates, interval(EARLIEST, LATEST), earlier=0)
+    # Backward passes are seen only in a stretch, so the longest one shows how the loop turns.
+    if not len(seen := _in_longest(stretches, updates)):
         return updates.end
-    seen = slice(first[longest := np.argmax(last - first)], last[longest])
-    since = int(updates.end[seen.start - 1]) if seen.start else EARLIEST
-    during = interval(since, int(updates.end[seen][-1]))
-    known = _by_passes(timeline, tracks, union_of(updates.start[seen], updates.end[seen]), during)
-    ends = _continued(
-        known, updates.end, seen, _starts(timeline, tracks, data_wait_labels(timeline))
-    )
+    during = interval(updates.end[seen[0] - 1] if seen[0] else EARLIEST, updates.end[seen[-1]])
+    within = union_of(updates.start[seen], updates.end[seen])
+    known = _by_passes(timeline, tracks, within, during, earlier=int(seen[0]))
+    fetches = _starts(timeline, tracks, data_wait_labels(timeline))
+    ends = _continued(known, updates.end, seen, fetches)
+    if not timeline.labels.named(_SCALER_CHECK, Kind.OPERATOR).any():
+        return ends
     return _with_skipped_in_gaps(ends, _resets(timeline, tracks), during)
 
 
@@ -50,16 +47,30 @@ def _resets(timeline: Timeline, tracks: Mask) -> Int64s:
     return _starts(timeline, tracks, optimizer_labels(timeline) & ~optimizer_step_labels(timeline))
 
 
-def _continued(known: Int64s, updates: Int64s, seen: slice, fetches: Int64s) -> Int64s:
-    """The turns outside `seen` are taken to be divided as the known ones are."""
+def _in_longest(stretches: Union, updates: Union) -> Int64s:
+    """The updates that lie in one stretch, each with all the time since the update before."""
+    if not len(stretches.start):
+        return NO_ROWS
+    since = np.append(min(stretches.start[0], updates.start[0]), updates.end[:-1])
+    first = np.searchsorted(since, stretches.start)
+    last = np.searchsorted(updates.end, stretches.end, "right")
+    longest = np.argmax(last - first)
+    return np.arange(first[longest], last[longest])
+
+
+def _continued(known: Int64s, updates: Int64s, seen: Int64s, fetches: Int64s) -> Int64s:
+    """The turns outside the `seen` updates are taken to be divided as the known ones are."""
     size = max(_typical(_counts(updates[seen], known)), 1)
-    is_end = (np.arange(len(updates)) - (seen.start - 1)) % size == 0
-    batches, _ = _groups(updates[seen], fetches)
-    if len(batches) > 1 and np.isin(known[np.isin(known, updates)], updates[seen][batches]).all():
+    # The stretch may have ended in the middle of a turn.
+    known = known[: max(len(known) - 1, 1)]
+    last_known = np.searchsorted(updates, known[-1], "right") - 1
+    is_end = (np.arange(len(updates)) - last_known) % size == 0
+    batches = updates[seen][_groups(updates[seen], fetches)[0]]
+    if len(batches) > 1 and np.isin(np.intersect1d(known, updates), batches).all():
         last, sizes = _groups(updates, fetches)
         is_end &= np.repeat(sizes > _MOST_UPDATES_PER_BATCH * size, sizes)
         is_end[last] = True
-    is_end[seen] = False
+    is_end[seen[0] : last_known + 1] = False
     return np.union1d(known, updates[is_end])
 
 
@@ -73,7 +84,10 @@ def _with_skipped_in_gaps(ends: Int64s, resets: Int64s, known: Union) -> Int64s:
     return np.union1d(ends, added[2 * shorter > _typical(np.diff(ends))])
 
 
-def _by_passes(timeline: Timeline, tracks: Mask, updates: Union, during: Union) -> Int64s:
+def _by_passes(
+    timeline: Timeline, tracks: Mask, updates: Union, during: Union, *, earlier: int
+) -> Int64s:
+    """`earlier` is how many updates came before these."""
     spans = timeline.spans
     nodes, begins_pass = backward_passes(timeline)
     nodes = nodes[begins_pass & tracks[spans.track[nodes]] & during.covers(spans.start[nodes])]
@@ -96,7 +110,7 @@ def _by_passes(timeline: Timeline, tracks: Mask, updates: Union, during: Union) 
     )
     ends = _after_each_pass(updates.end, passes)
     by_batch = _after_each_batch(ends, passes, fetches)
-    ends = _after_each_cycle(ends, passes, numbers) if by_batch is None else by_batch
+    ends = _after_each_cycle(ends, passes, numbers, earlier) if by_batch is None else by_batch
     return _with_skipped_updates(ends, passes, fetches, resets)
 
 
@@ -127,12 +141,12 @@ def _after_each_batch(ends: Int64s, passes: Int64s, fetches: Int64s) -> Int64s |
     return ends[last]
 
 
-def _after_each_cycle(ends: Int64s, passes: Int64s, numbers: Int64s) -> Int64s:
+def _after_each_cycle(ends: Int64s, passes: Int64s, numbers: Int64s, earlier: int) -> Int64s:
     """Models that take turns show as a cycle in the number of nodes made for each update."""
     made = np.diff(numbers[np.maximum(np.searchsorted(passes, ends) - 1, 0)])
     for period in range(1, _MOST_MODELS + 1):
         if len(ends) >= _FEWEST_TURNS * period and (made[period:] == made[:-period]).all():
-            return ends[period - 1 :: period]
+            return ends[(period - 1 - earlier) % period :: period]
     return ends
 
 

@@ -10,4 +10,8 @@ extern "C" void all_reduce() {
                                                            no_splits, no_splits, 0, 1, 4);
   c10::DebugInfoGuard described(c10::DebugInfoKind::PARAM_COMMS_INFO, info);
   RECORD_FUNCTION(at::kParamCommsCallName, std::vector<c10::IValue>{});
+  at::RecordFunction launch(at::RecordScope::USER_SCOPE);
+  if (!launch.isActive()) return;
+  launch._setAsync();
+  launch.before("nccl:all_reduce", c10::ArrayRef<const c10::IValue>());
 }

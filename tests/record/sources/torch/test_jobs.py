@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import tickline
+from support.budgets import SHARE, make_operators_costly
 from support.folders import EXAMPLES
 from support.models import torch, training_step
 from support.recording import python, run_script, spans, write_script
@@ -74,7 +75,7 @@ def test_a_two_rank_job_gives_files_and_captures_that_name_the_straggler(tmp_pat
         assert [row["count"] for row in rows if row["name"] == "gloo:all_reduce"] == [3, 3]
 
 
-def test_a_collective_is_exported_with_its_sizes_and_its_group(tmp_path):
+def test_a_collective_is_exported_with_its_sizes_and_its_group(tmp_path, monkeypatch):
     """gloo does not describe its collectives, so this does it as NCCL's backend does."""
     source = Path(__file__).with_name("collective.cpp")
     folders = [*include_folders(torch), Path(torch.__file__).parent / "lib"]
@@ -96,6 +97,17 @@ def test_a_collective_is_exported_with_its_sizes_and_its_group(tmp_path):
     assert [ours[key] for key in keys] == ["allreduce", 6, 6, 4, "Float"]
     for key in theirs.keys() & COLLECTIVE_KEYS:
         assert ours[key] == theirs[key], key
+
+    # While a budget has operators off, there is no such record, and the launch says the same.
+    make_operators_costly(monkeypatch)
+    with tickline.profile(max_overhead=SHARE) as profile:
+        for _ in range(200):
+            torch.ones(1)
+            ctypes.CDLL(library).all_reduce()
+            profile.step()
+    stated = [x for x in spans(profile.trace) if "Group size" in x["args"]]
+    assert {x["name"] for x in stated} == {"record_param_comms", "nccl:all_reduce"}
+    assert [[x["args"][key] for key in keys] for x in stated] == [[ours[key] for key in keys]] * 200
 
 
 @pytest.mark.parametrize("started_early", [False, True])
