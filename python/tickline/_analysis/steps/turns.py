@@ -75,13 +75,13 @@ def _continued(known: Int64s, updates: Int64s, seen: Int64s, fetches: Int64s) ->
 
 
 def _with_skipped_in_gaps(ends: Int64s, resets: Int64s, known: Union) -> Int64s:
-    """Without passes, a skipped update shows as a turn with a second reset and twice the length."""
+    """Without passes, a skipped update shows as a turn with a second reset well inside it."""
     added = np.setdiff1d(_with_skipped_updates(ends, resets, NO_ROWS, resets), ends)
     if not len(added := added[~known.covers(added)]):
         return ends
     following = np.searchsorted(ends, added)
     shorter = np.minimum(ends[following] - added, added - ends[following - 1])
-    return np.union1d(ends, added[2 * shorter > _typical(np.diff(ends))])
+    return np.union1d(ends, added[4 * shorter > _typical(np.diff(ends))])
 
 
 def _by_passes(
