@@ -47,6 +47,8 @@ def commands(options, report):
             yield [sys.executable, HERE / script, *flags]
     if "sampling" not in options.skip and options.newer_python:
         yield [options.newer_python, HERE / "sampling.py"]
+    if "host-bound" not in options.skip and options.newer_python:
+        yield [options.newer_python, HERE / "overhead.py", "--host-bound"]
     if "calls" not in options.skip and options.newer_python:
         yield [options.newer_python, HERE / "overhead.py", "--calls"]
         yield [options.newer_python, HERE / "budget.py"]

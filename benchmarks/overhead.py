@@ -38,7 +38,7 @@ def main():
             torch_operators.measure_tables(report, min(replicates, 3))
     if chosen.host_bound or chosen.host_bound_bytes:
         if not report.has("torch"):
-            options.error("these options need torch")
+            return report.show(chosen.json)  # which says that torch is missing
         import host_bound
 
         if chosen.host_bound:
@@ -56,7 +56,7 @@ def main():
 
         python_spans.measure(report, replicates, chosen.threads)
         native_spans.measure(report, replicates, chosen.threads)
-    report.show(chosen.json)
+    return report.show(chosen.json)
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ class Settings(NamedTuple):
     cuda: Literal["no", "if used", "yes"] = "no"  # through CUPTI
     named_calls: Sequence[str] = ()  # patterns for functions to trace, whatever `calls` says
     imports: bool = False  # whether each import gets a span, while calls are traced
-    max_overhead: float | None = None  # the share of the run that tracing calls may cost
+    max_overhead: float | None = None  # the share of the run that calls and operators may cost
     open_frames: bool = False  # whether the calls that each thread is already in get spans
     is_budget_shared: bool = False  # whether `max_bytes` is for all the processes together
     sample_hz: float = 0

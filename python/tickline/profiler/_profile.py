@@ -48,8 +48,9 @@ class profile(Cycles):
         process may use if that is less; with a `capture_dir` there is none.
     on_full: "drop" later events, or "overwrite" earlier ones. Either way they are counted.
     capture_dir: record into files here, which outlive a crash and which `tickline.load` opens.
-    max_overhead: the share of the run that tracing calls may cost, such as 0.02. The functions that
-        are called most and last least are muted to keep to it, and their rows are partial.
+    max_overhead: the share of the run that recording calls and operators may cost, such as 0.02.
+        To keep to it, the functions that are called most and last least are muted, and operators
+        are recorded in only some steps. Their rows are then partial.
     sample_hz: sample each thread's line and state this many times a second, such as 200.
     """
 

@@ -23,8 +23,8 @@ def add_recording_options(parser: argparse.ArgumentParser) -> None:
         type=_share,
         default="2%",
         metavar="PERCENT",
-        help="trace only as many calls as cost this share of the run; off gives exact counts "
-        "(default: %(default)s)",
+        help="record only as many calls and operators as cost this share of the run; off gives "
+        "exact counts (default: %(default)s)",
     )
     parser.add_argument(
         "--sample-hz",

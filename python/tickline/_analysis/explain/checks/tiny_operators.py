@@ -85,6 +85,8 @@ def tiny_operators(run: Run) -> Iterator[Diagnosis]:
         (n, operator) for (issuer, operator), n in found.counts.items() if issuer == first
     )
     many = f"{count // steps:,} tiny operators a step" if steps else f"{count:,} tiny operators"
+    if run.detail.is_partial and not steps:
+        many = f"Roughly {round(count, 1 - len(str(count))):,} tiny operators"
     yield Diagnosis(
         "tiny_operators",
         share,
