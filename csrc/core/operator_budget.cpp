@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <cstdlib>
@@ -33,7 +34,7 @@ struct Budget {
   uint32_t recording;
   Ticks on_since;
   int64_t written_at;
-  bool is_on = true, has_been_off = false;
+  bool is_on = true;
   TrainingTurns turns{};
   int strongest_sign = 0;
   uint64_t signs = 0;
@@ -47,6 +48,8 @@ struct Shared {
   std::thread timer;
   std::condition_variable timer_changed;
   int64_t timer_wakes_at = 0;
+  // The last recording in which operators went off. Reading this needs no lock.
+  std::atomic<uint32_t> partial_recording{0};
 };
 
 Shared& g_shared = *new Shared;  // never destroyed, since threads outlive main()
@@ -60,7 +63,7 @@ ThreadLog* log_of(const Budget& budget) {
 }
 
 void write_stretch(Budget& budget) {
-  ThreadLog* log = budget.is_on && budget.has_been_off ? log_of(budget) : nullptr;
+  ThreadLog* log = budget.is_on && have_been_off(budget.recording) ? log_of(budget) : nullptr;
   if (!log) return;
   auto end = static_cast<int64_t>(clock::now());
   auto start = static_cast<int64_t>(std::exchange(budget.on_since, end));
@@ -123,8 +126,9 @@ void end_timer(std::unique_lock<std::mutex>& lock) {
 bool may_be_off(Budget& budget) {
   ThreadLog* log = log_of(budget);
   if (!log || record_ids::wanted() || !set_timer(budget.schedule.next_check())) return false;
-  budget.has_been_off = budget.has_been_off || log->recording().add_fact(kFact);
-  return budget.has_been_off;
+  if (!have_been_off(budget.recording) && !log->recording().add_fact(kFact)) return false;
+  g_shared.partial_recording = budget.recording;
+  return true;
 }
 
 void follow_schedule(Budget& budget, int64_t now, std::optional<Ticks> since = {}) {
@@ -206,6 +210,8 @@ void stop() {
   g_shared.budget.reset();
   end_timer(lock);
 }
+
+bool have_been_off(uint32_t recording) { return g_shared.partial_recording == recording; }
 
 void flush() {
   std::lock_guard lock(g_shared.mutex);

@@ -17,6 +17,9 @@ namespace tickline::operator_budget {
 void start(double share, double operator_ns, void (*switch_operators)(int is_on));
 void stop();
 
+// Whether this recording lacks some operators.
+bool have_been_off(uint32_t recording);
+
 // Writes the stretch that is still open, because a snapshot is about to be taken.
 void flush();
 

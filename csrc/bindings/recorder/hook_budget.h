@@ -41,6 +41,9 @@ class HookBudget {
     return program_.charge(on_all_ns - earned_ns) && are_calls_within;
   }
 
+  // Call once the recording is partial for another reason. Loops then get no more than calls do.
+  void give_up_exactness() { program_.spare_ns = program_calls_.spare_ns; }
+
   // Call when the hook goes off. Each time that it proves too costly again at once, it stays off
   // longer.
   void begin_rest() {

@@ -13,6 +13,7 @@
 #include "bindings/recorder/lookup.h"
 #include "bindings/recorder/running_imports.h"
 #include "bindings/recorder/signal_watchdog.h"
+#include "core/operator_budget.h"
 #include "core/recorder.h"
 
 namespace tickline::bindings {
@@ -90,6 +91,8 @@ void pause_hook_during_import(py::handle lock) {
 
 // Returns false if this thread's hook is now off.
 [[gnu::noinline]] bool settle_hook_budget() try {
+  ThreadLog* log = recorder::thread_log();
+  if (log && operator_budget::have_been_off(log->recording_id())) g_hook_budget.give_up_exactness();
   // Where libraries are traced too, their calls inside the import would be left without ends.
   py::object lock = traces_libraries() ? py::object() : lock_of_library_import();
   if (!g_hook_budget.settle(bool(lock))) lock ? pause_hook_during_import(lock) : remove_hook();

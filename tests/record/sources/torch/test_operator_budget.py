@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import threading
 import time
 import warnings
@@ -15,6 +16,7 @@ from support.models import torch
 from support.recording import counts, python, record, spans, write_script
 from support.traces import note_counts, rows_by_name
 from tickline._analysis.run import Run
+from tickline._record.sources import calls
 
 STEPS = 400
 
@@ -206,6 +208,21 @@ def test_a_flight_recorder_knows_which_of_its_remaining_steps_are_detailed():
     steps = tickline.steps(trace).steps[1:]
     found = [x for x in spans(trace, "aten::tanh") if x["start_ns"] > steps[0].start_ns]
     assert 0 < len(found) == sum(step.detailed for step in steps)
+
+
+@pytest.mark.parametrize("steps", [0, 40])
+def test_the_hook_of_python_311_goes_off_sooner_once_operators_have(monkeypatch, steps):
+    def program():
+        if steps:
+            train(steps)
+        for _ in range(40_000):  # two lines each time, so the hook is taken to cost 80 ms
+            pass
+
+    train(1)  # which imports what it needs
+    monkeypatch.setattr(calls, "hook_costs_ns", lambda: (0, 1e3))
+    notes = note_counts(record(program, max_overhead=SHARE, calls="own", sample_hz=200))
+    assert ("operators_partial" in notes) == bool(steps)
+    assert ("calls_estimated" in notes) == (steps > 0 and sys.version_info < (3, 12))
 
 
 def test_an_export_says_the_same(tmp_path):
