@@ -12,6 +12,7 @@ import torch
 
 import tickline
 from harness import HERE, compile_cpp, in_fresh_process, interleave
+from tickline._record.sources.torch.versions import include_folders
 
 OPERATORS = 100_000
 PROFILERS = {"tickline": tickline.profiler, "torch": torch.profiler}
@@ -41,11 +42,10 @@ def slowdown(profiler, operator):
 def floor_library():
     root = Path(torch.__file__).parent
     linking = "-shared", "-fPIC", f"-L{root / 'lib'}", "-ltorch_cpu", "-lc10"
+    headers = [f"-isystem{include}" for include in include_folders(torch)]
     with tempfile.TemporaryDirectory() as folder:
         source = HERE / "cpp" / "empty_callbacks.cpp"
-        return ctypes.CDLL(
-            compile_cpp(f"{folder}/floor.so", "-isystem", root / "include", source, *linking)
-        )
+        return ctypes.CDLL(compile_cpp(f"{folder}/floor.so", *headers, source, *linking))
 
 
 @contextlib.contextmanager

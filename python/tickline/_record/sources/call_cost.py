@@ -12,7 +12,7 @@ _EMPTY_CALLS = 4
 _BUDGETED_EMPTY_CALLS = 11
 _HOOK_EMPTY_CALLS = 0 if sys.version_info >= (3, 12) else 4.5  # which muting cannot avoid
 _HOOKED_STEP_EMPTY_CALLS = 1  # on Python 3.11, for a line or a call of C code
-# An operator of a real model, as benchmarks/host_bound.py measures it.
+# An operator of a real model, such as benchmarks/host_bound_model.py, which evicts the caches.
 _OPERATOR_EMPTY_CALLS, _OPERATOR_WITH_INPUTS_EMPTY_CALLS = 16, 28
 _CALLS, _ROUNDS = 300, 3
 
