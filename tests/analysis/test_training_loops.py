@@ -114,15 +114,15 @@ def test_there_is_one_step_for_each_turn(loop, from_loader):
 @pytest.mark.parametrize("loop", LOOPS)
 @pytest.mark.parametrize("set_up", [0, 1000])
 def test_so_there_is_if_only_some_have_operators(loop, from_loader, set_up, monkeypatch):
-    """A long set-up spends the allowance, so that the first turn has no operators either."""
+    """A long set-up spends the allowance, and only a loader then shows when the loop begins."""
     make_operators_costly(monkeypatch)
     monkeypatch.setitem(globals(), "TURNS", 200)
     with tickline.profile(max_overhead=SHARE) as profile:
         sum([torch.ones(1)] * set_up)
         loop(from_loader)
     steps = tickline.steps(profile.trace).steps
-    # Nothing then shows that the very first update was skipped.
-    assert TURNS - bool(set_up and loop is overflows) <= len(steps) <= TURNS
+    # Without the first turn's operators, nothing shows that its update was skipped.
+    assert TURNS - (loop is overflows and not from_loader) <= len(steps) <= TURNS
     assert 0 < sum(step.detailed for step in steps[50:]) < 100
 
 

@@ -25,13 +25,13 @@ def ends_of_turns(
     """`tracks` are those of one process, and `stretches` are when its operators were recorded."""
     if stretches is None:
         return _by_passes(timeline, tracks, updates, interval(EARLIEST, LATEST), earlier=0)
+    fetches = _starts(timeline, tracks, data_wait_labels(timeline))
     # Backward passes are seen only in a stretch, so the longest one shows how the loop turns.
-    if not len(seen := _in_longest(stretches, updates)):
+    if not len(seen := _in_longest(stretches, updates, fetches)):
         return updates.end
     during = interval(updates.end[seen[0] - 1] if seen[0] else EARLIEST, updates.end[seen[-1]])
     within = union_of(updates.start[seen], updates.end[seen])
     known = _by_passes(timeline, tracks, within, during, earlier=int(seen[0]))
-    fetches = _starts(timeline, tracks, data_wait_labels(timeline))
     ends = _continued(known, updates.end, seen, fetches)
     if not timeline.labels.named(_SCALER_CHECK, Kind.OPERATOR).any():
         return ends
@@ -47,11 +47,14 @@ def _resets(timeline: Timeline, tracks: Mask) -> Int64s:
     return _starts(timeline, tracks, optimizer_labels(timeline) & ~optimizer_step_labels(timeline))
 
 
-def _in_longest(stretches: Union, updates: Union) -> Int64s:
+def _in_longest(stretches: Union, updates: Union, fetches: Int64s) -> Int64s:
     """The updates that lie in one stretch, each with all the time since the update before."""
     if not len(stretches.start):
         return NO_ROWS
-    since = np.append(min(stretches.start[0], updates.start[0]), updates.end[:-1])
+    # The first turn begins with its batch. Without one, it may reach back to the recording's start.
+    has_batch = len(fetches) and fetches[0] < updates.start[0]
+    began = fetches[0] if has_batch else min(stretches.start[0], updates.start[0])
+    since = np.append(began, updates.end[:-1])
     first = np.searchsorted(since, stretches.start)
     last = np.searchsorted(updates.end, stretches.end, "right")
     longest = np.argmax(last - first)
