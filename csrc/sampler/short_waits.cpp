@@ -15,8 +15,9 @@ constexpr int64_t kFewestTurns = 3;
 constexpr int64_t kMostExcessNs = 100'000'000;
 
 // Each sample of a wait lets only a few others be changed, so that a call which rarely blocks is
-// still shown as running.
-constexpr int kSamplesPerSighting = 4, kMostSamples = 16;
+// still shown as running. If the excess piles up even so, it lets more be changed. That happens with
+// a sleep, which the kernel ends early if the sampler's timer fires within the sleep's slack.
+constexpr int64_t kSamplesPerSighting = 4, kMostSamples = 32;
 
 constexpr size_t kMostStacks = 256;
 
@@ -30,18 +31,19 @@ ThreadState ShortWaits::correct(ThreadState seen, NameId stack,
   if (since_last.turns >= kFewestTurns) {
     excess_ns_ += (was_ready_ ? since_last.length_ns : 0) - since_last.ready_ns;
     excess_ns_ = std::clamp(excess_ns_, -kMostExcessNs, kMostExcessNs);
-    if (!is_ready(seen)) remember(seen, stack);
+    if (!is_ready(seen)) remember(seen, stack, excess_ns_ / since_last.length_ns);
     if (seen == kRunning && excess_ns_ > since_last.length_ns) state = take_wait_on(stack);
   }
   was_ready_ = is_ready(state);
   return state;
 }
 
-void ShortWaits::remember(ThreadState state, NameId stack) {
+void ShortWaits::remember(ThreadState state, NameId stack, int64_t excess_samples) {
   if (stack == kNoName) return;
   if (waits_.size() >= kMostStacks) waits_.clear();
   Wait& wait = waits_[stack];
-  wait = {state, std::min(wait.more_samples + kSamplesPerSighting, kMostSamples)};
+  int64_t allowed = wait.more_samples + std::max(kSamplesPerSighting, excess_samples);
+  wait = {state, std::min(allowed, kMostSamples)};
 }
 
 ThreadState ShortWaits::take_wait_on(NameId stack) {

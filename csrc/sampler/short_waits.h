@@ -22,10 +22,10 @@ class ShortWaits {
  private:
   struct Wait {
     ThreadState state;
-    int more_samples;  // how many more running samples may be changed to this state
+    int64_t more_samples;  // how many more running samples may be changed to this state
   };
 
-  void remember(ThreadState state, NameId stack);
+  void remember(ThreadState state, NameId stack, int64_t excess_samples);
   ThreadState take_wait_on(NameId stack);
 
   std::unordered_map<NameId, Wait> waits_;  // by stack
