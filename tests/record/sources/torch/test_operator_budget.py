@@ -232,12 +232,13 @@ def test_an_export_says_the_same(tmp_path):
     assert rows_by_name(tickline.summarize(loaded)) == rows_by_name(tickline.summarize(trace))
 
 
+# A fast machine needs this many operators to spend the allowance several times over.
 PROGRAM = """
-    import time, torch
+    import torch
     torch.set_num_threads(1)
     weight = torch.ones(4, requires_grad=True)
     optimizer = torch.optim.SGD([weight], 0.01)
-    for _ in range(600):
+    for _ in range(2000):
         sum(weight.tanh() for _ in range(100)).sum().backward()
         optimizer.step()
 """
@@ -249,8 +250,8 @@ def test_run_has_the_budget_by_default_and_the_gate_compares_no_partial_count(tm
         report = python("-m", "tickline", "run", "--capture-dir", tmp_path / name, *options, script)
         assert "tiny_operators" in report.stderr
         found[name] = rows_by_name(tickline.summarize(tmp_path / name))["aten::tanh"]
-    assert (found["off"]["count"], found["default"]["partial"]) == (60_000, True)
-    assert found["default"]["count"] % 100 == 0 < found["default"]["count"] < 60_000
+    assert (found["off"]["count"], found["default"]["partial"]) == (200_000, True)
+    assert found["default"]["count"] % 100 == 0 < found["default"]["count"] < 200_000
     sides = "--baseline", tmp_path / "default", "--candidate", tmp_path / "off"
     rule = "--exact-count", "aten::tanh", "--threshold", "off", "--json"
     refused = python("-m", "tickline", "gate", *sides, *rule, check=False)
