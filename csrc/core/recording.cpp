@@ -166,11 +166,10 @@ std::vector<uint32_t> Recording::name_live_threads(
   std::lock_guard lock(recorder_mutex());
   std::vector<uint32_t> unknown;
   for (const auto& [tid, name] : names_by_tid) {
-    if (auto live = live_by_tid_.find(tid); live != live_by_tid_.end()) {
-      set_name(*live->second, name);
-    } else {
-      unknown.push_back(tid);
-    }
+    auto live = live_by_tid_.find(tid);
+    if (live != live_by_tid_.end()) set_name(*live->second, name);
+    // The name in a log is read only along with the thread's events.
+    if (live == live_by_tid_.end() || !live->second->has_events_) unknown.push_back(tid);
   }
   return unknown;
 }

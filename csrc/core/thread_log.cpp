@@ -51,6 +51,7 @@ void ThreadLog::take_over(uint32_t thread) {
   queue_.source().filled_bytes = 0;
   pinned_ = queue_.block(queue_.block_count() - 1)->pages;
   window_ticks = base_lifetime_ = 0;
+  has_events_ = false;
   current_track = written_track_ = 0;
   client_bytes_ = {};
   out_of_room_ = false;
@@ -216,6 +217,7 @@ void ThreadLog::rebase(Ticks& now) {
   LongRecord base{Op::kBase, kNoName, {}, {}};
   base_ticks = now;
   base.write(queue_.claim_unsafe(base.words()), now + shift_);
+  has_events_.store(true, std::memory_order_relaxed);
   base_lifetime_ = std::min(recording_->calibrate(now + shift_), clock::trusted_ticks());
   if (auto callback = g_now_and_then.load(std::memory_order_relaxed)) callback(*this);
 }

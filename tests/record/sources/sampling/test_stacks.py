@@ -263,6 +263,23 @@ def test_every_thread_of_every_process_is_sampled(tmp_path, method):
     assert len({x.process.pid for x in sampled_tracks(trace) if x.name == "library only"}) == 2
 
 
+@pytest.mark.parametrize("earlier_threads", [0, 1])
+def test_a_thread_that_is_busy_in_a_library_keeps_its_name(tmp_path, earlier_threads):
+    """On Python 3.11 it opens a log, or takes over an ended thread's, and records nothing there."""
+    source = f"""
+        import fractions, gc, threading
+        gc.disable()
+        def own(): pass
+        for _ in range({earlier_threads}):
+            (thread := threading.Thread(target=own)).start()
+            thread.join()
+        thirds = [fractions.Fraction(1, 3)] * 300_000
+        (thread := threading.Thread(target=sum, args=[thirds], name="adding")).start()
+        thread.join()
+    """
+    assert "adding" in {x.name for x in sampled_tracks(run_sampled(tmp_path, source)[0])}
+
+
 def test_an_idle_forked_worker_is_not_charged_to_the_line_that_started_it(tmp_path):
     source = """
         import multiprocessing, time
