@@ -15,8 +15,8 @@ constexpr int64_t kFewestTurns = 3;
 constexpr int64_t kMostExcessNs = 100'000'000;
 
 // Each sample of a wait lets only a few others be changed, so that a call which rarely blocks is
-// still shown as running. If the excess piles up even so, it lets more be changed. That happens with
-// a sleep, which the kernel ends early if the sampler's timer fires within the sleep's slack.
+// still shown as running. If the excess piles up even so, it lets more be changed. That happens
+// with a sleep, which the kernel ends early if the sampler's timer fires within the sleep's slack.
 constexpr int64_t kSamplesPerSighting = 4, kMostSamples = 32;
 
 constexpr size_t kMostStacks = 256;
