@@ -23,28 +23,28 @@ def ends_of_turns(
     timeline: Timeline, tracks: Mask, updates: Union, stretches: Union | None
 ) -> Int64s:
     """`tracks` are those of one process, and `stretches` are when its operators were recorded."""
-    if stretches is None:
-        return _by_passes(timeline, tracks, updates, interval(EARLIEST, LATEST), earlier=0)
     fetches = _starts(timeline, tracks, data_wait_labels(timeline))
+    resets = _starts(
+        timeline, tracks, optimizer_labels(timeline) & ~optimizer_step_labels(timeline)
+    )
+    if stretches is None:
+        always = interval(EARLIEST, LATEST)
+        return _by_passes(timeline, tracks, updates, fetches, resets, always, earlier=0)
     # Backward passes are seen only in a stretch, so the longest one shows how the loop turns.
     if not len(seen := _in_longest(stretches, updates, fetches)):
         return updates.end
     during = interval(updates.end[seen[0] - 1] if seen[0] else EARLIEST, updates.end[seen[-1]])
     within = union_of(updates.start[seen], updates.end[seen])
-    known = _by_passes(timeline, tracks, within, during, earlier=int(seen[0]))
+    known = _by_passes(timeline, tracks, within, fetches, resets, during, earlier=int(seen[0]))
     ends = _continued(known, updates.end, seen, fetches)
     if not timeline.labels.named(_SCALER_CHECK, Kind.OPERATOR).any():
         return ends
-    return _with_skipped_in_gaps(ends, _resets(timeline, tracks), during)
+    return _with_skipped_in_gaps(ends, resets, during)
 
 
 def _starts(timeline: Timeline, tracks: Mask, labels: Mask) -> Int64s:
     rows = rows_labelled(timeline.spans, labels)
     return np.sort(timeline.spans.start[rows[tracks[timeline.spans.track[rows]]]])
-
-
-def _resets(timeline: Timeline, tracks: Mask) -> Int64s:
-    return _starts(timeline, tracks, optimizer_labels(timeline) & ~optimizer_step_labels(timeline))
 
 
 def _in_longest(stretches: Union, updates: Union, fetches: Int64s) -> Int64s:
@@ -88,7 +88,14 @@ def _with_skipped_in_gaps(ends: Int64s, resets: Int64s, known: Union) -> Int64s:
 
 
 def _by_passes(
-    timeline: Timeline, tracks: Mask, updates: Union, during: Union, *, earlier: int
+    timeline: Timeline,
+    tracks: Mask,
+    updates: Union,
+    fetches: Int64s,
+    resets: Int64s,
+    during: Union,
+    *,
+    earlier: int,
 ) -> Int64s:
     """`earlier` is how many updates came before these."""
     spans = timeline.spans
@@ -104,13 +111,7 @@ def _by_passes(
     if len(passes) < 2:
         return updates.end
     numbers = spans.extra(Extra.SEQUENCE).at(nodes[first])
-    fetches, resets = (
-        times[during.covers(times)]
-        for times in (
-            _starts(timeline, tracks, data_wait_labels(timeline)),
-            _resets(timeline, tracks),
-        )
-    )
+    fetches, resets = fetches[during.covers(fetches)], resets[during.covers(resets)]
     ends = _after_each_pass(updates.end, passes)
     by_batch = _after_each_batch(ends, passes, fetches)
     ends = _after_each_cycle(ends, passes, numbers, earlier) if by_batch is None else by_batch
