@@ -168,7 +168,7 @@ std::vector<uint32_t> Recording::name_live_threads(
   for (const auto& [tid, name] : names_by_tid) {
     auto live = live_by_tid_.find(tid);
     if (live != live_by_tid_.end()) set_name(*live->second, name);
-    // The name in a log is read only along with the thread's events.
+    // A thread without events gets no track from its log, so a name stored there is never read.
     if (live == live_by_tid_.end() || !live->second->has_events_) unknown.push_back(tid);
   }
   return unknown;

@@ -85,7 +85,8 @@ class Recording : public std::enable_shared_from_this<Recording> {
   NameId intern(Kind kind, std::string_view text) noexcept;
   Kind kind_of(NameId name) const;
   void name_thread(ThreadLog& log, std::string_view name) noexcept;
-  // Returns the tids of the threads that have recorded nothing, and so were not named.
+  // Returns the tids of the threads that have recorded nothing, whose names must be stored
+  // elsewhere.
   std::vector<uint32_t> name_live_threads(const std::map<uint32_t, std::string>& names_by_tid);
   bool add_fact(std::string_view json);  // returns whether there was room for it
   void skip(uint32_t thread, Ticks start, Ticks end);

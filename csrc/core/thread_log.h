@@ -179,7 +179,8 @@ class ThreadLog : public tickline_cursor {
   RecordQueue queue_;
 
   Ticks base_lifetime_ = 0;
-  std::atomic<bool> has_events_ = false;  // of the thread that has the log now
+  // Whether the current owner has recorded anything. Other threads read this when they name it.
+  std::atomic<bool> has_events_ = false;
   Ticks shift_ = 0;  // from the counter to ticks, for as long as the base lasts
   TrackId written_track_ = 0;
   const uint32_t number_;  // the number of the first thread that used this log

@@ -15,8 +15,9 @@ constexpr int64_t kFewestTurns = 3;
 constexpr int64_t kMostExcessNs = 100'000'000;
 
 // Each sample of a wait lets only a few others be changed, so that a call which rarely blocks is
-// still shown as running. If the excess piles up even so, it lets more be changed. That happens
-// with a sleep, which the kernel ends early if the sampler's timer fires within the sleep's slack.
+// still shown as running. If those are too few and the excess grows, a sighting lets as many be
+// changed as the excess stands for. A short sleep needs that, because it is rarely seen: the kernel
+// ends it when the sampler's timer fires within the sleep's timer slack.
 constexpr int64_t kSamplesPerSighting = 4, kMostSamples = 32;
 
 constexpr size_t kMostStacks = 256;

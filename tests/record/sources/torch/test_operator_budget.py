@@ -232,7 +232,7 @@ def test_an_export_says_the_same(tmp_path):
     assert rows_by_name(tickline.summarize(loaded)) == rows_by_name(tickline.summarize(trace))
 
 
-# A fast machine needs this many operators to spend the allowance several times over.
+# This is long enough that even a fast machine runs out of budget and leaves some operators out.
 PROGRAM = """
     import torch
     torch.set_num_threads(1)
