@@ -393,7 +393,9 @@ TRAINING = """
 def test_a_training_loop_gives_its_operators_and_steps(start, tmp_path):
     pytest.importorskip("torch")
     target = start(source=TRAINING)
-    assert "steady steps" in attach(target, "-o", tmp_path / "t.json").stdout
+    # Under the default budget, a fast machine leaves out some steps' operators.
+    report = attach(target, "--max-overhead", "off", "-o", tmp_path / "t.json")
+    assert "steady steps" in report.stdout
     found = bare_counts(tmp_path / "t.json")
     assert abs(found["aten::addmm"] - found["Optimizer.step#SGD.step"]) <= 1
     assert target.poll() is None
