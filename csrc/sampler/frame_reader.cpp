@@ -1,7 +1,5 @@
 #include "sampler/frame_reader.h"
 
-#include <algorithm>
-
 namespace tickline::sampler {
 namespace {
 
@@ -12,11 +10,9 @@ constexpr size_t kUsualFrameBytes = 512;
 
 }  // namespace
 
-Copy FrameReader::room_for(Address address) const {
-  // The next page may not be mapped.
-  size_t in_page = std::min(kUsualFrameBytes, kSmallestPage - address % kSmallestPage);
-  return Copy(address, std::max<size_t>(in_page, objects_.layout.frame.size));
-}
+// This goes on into the next page. Values that were left for a later read would not belong to the
+// instruction that this one found.
+Copy FrameReader::room_for(Address address) const { return Copy(address, kUsualFrameBytes); }
 
 std::optional<Link> FrameReader::read(const Copy& copy, Address address) {
   const auto& fields = objects_.layout.frame;

@@ -31,7 +31,7 @@ void RemoteMemory::read_each(std::span<Copy> copies) const {
     size_t left = std::max<ssize_t>(process_vm_readv(pid_, local, count, remote, count, 0), 0);
     for (; done < count && left >= local[done].iov_len; ++done) left -= local[done].iov_len;
     // The kernel stops at the first copy that fails.
-    if (done < count) copies[done++].bytes.clear();
+    if (done < count) copies[done++].bytes.resize(left);
     copies = copies.subspan(done);
   }
 }

@@ -45,7 +45,8 @@ class RemoteMemory {
   // Returns false, with errno set, unless every byte was copied.
   bool read(Address from, void* to, size_t size) const;
 
-  // Fills in all the copies, with as few system calls as it can. Any that fails is left empty.
+  // Fills in all the copies, with as few system calls as it can. One that reaches an unmapped page
+  // is cut short there.
   void read_each(std::span<Copy> copies) const;
 
   // The next three return an empty or zero value on failure.

@@ -217,6 +217,31 @@ def test_a_task_keeps_its_outermost_line_when_its_coroutines_last_microseconds(t
     assert len(strays) < 0.05 * len(stacks)
 
 
+def test_a_frame_that_lies_across_two_pages_has_the_callee_of_its_own_line(tmp_path):
+    source = """
+        import asyncio, time
+        def helper(): return sum(range(20))
+        async def inner():
+            sorted(range(20))
+            helper()  # call
+        async def middle():
+            await inner()
+        async def main():
+            # The loop's coroutines reuse the memory of the one that is removed from this list.
+            kept = [inner() for _ in range(2000)]
+            [x.close() for x in kept]
+            kept.remove(min(kept, key=lambda x: abs(-id(x) % 4096 - 100)))
+            end = time.monotonic() + 1
+            while time.monotonic() < end:
+                for _ in range(100): await middle()
+        asyncio.run(main())
+    """
+    stacks, lines = busy_stacks(tmp_path, source)
+    callers = [stack[-2] for stack in stacks if len(stack) > 1 and stack[-1].function == "helper"]
+    strays = [x for x in callers if x.function == "inner" and x.line != lines["call"]]
+    assert len(strays) < 0.05 * len(stacks)
+
+
 @pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
 def test_a_sample_names_the_running_task_and_an_idle_loop_is_idle(tmp_path, loop):
     pytest.importorskip(loop)
