@@ -31,7 +31,7 @@ struct SampleRow {
   uint32_t tid;
   int32_t count, stack, task;  // a stack or a task of -1 is none
   ThreadState state;
-  bool has_switched;
+  bool has_switched, holds_gil;
   int64_t last_seen;
   bool is_last;  // the sampler then found the thread gone
 };

@@ -38,7 +38,9 @@ struct StoredSample {
   Ticks ticks;  // when the thread was looked at
   uint32_t tid;
   ThreadState state;
-  uint8_t has_switched;  // whether the thread has switched tasks since its previous sample
+  uint8_t has_switched : 1;  // whether the thread has switched tasks since its previous sample
+  uint8_t holds_gil : 1;
+  uint8_t unused : 6;
   uint16_t task_bytes;
 };
 

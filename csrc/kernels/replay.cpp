@@ -15,14 +15,16 @@ constexpr int32_t kNothing = -1;
 template <class T>
 using MinHeap = std::priority_queue<T, std::vector<T>, std::greater<>>;
 
-// Nodes are settled in any order that respects their edges. Only the pools depend on the order of
-// time, so their events wait in a heap until nothing else can be settled.
+// Nodes are settled in any order that respects their edges. Only the pools and contended work
+// depend on the order of time, so their events wait in a heap until nothing else can be settled.
 class Replayer {
  public:
-  Replayer(const Graph& graph, const Jobs& jobs, const Schedule& schedule)
+  Replayer(const Graph& graph, const Jobs& jobs, const Demands& demands, const Schedule& schedule)
       : graph_(graph),
         jobs_(jobs),
+        demands_(demands),
         schedule_(schedule),
+        contention_(demands),
         first_out_(graph.recorded.size() + 2),
         out_(graph.source.size()),
         missing_(graph.recorded.size()),
@@ -54,6 +56,8 @@ class Replayer {
       if (!settled_.empty()) {
         pass_on();
         ++passed_on;
+      } else if (is_work_done_next()) {
+        end_work();
       } else if (!events_.empty()) {
         handle_event();
       } else {
@@ -66,7 +70,7 @@ class Replayer {
 
  private:
   // At one time, jobs arrive and workers return before any job is started.
-  enum class Happening { kJobReady, kJobEnded, kDispatch };
+  enum class Happening { kWorkBegins, kJobReady, kJobEnded, kDispatch };
 
   struct Pool {
     int32_t idle;
@@ -85,16 +89,30 @@ class Replayer {
       int32_t edge = out_[at];
       if (!job_of_edge_.empty() && job_of_edge_[edge] != kNothing) {
         events_.emplace(now, Happening::kJobReady, job_of_edge_[edge]);
+      } else if (!demands_.profile.empty() && demands_.profile[edge] != kNothing) {
+        events_.emplace(now, Happening::kWorkBegins, edge);
       } else {
-        arrive(edge, node, now);
+        arrive(edge, node, now + graph_.cost[edge]);
       }
     }
   }
 
-  void arrive(int32_t edge, int32_t cause, int64_t departure) {
+  bool is_work_done_next() {
+    if (contention_.is_idle()) return false;
+    if (events_.empty()) return true;
+    int64_t next_event = std::get<0>(events_.top());
+    return next_event > contention_.now() && contention_.next_end() <= next_event;
+  }
+
+  void end_work() {
+    int32_t edge = contention_.end_next();
+    arrive(edge, graph_.source[edge], contention_.now());
+  }
+
+  void arrive(int32_t edge, int32_t cause, int64_t time) {
     int32_t node = graph_.target[edge];
     if (missing_[node] == 0) return;  // it was forced
-    int64_t time = departure + graph_.cost[edge], latest = schedule_.time[node];
+    int64_t latest = schedule_.time[node];
     bool is_first = schedule_.edge[node] == kNothing;
     if (is_first || time > latest || (time == latest && graph_.is_binding[edge])) {
       schedule_.time[node] = time;
@@ -105,8 +123,13 @@ class Replayer {
   }
 
   void handle_event() {
-    auto [now, happening, job] = events_.top();
+    auto [now, happening, subject] = events_.top();
     events_.pop();
+    if (happening == Happening::kWorkBegins) {
+      contention_.advance_to(now);
+      return contention_.begin(subject, graph_.cost[subject]);
+    }
+    int32_t job = subject;
     Pool& pool = pools_[jobs_.pool[job]];
     if (happening == Happening::kDispatch) return dispatch(pool, now);
     if (happening == Happening::kJobReady) {
@@ -123,7 +146,7 @@ class Replayer {
     int32_t edge = jobs_.edge[pool.waiting.top()], ready = graph_.source[edge];
     pool.waiting.pop();
     --pool.idle;
-    arrive(edge, schedule_.time[ready] < now ? pool.last_ended : ready, now);
+    arrive(edge, schedule_.time[ready] < now ? pool.last_ended : ready, now + graph_.cost[edge]);
   }
 
   // Lets one node of a cycle go ahead, as long after a settled source as it was in the recording.
@@ -155,7 +178,9 @@ class Replayer {
 
   const Graph& graph_;
   const Jobs& jobs_;
+  const Demands& demands_;
   const Schedule& schedule_;
+  Contention contention_;
   std::vector<int32_t> first_out_, out_;  // the edges, grouped by their source
   std::vector<int32_t> missing_;          // how many edges of each node have yet to arrive
   std::vector<int32_t> job_of_edge_, job_ending_at_;
@@ -168,8 +193,8 @@ class Replayer {
 
 }  // namespace
 
-Column<int32_t> replay(const Graph& graph, const Jobs& jobs, const Schedule& schedule) {
-  return Replayer(graph, jobs, schedule).run();
+Column<int32_t> replay(const Graph& graph, const Jobs& jobs, const Demands& demands, const Schedule& schedule) {
+  return Replayer(graph, jobs, demands, schedule).run();
 }
 
 void walk_back(std::span<const int32_t> cause, int32_t last, Column<int32_t>& path) {

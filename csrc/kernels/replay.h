@@ -5,6 +5,7 @@
 #include <span>
 
 #include "kernels/column.h"
+#include "kernels/contention.h"
 
 namespace tickline {
 
@@ -32,7 +33,8 @@ struct Schedule {
 };
 
 // Returns the nodes that had to go ahead without all their edges, because those formed a cycle.
-Column<int32_t> replay(const Graph& graph, const Jobs& jobs, const Schedule& schedule);
+Column<int32_t> replay(const Graph& graph, const Jobs& jobs, const Demands& demands,
+ const Schedule& schedule);
 
 // Lists `last`, its cause, the cause of that, and so on.
 void walk_back(std::span<const int32_t> cause, int32_t last, Column<int32_t>& path);

@@ -37,6 +37,9 @@ typedef struct {
 typedef struct {
   uint64_t first_thread;  // where the pointer to the newest thread state is
   uint64_t gil_begin, gil_end;
+  struct {
+    int32_t last_holder, locked;
+  } gil;
   uint64_t opcodes;  // 256 of tickline_opcode
   struct {
     uint64_t code, str, integer, tuple, list, dict, type, function, method, builtin, builtin_method,

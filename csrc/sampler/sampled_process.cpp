@@ -91,6 +91,7 @@ void SampledProcess::sample(Thread& thread, const Subject::Live& live, int64_t n
     return;
   }
 
+  bool holds_gil = !reading.blocked_in && gil_holder() == thread.address;
   Copy state = state_at(thread.address);
   bool is_same_thread =
       state.at(layout_.thread.id) == thread.id && state.at(layout_.thread.tid) == thread.tid;
@@ -102,12 +103,19 @@ void SampledProcess::sample(Thread& thread, const Subject::Live& live, int64_t n
                       reading.lacks_core ? ThreadState::kCore : ThreadState::kRunning};
   if (reading.blocked_in)
     fields.state = causes_.of(*reading.blocked_in, *stack, thread.tid, now_ns);
+  fields.holds_gil = holds_gil;
   uint64_t context_version = state.at(layout_.thread.context_version);
   fields.has_switched = std::exchange(thread.context_version, context_version) != context_version;
   thread.latest = writer_->encode(fields, *stack);
   thread.latest->fields.state =
       thread.short_waits.correct(fields.state, thread.latest->stack, reading.since_last);
   write(thread, now_ns);
+}
+
+// Returns the address of a thread's state, or 0 if the GIL is free.
+Address SampledProcess::gil_holder() const {
+  Copy gil = memory_.copy(layout_.gil_begin, layout_.gil_end - layout_.gil_begin);
+  return gil.at<int32_t>(layout_.gil.locked) > 0 ? gil.at(layout_.gil.last_holder) : 0;
 }
 
 // The sampler may lose its core in the middle of a round, while the program goes on.

@@ -41,6 +41,7 @@ class SampledProcess {
   Copy state_at(Address address) const { return memory_.copy(address, layout_.thread.size); }
   void list_threads(Address newest, int64_t now_ns);
   void sample(Thread& thread, const Subject::Live& live, int64_t now_ns);
+  Address gil_holder() const;
   bool has_paused_or_left_since(const Subject::Live& before) const;
   bool find_tid(Thread& thread);
   void write(Thread& thread, int64_t now_ns);

@@ -44,6 +44,10 @@ def replay(
     job_end: _Int32s,
     job_pool: _Int32s,
     workers: _Int32s,
+    profile: _Int32s,
+    resource: _Int32s,
+    amount: NDArray[np.float64],
+    capacity: NDArray[np.float64],
 ) -> tuple[_Int64s, _Int32s, _Int32s, _Int32s]: ...
 def walk_back(cause: _Int32s, last: int) -> _Int32s: ...
 def last_at_most(

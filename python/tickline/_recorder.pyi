@@ -104,6 +104,9 @@ def hook_threads(watching: bool, share: float, call_ns: float, step_ns: float, /
     Unless `share` is 0, the hook removes itself once it has cost more than that share of the time.
     """
 
+def take_names_read() -> dict[str, set[str]]:
+    """For each of the program's modules that imported another: the names in its code that ran."""
+
 def hook_was_removed() -> bool: ...
 def unhook_threads() -> bool:
     """Remove the profile hook. Returns False if another tool had replaced it on any thread."""

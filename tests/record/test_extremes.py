@@ -10,7 +10,7 @@ import tickline
 from support.recording import counts, python, record, run_script
 from support.traces import note_counts
 from tickline._record.capture_files import capture_files
-from tickline._record.memory_limit import container_limits
+from tickline._record.control_groups import memory_limits
 
 
 @pytest.mark.parametrize(
@@ -215,7 +215,7 @@ def test_a_containers_memory_limit_is_found(tmp_path, membership, limits):
     for name, text in {"proc/self/cgroup": membership, **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert container_limits(str(tmp_path)) == [1000]
+    assert memory_limits(str(tmp_path)) == [1000]
 
 
 def test_a_million_distinct_names_are_all_kept_and_none_outlives_its_profile():

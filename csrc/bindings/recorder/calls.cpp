@@ -12,6 +12,7 @@
 
 #include "bindings/recorder/call_budget.h"
 #include "bindings/recorder/code_info.h"
+#include "bindings/recorder/importers.h"
 #include "bindings/recorder/lookup.h"
 #include "bindings/recorder/named_calls.h"
 #include "bindings/recorder/profile_hook.h"
@@ -53,6 +54,7 @@ py::object local_of_running_frame(const char* name) {
 // functions looks the log up after it has the name.
 
 void record_import(Tag tag) {
+  if (tag == Tag::kBegin) note_importer();
   std::string name =
       import_span_name(lookup::text_of(local_of_running_frame("name")).value_or("?"));
   if (ThreadLog* log = python_log(); wants_calls(log))
@@ -387,6 +389,7 @@ void bind_calls(py::module_& module) {
       {}};
   if (PyModule_AddFunctions(module.ptr(), functions) != 0) throw py::error_already_set();
   bind_hooks(module);
+  bind_importers(module);
 }
 
 }  // namespace tickline::bindings

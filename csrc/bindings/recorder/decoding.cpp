@@ -97,6 +97,7 @@ py::dict samples_of(const Decoder& decoder) {
                   "duration"_a = column_of(table.rows, &SampleRow::duration),
                   "count"_a = column_of(table.rows, &SampleRow::count),
                   "state"_a = column_of(table.rows, &SampleRow::state),
+                  "holds_gil"_a = column_of(table.rows, &SampleRow::holds_gil),
                   "stack"_a = column_of(table.rows, &SampleRow::stack),
                   "task"_a = column_of(table.rows, &SampleRow::task),
                   "parent"_a = column_of(table.stacks, &SampleTable::Stack::parent),

@@ -37,6 +37,8 @@ static int describe_globals(tickline_layout* layout) {
   layout->first_thread = ADDRESS(first);
   layout->gil_begin = ADDRESS(gil);
   layout->gil_end = ADDRESS(gil + 1);
+  layout->gil.last_holder = offsetof(struct _gil_runtime_state, last_holder);
+  layout->gil.locked = offsetof(struct _gil_runtime_state, locked);
   layout->opcodes = ADDRESS(kOpcodes);
 #if PY_VERSION_HEX >= 0x030D0000
   return 1;

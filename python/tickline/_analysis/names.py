@@ -27,6 +27,10 @@ _OPTIMIZER = re.compile(r"^Optimizer\.(step|zero_grad)#")
 _OPTIMIZER_STEP = re.compile(r"^Optimizer\.step#")
 # Old versions of Kineto give ProfilerStep spans the category of an operator.
 _OPERATOR = re.compile(f"^(?!{STEP_PREFIX})")
+_LAYERS = re.compile(
+    r"^aten::(linear|conv[123]d|layer_norm|scaled_dot_product_attention"
+    r"|_transformer_encoder_layer_fwd)$"
+)
 _COMPILE = re.compile(r"compile_inner \(dynamo_timed\)$")
 _BOOKKEEPING = frozenset(
     {
@@ -146,6 +150,11 @@ def optimizer_step_labels(timeline: Timeline) -> Mask:
 
 def operator_labels(timeline: Timeline) -> Mask:
     return labels_matching(timeline, _OPERATOR, Kind.OPERATOR)
+
+
+def layer_labels(timeline: Timeline) -> Mask:
+    """The operators that only a model's forward pass calls."""
+    return labels_matching(timeline, _LAYERS, Kind.OPERATOR)
 
 
 def compile_labels(timeline: Timeline) -> Mask:

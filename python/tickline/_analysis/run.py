@@ -22,8 +22,8 @@ from tickline._analysis.names import (
 from tickline._analysis.sliced_run import SlicedRun
 from tickline._analysis.slices import Slice
 from tickline._analysis.steps.bounds import StepBounds, find_steps
-from tickline._model.columns import NO_ROWS, Int32s, Int64s, Mask
-from tickline._model.kinds import DEVICE_KINDS, Kind
+from tickline._model.columns import NO_ROWS, Events, Int32s, Int64s, Mask
+from tickline._model.kinds import DEVICE_KINDS, Extra, Kind
 from tickline._model.lacks import Lacks, lacks_of
 from tickline._model.launches import unstamped_rows
 from tickline._model.metadata import integer_in, lost_stretches_in
@@ -37,12 +37,16 @@ if TYPE_CHECKING:
     from tickline._analysis.queues.consumers import Consumer
     from tickline._analysis.states import Waiting
     from tickline._analysis.steps.split import StepTimes
+    from tickline._analysis.threads.activity import Activity
+    from tickline._analysis.threads.cores import Cores
 
 _Value = TypeVar("_Value")
 Measure = Callable[["Run", Slice], _Value]
 # Samples reach a little beyond a program, into its start and stop. If they reach further than this
 # share of its spans' time, it also ran in code that was not traced.
 _UNTRACED_SHARE = 0.05
+# `attach` closes the spans that it finds open, so there one that lasts this long never ended.
+_THROUGHOUT_SHARE = 0.95
 
 
 class Run(SlicedRun):
@@ -180,6 +184,8 @@ class Run(SlicedRun):
         tracks, counts = self.head.tracks, self.census.spans
         is_thread = counts > 0
         is_thread[self.outline.marks.track] = True
+        if not counts.any():
+            is_thread[self.samples.track] = True
         is_thread[self.spans.track[self.head.rows_of(self.spans, *DEVICE_KINDS)]] = False
         stepping = {int(loop.track[0]) for loop in self.loops}
 
@@ -224,6 +230,32 @@ class Run(SlicedRun):
         return Idleness(self)
 
     @cached_property
+    def activity(self) -> Activity:
+        from tickline._analysis.threads.activity import Activity
+
+        return Activity(self)
+
+    @cached_property
+    def cores(self) -> Cores | None:
+        from tickline._analysis.threads.cores import find_cores
+
+        return find_cores(self)
+
+    def never_end(self, spans: Events) -> Mask:
+        is_open: Mask = spans.extra(Extra.CLIPPED).dense(len(spans)) > 0
+        if "threads_at_start" in self.head.metadata:
+            is_open |= spans.duration > _THROUGHOUT_SHARE * self.recorded.length
+        return is_open
+
+    @cached_property
+    def background_threads(self) -> Mask:
+        """The threads that never end, and for which the program therefore does not wait."""
+        never_ends = np.zeros(len(self.head.tracks), bool)
+        never_ends[self.spans.track[self.never_end(self.spans)]] = True
+        never_ends[list(self.main_thread_of.values())] = False
+        return never_ends
+
+    @cached_property
     def in_collectives(self) -> Union:
         """When the main threads were waiting for a collective that runs on the host."""
         return self.waiting.on_collective(self.main_threads)
@@ -261,8 +293,9 @@ class Run(SlicedRun):
 
     @cached_property
     def recorded(self) -> Union:
-        """From the first span's start to the last one's end. There must be a span."""
-        start, end = self.spans.start, self.spans.end()
+        """From the first span's start to the last one's end. Without spans, the samples serve."""
+        events = self.spans if len(self.spans) else self.samples
+        start, end = events.start, events.end()
         if len(unstamped := unstamped_rows(self.outline)):
             start, end = np.delete(start, unstamped), np.delete(end, unstamped)
         return interval(int(start.min()), int(end.max()))
@@ -322,7 +355,13 @@ class Run(SlicedRun):
 
     @property
     def steady_name(self) -> str:
-        return "the run" if self.main_loop is None else "the steady steps"
+        return self.working_name if self.main_loop is None else "the steady steps"
+
+    @property
+    def working_name(self) -> str:
+        left_out = self.importing.length - self.importing.shared_with(self.working)
+        is_notable = left_out > _UNTRACED_SHARE * self.recorded.length
+        return "the run less its imports" if is_notable else "the run"
 
     @cached_property
     def fetches(self) -> Int64s:

@@ -27,7 +27,7 @@ from tickline._text.units import format_share, format_time
 _UNKNOWN = "Ranks may be missing, so the job's straggler is not known."
 # A rank lags if it exceeds the others by a large share of a step in most steps, or on average by a
 # small share that is far beyond the noise. On two cores, one of two equal ranks was up to 7% slower
-# on average, by 10% in half of its steps (benchmarks/planted/healthy/equal_ranks.py).
+# on average, by 10% in half of its steps (benchmarks/diagnosed/healthy/equal_ranks.py).
 _LARGE_SHARE, _MOST_STEPS = 0.15, 0.75
 _SMALL_SHARE, _STANDARD_ERRORS = 0.05, 6
 
@@ -39,6 +39,10 @@ class Pace(NamedTuple):
     between_collectives: Counter[int]  # on the host; start-up comes before the first
     whole: Counter[int]  # a single entry
     in_collectives_ns: int  # in the mean steady step
+
+    @property
+    def meets_others(self) -> bool:
+        return bool(self.in_collectives_ns or self.between_collectives)
 
     @classmethod
     def of(cls, run: Run) -> Pace:

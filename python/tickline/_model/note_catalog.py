@@ -336,8 +336,8 @@ _REPLAY = {
         "`tickline run` or profile(executors=True)"
     ),
     "shared_cores": _remark(
-        "threads or processes work at the same time, and the replay does not model how they "
-        "compete for cores or for the GIL"
+        "threads or processes work at the same time, and without samples the replay does not know "
+        "how they compete for cores, for the GIL or for locks"
     ),
     "shared_device": _remark(
         "streams work at the same time, and the replay does not model how they compete for a device"

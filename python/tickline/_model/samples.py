@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tickline._model.columns import NO_ROWS, Int32s, Int64s
+from tickline._model.columns import Int32s, Int64s, Mask
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -46,6 +46,7 @@ class Frame(NamedTuple):
 # The columns that have an entry for each row, with their types.
 ROW_COLUMNS: dict[str, type] = {"start": np.int64, "duration": np.int64}
 ROW_COLUMNS |= dict.fromkeys(("track", "count", "state", "stack", "task"), np.int32)
+ROW_COLUMNS |= {"holds_gil": np.bool_}
 
 _NO_IDS: Int32s = np.empty(0, np.int32)
 
@@ -66,6 +67,7 @@ class Samples:
     state: Int32s
     stack: Int32s
     task: Int32s
+    holds_gil: Mask
     parent: Int32s
     frame: Int32s
     frames: Sequence[Frame]
@@ -132,4 +134,5 @@ class Samples:
         )
 
 
-NO_SAMPLES = Samples(NO_ROWS, NO_ROWS, *[_NO_IDS] * 7, frames=(), tasks=())  # type: ignore[misc, arg-type]
+_NO_COLUMNS: dict[str, Any] = {name: np.empty(0, kind) for name, kind in ROW_COLUMNS.items()}
+NO_SAMPLES = Samples(**_NO_COLUMNS, parent=_NO_IDS, frame=_NO_IDS, frames=(), tasks=())

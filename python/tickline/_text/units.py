@@ -18,8 +18,18 @@ def format_time(nanoseconds: float, unit: str | None = None) -> str:
 
 def format_estimate(nanoseconds: float, digits: int, unit: str | None = None) -> str:
     """A time with only this many significant digits, marked as rough."""
+    return "~" + format_rounded(nanoseconds, digits, unit)
+
+
+def format_rounded(nanoseconds: float, digits: int = 3, unit: str | None = None) -> str:
+    """A time with only this many significant digits. A measured one deserves three."""
     rounded = float(f"{nanoseconds:.{digits}g}")
-    return "~" + re.sub(r"\.?0*(?=[a-z])", "", format_time(rounded, unit), count=1)
+    return re.sub(r"\.?0*(?=[a-z])", "", format_time(rounded, unit), count=1)
+
+
+def format_about(nanoseconds: float) -> str:
+    """An estimate, for use in a sentence."""
+    return f"about {format_rounded(nanoseconds, 2)}"
 
 
 def parse_time(text: str) -> int:

@@ -97,9 +97,10 @@ def _shared_metadata(parts: Sequence[Timeline]) -> dict[str, Any]:
         shared["estimated_calls"] = True
     if all(marks_resumptions(part.metadata) for part in parts):
         shared["marks_resumptions"] = True
-    first, *others = (part.metadata.get("deviceProperties") for part in parts)
-    if first and all(other == first for other in others):
-        shared["deviceProperties"] = first
+    for key in ("deviceProperties", "cores"):
+        first, *others = (part.metadata.get(key) for part in parts)
+        if first and all(other == first for other in others):
+            shared[key] = first
     return shared
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -10,20 +10,10 @@ from tickline._analysis.base import Analysis
 from tickline._analysis.combining import Combining, Job
 from tickline._analysis.detail import detail_notes
 from tickline._analysis.explain import hangs, job
-from tickline._analysis.explain.checks import (
-    event_loops,
-    hotspot,
-    recomputation,
-    tiny_operators,
-    transfers,
-)
-from tickline._analysis.explain.checks.data import data_wait
-from tickline._analysis.explain.checks.devices import idle_devices
-from tickline._analysis.explain.checks.memory import memory_growth
-from tickline._analysis.explain.checks.pauses import garbage_collection, recompile
-from tickline._analysis.explain.checks.pools import pools
-from tickline._analysis.explain.checks.slow_steps import slow_step
-from tickline._analysis.explain.diagnosis import Diagnosis
+from tickline._analysis.explain.account import account_of, phases_in
+from tickline._analysis.explain.checks.hotspot import hotspot, times_in
+from tickline._analysis.explain.checks.registry import checks_for
+from tickline._analysis.explain.ranking import problems_among, ranked
 from tickline._analysis.explain.report import Explanation
 from tickline._analysis.result import Result
 from tickline._analysis.run import Run
@@ -33,25 +23,8 @@ from tickline._analysis.whole_job import notes_of_job
 from tickline._model.lacks import lacks_of
 from tickline._model.notes import Note, merge_notes
 from tickline._text.phrases import counted
-from tickline._text.units import format_time
+from tickline._text.units import format_rounded
 
-Check = Callable[[Run], Iterable[Diagnosis]]
-
-# Of two diagnoses with equal costs, the one from the earlier check comes first.
-_CHECKS: list[Check] = [
-    *(data_wait, recompile, garbage_collection, slow_step, idle_devices),
-    transfers.exposed_communication,
-    *(transfers.copying, memory_growth, pools, event_loops.event_loop_blocked),
-    *(recomputation.recomputation, tiny_operators.tiny_operators),
-]
-# What the checks need of every slice, which is then read only once.
-_MEASURES = (
-    *(hotspot.times_in, tiny_operators.tally, recomputation.times_in, transfers.operator_copies),
-    *(event_loops.turns_in, job.code_outside_collectives),
-)
-
-_NEGLIGIBLE_SHARE = 0.03  # of the working time
-_MOST_PROBLEMS = 5
 _NOTABLE_SHARE = 0.1  # of the run, for the overview to mention it
 _LEAST_WORK_NS = 100_000_000  # a program that died sooner has nothing to be told but that
 
@@ -78,47 +51,48 @@ class ExplainJob(Combining):
 
 def explain(run: Run) -> Explanation:
     parts = {rank or 0: own for rank, own in run.by_rank().items()}
+    if not parts and len(run.samples):
+        parts = {0: run}
     ranks = {rank: _examine(own) for rank, own in parts.items()}
     of_steps = (note for own in parts.values() for note in step_notes(own.stepping_processes))
     of_detail = next(filter(None, map(detail_notes, parts.values())), [])  # ranks hardly differ
     notes = merge_notes([*notes_of_job(run.head, run.notes), *of_steps, *of_detail])
-    paces = {rank: Pace.of(own) for rank, own in parts.items()} if len(parts) > 1 else {}
+    paces = {rank: facts.pace for rank, facts in ranks.items()} if len(ranks) > 1 else {}
     return _explain_job(ranks, slowest_rank(paces, lacks_of(notes).ranks), notes)
 
 
 def _examine(run: Run) -> job.RankFacts:
-    run.measure(*_MEASURES)
-    least = _NEGLIGIBLE_SHARE * run.working.length
-    found = [x for check in _CHECKS for x in check(run) if x.cost_ns >= least]
-    if any(x.remedy for x in found):
-        # A short run would otherwise spend much of its report loading the replay.
-        from tickline._analysis.explain.savings import with_savings
-
-        # A remedy is not needed again, and could not be sent between processes.
-        found = [x._replace(remedy=None) for x in with_savings(run, found) if x.cost_ns >= least]
-    has_not_worked = run.lacks.died and (run.whole - run.importing).length < _LEAST_WORK_NS
+    checks, measures = checks_for(run)
+    run.measure(times_in, phases_in, job.code_outside_collectives, *measures)
+    account, found = account_of(run), []
+    if not run.lacks.died or (run.whole - run.importing).length >= _LEAST_WORK_NS:
+        problems = problems_among(run, [x for check in checks for x in check(run)])
+        found = [*problems, *hotspot(run, account)]
     return job.RankFacts(
-        diagnoses=[] if has_not_worked else [*found, *hotspot.hotspot(run)],
+        diagnoses=found,
+        account=account,
         position=hangs.position_of(run),
         overview=_overview(run),
         has_steps=run.steps is not None,
+        pace=Pace.of(run),
         code_per_step=job.code_per_step(run),
+        lines_per_step=job.lines_per_step(run),
     )
 
 
 def _overview(run: Run) -> str:
     length = run.whole.length
-    sentence = f"The run took {format_time(length)}"
+    sentence = f"The run took {format_rounded(length)}"
     if run.lacks.died or run.lacks.was_killed:
         how = "died of an uncaught exception" if run.lacks.died else "was killed or crashed"
-        sentence = f"The program {how} after {format_time(length)}"
+        sentence = f"The program {how} after {format_rounded(length)}"
     if run.importing.length > _NOTABLE_SHARE * length:
-        sentence += f", of which imports took {format_time(run.importing.length)}"
+        sentence += f", of which imports took {format_rounded(run.importing.length)}"
     if run.unrecorded.length > _NOTABLE_SHARE * length:
-        sentence += f". Of that, {format_time(run.unrecorded.length)} is not in the recording"
+        sentence += f". Of that, {format_rounded(run.unrecorded.length)} is not in the recording"
     if run.steps is None:
         return f"{sentence}."
-    median = format_time(float(np.median(run.steps.plain_ns[~run.steps.is_warm_up])))
+    median = format_rounded(float(np.median(run.steps.plain_ns[~run.steps.is_warm_up])))
     sentence += f". It has {counted(run.steady_steps, 'steady step')}, with a median of {median}"
     if warm_up := int(run.steps.is_warm_up.sum()):
         sentence += f", after {counted(warm_up, 'warm-up step')}"
@@ -136,7 +110,8 @@ def _explain_job(
     is_unfinished = stuck or any(x.is_live or x.was_killed for x in positions.values())
     places = hangs.places_of(positions) if is_unfinished else []
     if len(ranks) == 1:
-        return Explanation(_ranked(stuck, first.diagnoses), places, notes, first.overview, first)
+        found = ranked(stuck, first.diagnoses)
+        return Explanation(found, places, notes, first.overview, first.account, first)
 
     is_partial = lacks_of(notes).ranks
     slow = list(job.straggler(ranks, if_lagging(slowest)))
@@ -147,14 +122,11 @@ def _explain_job(
         found = [
             x._replace(cost_ns=min(x.cost_ns, cost)) if x.rank == slow[0].rank else x for x in found
         ]
+    else:
+        found += job.imbalance(ranks)
     if stuck:  # the wait in the last collective is the hang, and not a problem of its own
         found = [diagnosis for diagnosis in found if diagnosis.code != "exposed_communication"]
     read = counted(len(ranks), "rank") + (", and others may be missing" if is_partial else "")
     overview = f"{read}. {first.overview}"
-    return Explanation(_ranked(stuck, [*slow, *found]), places, notes, overview)
-
-
-def _ranked(stuck: Sequence[Diagnosis], found: Sequence[Diagnosis]) -> list[Diagnosis]:
-    """A hang first, then the problems by their cost, and last the hotspot."""
-    problems = sorted((x for x in found if x.is_problem), key=lambda x: -x.cost_ns)
-    return [*stuck, *problems[:_MOST_PROBLEMS], *(x for x in found if not x.is_problem)]
+    account = (ranks[slow[0].rank] if slow and slow[0].rank is not None else first).account
+    return Explanation(ranked(stuck, [*slow, *found]), places, notes, overview, account)

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from tickline._analysis.explain.lines import by_function
+from tickline._analysis.explain.wording import brief
+from tickline._analysis.lines.report import Line
 from tickline._analysis.names import NO_SPAN, largest_first
 from tickline._analysis.replay.changes import Change
+from tickline._analysis.run import Run
 from tickline._analysis.slices import Slice
-from tickline._text.phrases import percent, shown
+from tickline._text.phrases import percent
 
 _MOST_EVIDENCE = 3
 _LEAST_EVIDENCE_SHARE = 0.05
-_NAME_IN_SENTENCE = 64
-_CPP_FUNCTION = re.compile(r"(?:void )?([\w:]*\w)[<(].*\)$")
 
 
 class Evidence(NamedTuple):
@@ -32,6 +33,8 @@ class Remedy(NamedTuple):
     words: str  # the subject of a sentence, such as "Loading in workers"
     change: Change | Callable[[Slice], Change]  # the latter if it concerns very many spans
     needs_operators: bool = False  # so that a replay shows it only in the detailed steps
+    # The advice if it would not save enough. With none, there is then nothing to report.
+    otherwise: str | None = None
 
 
 class Diagnosis(NamedTuple):
@@ -42,10 +45,11 @@ class Diagnosis(NamedTuple):
     cost_ns: int  # what it costs the whole run, by which diagnoses are ranked
     evidence: Sequence[Evidence] = ()
     other_names: Sequence[str] = ()  # what it concerns besides the evidence, such as a caller
-    saves_cost: bool = True  # False if `cost_ns` only serves to rank it
+    saves_cost: bool = False  # whether following the advice is known to save `cost_ns`
     step: int | None = None
     rank: int | None = None
     remedy: Remedy | None = None  # if there is one, what a replay of it saves replaces `cost_ns`
+    lines: Sequence[Line] = ()  # the most to blame first
 
     @property
     def names(self) -> list[str]:
@@ -67,6 +71,14 @@ def largest(times: Counter[str], whole: int | None = None) -> list[Evidence]:
     ]
 
 
+def on_lines(
+    run: Run, code: str, figure: str, message: str, advice: str, cost: int, lines: Sequence[Line]
+) -> Diagnosis:
+    """A diagnosis whose evidence is samples."""
+    evidence = largest(by_function(run, lines))
+    return Diagnosis(code, figure, message, advice, cost, evidence, lines=lines)
+
+
 def mostly_in(evidence: Sequence[Evidence]) -> str:
     """The end of a sentence, such as ", mostly in load"."""
     return f", {where(evidence)}" if evidence else ""
@@ -81,11 +93,3 @@ def where(evidence: Sequence[Evidence]) -> str:
     if 2 * first.ns > first.whole_ns:
         return f"mostly {place}"
     return f"{place} more than anywhere else ({percent(first.ns, first.whole_ns)})"
-
-
-def brief(name: str) -> str:
-    """Shorten a name for a sentence. A C++ kernel loses its template and argument types."""
-    if len(name) > _NAME_IN_SENTENCE:
-        kernel = _CPP_FUNCTION.match(name.replace("(anonymous namespace)::", ""))
-        name = kernel[1] if kernel else name
-    return shown(name, _NAME_IN_SENTENCE)

@@ -11,12 +11,16 @@ import numpy as np
 
 from tickline._analysis.collectives import host_collectives
 from tickline._analysis.communication.progress import Progress, progress_of
-from tickline._analysis.explain.diagnosis import Diagnosis, brief
+from tickline._analysis.explain.diagnosis import Diagnosis
+from tickline._analysis.explain.lines import lines_during
+from tickline._analysis.explain.wording import brief
+from tickline._analysis.intervals import interval
+from tickline._analysis.lines.report import Line
 from tickline._analysis.names import NO_SPAN
 from tickline._analysis.run import Run
 from tickline._model.kinds import Extra
 from tickline._text.phrases import listed
-from tickline._text.units import format_time
+from tickline._text.units import format_rounded
 
 # A wait is a hang once it has lasted this long, and this many times as long as any steady step.
 _LEAST_WAIT_NS, _STEP_FACTOR = 1_000_000_000, 3
@@ -41,6 +45,7 @@ class Position(NamedTuple):
     patience_ns: int
     is_live: bool
     was_killed: bool
+    lines: Sequence[Line]  # where its main thread was last seen
 
     @property
     def still_ns(self) -> int:
@@ -89,15 +94,19 @@ def position_of(run: Run) -> Position:
         if run.steady_steps > 1 and run.steps
         else 0
     )
+    since = origin + int(last_event.max()) if len(last_event) else end
     return Position(
         stack=tuple(run.names[label] for label in spans.label[is_open & on_thread].tolist()),
-        since_ns=origin + int(last_event.max()) if len(last_event) else end,
+        since_ns=since,
         end_ns=end,
         last_collective=last,
         launched=None if lacks.spans else progress_of(timeline, run.landmarks.tree),
         patience_ns=max(_LEAST_WAIT_NS, _STEP_FACTOR * longest_step),
         is_live=lacks.is_live,
         was_killed=lacks.was_killed,
+        lines=lines_during(
+            run, np.array([run.main_thread]), interval(since - origin, end - origin)
+        )[:1],
     )
 
 
@@ -125,12 +134,14 @@ def hang(positions: Mapping[int, Position], has_steps: bool) -> Iterator[Diagnos
     # Without steps, a program that does nothing may just be a server with no requests.
     if has_steps and (only.is_live or only.was_killed) and only.still_ns > 3 * only.patience_ns:
         (place,) = places_of(positions)
-        stuck = format_time(only.still_ns)
+        stuck = format_rounded(only.still_ns)
         advice = "Look at what that code waits for."
         if place.collective:
             advice = "It waits for another rank. Explain a folder that has all the ranks."
         message = f"The loop made no progress for {stuck}, in {place}."
-        yield Diagnosis("hang", stuck, message, advice, only.still_ns, (), only.stack[::-1], False)
+        yield Diagnosis(
+            "hang", stuck, message, advice, only.still_ns, (), only.stack[::-1], lines=only.lines
+        )
 
 
 def _on_host(positions: Mapping[int, Position]) -> list[Diagnosis]:
@@ -220,7 +231,7 @@ def _diagnosis(
     )
     if waited > _LEAST_WAIT_NS or not culprit.was_killed:
         up_to = "up to " if len(waiting) > 1 else ""
-        message += f"{ranks_named(waiting)} waited for {up_to}{format_time(waited)}."
+        message += f"{ranks_named(waiting)} waited for {up_to}{format_rounded(waited)}."
     else:
         message += f"{ranks_named(waiting)} waited when the job was killed."
         advice = f"The recording does not say for how long, so it may only have been late. {advice}"
@@ -231,7 +242,15 @@ def _diagnosis(
         message += f" Rank {absent[0]} has no open span, so it may have ended early."
     names = [*culprit.stack[::-1], name]
     return Diagnosis(
-        "hang", format_time(waited), message, advice, waited, (), names, False, rank=absent[0]
+        "hang",
+        format_rounded(waited),
+        message,
+        advice,
+        waited,
+        (),
+        names,
+        rank=absent[0],
+        lines=culprit.lines,
     )
 
 

@@ -4,26 +4,33 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from tickline._analysis.collectives import host_collectives
+from tickline._analysis.explain.account import Account
 from tickline._analysis.explain.checks.hotspot import working_times
 from tickline._analysis.explain.checks.transfers import ASK_ALL_RANKS
-from tickline._analysis.explain.diagnosis import Diagnosis, largest, mostly_in
+from tickline._analysis.explain.diagnosis import Diagnosis, largest, mostly_in, where
 from tickline._analysis.explain.hangs import Position, ranks_named
+from tickline._analysis.explain.lines import lines_during
 from tickline._analysis.intervals import Union, union_of, union_of_rows
+from tickline._analysis.lines.report import Line
 from tickline._analysis.names import largest_first
 from tickline._analysis.run import Run
 from tickline._analysis.sliced_run import summed
 from tickline._analysis.slices import Slice
-from tickline._analysis.straggler import Straggler
+from tickline._analysis.straggler import Basis, Pace, Straggler
 from tickline._model.columns import Int64s
 from tickline._text.phrases import percent
-from tickline._text.units import format_time
+from tickline._text.units import format_rounded
 
 _NAMES_KEPT = 200
+# In the median step: how far the mean rank is ahead of the last one, over that one's time. Equal
+# ranks on two cores gave up to 6% (benchmarks/diagnosed/healthy/equal_ranks.py).
+_UNEVEN_SHARE, _FEWEST_STEPS = 0.15, 6
 _UNITS = {
     "by_step": "in a typical step",
     "between_collectives": "between two collectives",
@@ -35,10 +42,13 @@ class RankFacts(NamedTuple):
     """What is kept of one rank's trace."""
 
     diagnoses: Sequence[Diagnosis]
+    account: Account
     position: Position
     overview: str
     has_steps: bool
+    pace: Pace
     code_per_step: Counter[str]  # the time outside collectives, by the user's code
+    lines_per_step: Sequence[Line]  # and by line
 
 
 def _meetings(run: Run) -> tuple[Int64s, Union]:
@@ -47,20 +57,80 @@ def _meetings(run: Run) -> tuple[Int64s, Union]:
     return rows, union_of_rows(run.spans, rows)
 
 
-def code_outside_collectives(run: Run, part: Slice) -> Counter[str]:
+def _outside_collectives(run: Run) -> tuple[Int64s, Union]:
+    """The threads that do a rank's own work, and when they do."""
     if run.steps is not None:
-        return part.by_code(part.self_time(run.main_threads, run.steady - run.in_collectives))
+        return run.main_threads, run.steady - run.in_collectives
     rows, meetings = _meetings(run)
-    if len(meetings.start) < 2:
-        return Counter()
     threads = np.setdiff1d(run.main_threads, run.spans.track[rows])
-    return part.by_code(part.self_time(threads, union_of(meetings.end[:-1], meetings.start[1:])))
+    return threads, union_of(meetings.end[:-1], meetings.start[1:])
+
+
+def code_outside_collectives(run: Run, part: Slice) -> Counter[str]:
+    threads, during = _outside_collectives(run)
+    return part.by_code(part.self_time(threads, during)) if during.length else Counter()
+
+
+def _step_count(run: Run) -> int:
+    return run.steady_steps or max(len(_meetings(run)[1].start) - 1, 1)
 
 
 def code_per_step(run: Run) -> Counter[str]:
     times = summed(run.measured(code_outside_collectives)) or working_times(run).by_code
-    steps = run.steady_steps or max(len(_meetings(run)[1].start) - 1, 1)
+    steps = _step_count(run)
     return Counter({name: time // steps for name, time in largest_first(times)[:_NAMES_KEPT]})
+
+
+def lines_per_step(run: Run) -> list[Line]:
+    threads, during = _outside_collectives(run)
+    if not during.length:
+        threads, during = np.array([run.main_thread]), run.working
+    return lines_during(run, threads, during, during.length // _step_count(run))
+
+
+def _lines_beyond(ranks: Mapping[int, RankFacts], rank: int, total: int) -> list[Line]:
+    """The lines on which this rank spends longer than the others, scaled to add up to `total`."""
+    usual: Counter[tuple[str, int]] = Counter()
+    for other in ranks.keys() - {rank}:
+        usual.update({(x.file, x.line): x.time_ns for x in ranks[other].lines_per_step})
+    beyond = [
+        (excess, x)
+        for x in ranks[rank].lines_per_step
+        if (excess := x.time_ns - usual[x.file, x.line] // (len(ranks) - 1)) > 0
+    ]
+    whole = sum(excess for excess, _ in beyond)
+    beyond.sort(key=lambda pair: -pair[0])
+    return [_scaled(line, excess * total // whole) for excess, line in beyond]
+
+
+def _scaled(line: Line, time: int) -> Line:
+    states = {name: own * time // line.time_ns for name, own in line.states.items()}
+    return replace(line, time_ns=time, states=states)
+
+
+def imbalance(ranks: Mapping[int, RankFacts]) -> Iterator[Diagnosis]:
+    """For a job that has no straggler."""
+    basis = Basis.of(facts.pace for facts in ranks.values())
+    if len(basis.keys) < _FEWEST_STEPS or not all(x.pace.meets_others for x in ranks.values()):
+        return
+    times = np.array([basis.times(facts.pace) for facts in ranks.values()])
+    longest, mean = times.max(axis=0), times.mean(axis=0)
+    if np.median((longest - mean) / np.maximum(longest, 1)) < _UNEVEN_SHARE:
+        return
+    cost, first = int((longest - mean).sum()), next(iter(ranks.values()))
+    share, evidence = percent(cost, longest.sum()), largest(first.code_per_step)
+    whole = sum(line.time_ns for line in first.lines_per_step)
+    yield Diagnosis(
+        "imbalance",
+        share,
+        f"The ranks' work is uneven, and which one is last keeps changing. Waiting for it takes "
+        f"{share} of the time outside collectives. The work is {where(evidence)}.",
+        "Give the ranks equal work in each step, for example by batching inputs of similar length, "
+        "or by packing them to a fixed number of tokens.",
+        cost,
+        evidence,
+        lines=[_scaled(x, x.time_ns * cost // whole) for x in first.lines_per_step],
+    )
 
 
 def straggler(ranks: Mapping[int, RankFacts], lagging: Straggler | None) -> Iterator[Diagnosis]:
@@ -82,12 +152,14 @@ def straggler(ranks: Mapping[int, RankFacts], lagging: Straggler | None) -> Iter
     yield Diagnosis(
         "straggler",
         share,
-        f"Rank {lagging.rank} is {role}: {_UNITS[lagging._basis]} it works {format_time(excess)} "
+        f"Rank {lagging.rank} is {role}: {_UNITS[lagging._basis]} it works {format_rounded(excess)} "
         f"({share}) longer than the others{mostly_in(evidence)}.",
         f"{advice} Share that work out evenly, or check that rank's machine.",
         lagging.excess_ns,
         evidence,
+        saves_cost=True,
         rank=lagging.rank,
+        lines=_lines_beyond(ranks, lagging.rank, lagging.excess_ns),
     )
 
 
@@ -98,7 +170,7 @@ def merged(
     alike: dict[object, dict[int, Diagnosis]] = defaultdict(dict)
     for rank, facts in ranks.items():
         for diagnosis in facts.diagnoses:
-            is_general = diagnosis.code in ("hotspot", "exposed_communication")
+            is_general = diagnosis.code in ("hotspot", "exposed_communication", "too_few_cores")
             subject = () if is_general else tuple(diagnosis.names[:1])
             alike[diagnosis.code, subject].setdefault(rank, diagnosis)
     for by_rank in alike.values():

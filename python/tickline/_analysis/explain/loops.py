@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tickline._analysis.explain.diagnosis import brief
+from tickline._analysis.explain.wording import brief
 from tickline._analysis.run import Run
 from tickline._model.columns import Int64s, Mask
 from tickline._model.kinds import Kind

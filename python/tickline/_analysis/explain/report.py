@@ -5,23 +5,38 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
+from tickline._analysis.explain.account import NO_ACCOUNT, Account
 from tickline._analysis.explain.diagnosis import Diagnosis
 from tickline._analysis.explain.hangs import Place
 from tickline._analysis.explain.job import RankFacts
+from tickline._analysis.explain.lines import spelt
+from tickline._analysis.explain.wording import in_users_words
+from tickline._analysis.lines.report import Line
 from tickline._analysis.result import Result, Tables
 from tickline._model.lacks import lacks_of
 from tickline._model.notes import Note
 from tickline._text.grid import Grid, Prose
-from tickline._text.phrases import listed, percent, shown
-from tickline._text.units import format_time
+from tickline._text.phrases import counted, listed, percent, shown
+from tickline._text.units import format_about, format_rounded
 
-HEALTHY = "No problem was found: nothing that tickline checks for costs a notable share of the run."
 _EVIDENCE_NAME_WIDTH = 90
+_ACCOUNT_LINES, _ACCOUNT_LINES_KEPT, _PROBLEMS_ON_A_SCREEN = 5, 20, 2
+_LEAST_SHARE = 0.03  # of a line or a state, for it to be shown
+_WAITS = {
+    "gil": "for the GIL",
+    "core": "for a core",
+    "lock": "for a lock or a thread",
+    "socket": "for a socket",
+    "file": "for a file",
+    "child": "for a child process",
+    "sleep": "asleep",
+    "other": "for something else",
+}
 
 
 @dataclass(frozen=True)
 class Finding:
-    """`saving_ns` estimates what the whole run would gain if the problem were gone."""
+    """`saving_ns` is what the whole run would gain from the advice, if that can be predicted."""
 
     code: str
     message: str
@@ -30,6 +45,7 @@ class Finding:
     saving_ns: int | None
     step: int | None
     rank: int | None
+    lines: list[Line]
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,6 +54,7 @@ class Explanation(Result):
     places: Sequence[Place]  # of a job that has not finished
     notes: Sequence[Note]
     _overview: str = ""
+    _account: Account = NO_ACCOUNT
     _facts: RankFacts | None = None  # of a single rank
     _main_table = "findings"
 
@@ -52,33 +69,42 @@ class Explanation(Result):
                 x.cost_ns if x.saves_cost else None,
                 x.step,
                 x.rank,
+                list(x.lines),
             )
             for x in self._diagnoses
         ]
 
     def _tables(self) -> Tables:
+        phases = self._account.phases.items()
         return {
             "findings": [asdict(finding) for finding in self.findings],
+            "phases": [{"name": name, "time_ns": time} for name, time in phases],
+            "lines": [asdict(line) for line in self._account.lines[:_ACCOUNT_LINES_KEPT]],
             "places": [asdict(place) | {"stack": list(place.stack)} for place in self.places],
         }
 
-    def _blocks(self) -> Sequence[Grid | Prose | str]:
+    def _blocks(self, *, on_one_screen: bool = False) -> Sequence[Grid | Prose | str]:
         if not self._overview:
             return ["There is nothing to explain, since the trace has no spans."]
-        blocks: list[Grid | Prose | str] = [self._overview]
-        if not any(diagnosis.is_problem for diagnosis in self._diagnoses):
+        blocks: list[Grid | Prose | str] = [self._overview, _account_text(self._account)]
+        problems = sum(x.is_problem for x in self._diagnoses)
+        if not problems:
             blocks.append(without_problems(self.notes))
-        blocks += [_paragraph(at, x) for at, x in enumerate(self._diagnoses, 1)]
+        shown_in_full = _PROBLEMS_ON_A_SCREEN if on_one_screen else problems
+        for number, found in enumerate(self._diagnoses, 1):
+            is_in_full = number <= shown_in_full or not problems or not on_one_screen
+            blocks.append(_paragraph(number, found) if is_in_full else _headline(number, found))
+        return [*blocks, *self._places_text()]
+
+    def _places_text(self) -> list[Prose]:
         if self.places and self._facts:  # a single process, which has no rank to speak of
-            still = format_time(self.places[0].for_ns)
-            blocks.append(Prose([f"Where it was for the last {still} or more: {self.places[0]}"]))
-        elif self.places:
-            lines = [
-                f"  Rank {listed(place.ranks)}, for {format_time(place.for_ns)} or more: {place}"
-                for place in self.places
-            ]
-            blocks.append(Prose(["Where each rank was when the recording ended:", *lines]))
-        return blocks
+            still = format_rounded(self.places[0].for_ns)
+            return [Prose([f"Where it was for the last {still} or more: {self.places[0]}"])]
+        lines = [
+            f"  Rank {listed(place.ranks)}, for {format_rounded(place.for_ns)} or more: {place}"
+            for place in self.places
+        ]
+        return [Prose(["Where each rank was when the recording ended:", *lines])] if lines else []
 
 
 def without_problems(notes: Sequence[Note]) -> str:
@@ -87,19 +113,60 @@ def without_problems(notes: Sequence[Note]) -> str:
     if lacks.died or lacks.was_killed:
         return ""
     if lacks.device_work:
-        return "No problem was found on the host. The device's work was not recognised or checked."
+        return (
+            "No known pattern of waste was seen on the host. The device's work was not recognised "
+            "or checked."
+        )
     if lacks.ranks:
-        return "No problem was found in the ranks that were read, but others may be missing."
-    return HEALTHY
+        return (
+            "No known pattern of waste was seen in the ranks that were read, but others may be "
+            "missing."
+        )
+    return "No known pattern of waste was seen, which does not mean that the run cannot be faster."
+
+
+def _account_text(account: Account) -> Prose:
+    text, step_ns = [], sum(account.phases.values())
+    if account.phases:
+        shares = (f"{name} {percent(time, step_ns)}" for name, time in account.phases.items())
+        text.append(f"The host's time in a step: {', '.join(shares).replace('rest', 'the rest')}.")
+    lines, whole = account.lines, account.whole_ns
+    count = max(sum(x.time_ns >= _LEAST_SHARE * whole for x in lines[:_ACCOUNT_LINES]), 1)
+    if lines:
+        text += [f"The heaviest lines, as shares of {account.whole_name}:"]
+        text += [_row(line, whole) for line in lines[:count]]
+    if (rest := whole - sum(x.time_ns for x in lines[:count])) >= _LEAST_SHARE * whole > 0:
+        text.append(f"   {percent(rest, whole):>4}  {counted(len(lines) - count, 'other line')}")
+    return Prose(text)
+
+
+def _row(line: Line, whole: int) -> str:
+    waits = [
+        f"{percent(time, line.time_ns)} {_WAITS[state]}"
+        for state, time in line.states.items()
+        if state in _WAITS and time >= 2 * _LEAST_SHARE * line.time_ns
+    ]
+    waiting = f", waiting {' and '.join(waits[:2])}" if waits else ""
+    return f"   {percent(line.time_ns, whole):>4}  {spelt(line)} in {shown(line.function)}{waiting}"
+
+
+def _heading(number: int, diagnosis: Diagnosis) -> str:
+    cost = f", costing {format_about(diagnosis.cost_ns)}" if diagnosis.saves_cost else ""
+    return f"{number}. {diagnosis.code}{cost}"
+
+
+def _headline(number: int, diagnosis: Diagnosis) -> str:
+    return f"{_heading(number, diagnosis)}: {diagnosis.message}"
 
 
 def _paragraph(number: int, diagnosis: Diagnosis) -> Prose:
+    """The account has listed the hotspot's lines already."""
+    rows = [(x.time_ns, spelt(x)) for x in diagnosis.lines if diagnosis.is_problem]
+    if not diagnosis.lines:
+        rows = [(x.ns, in_users_words(x.name)) for x in diagnosis.evidence]
     evidence = [
-        f"   {format_time(x.ns):>10} {percent(x.ns, x.whole_ns):>4}  "
-        + shown(x.name, _EVIDENCE_NAME_WIDTH)
-        for x in diagnosis.evidence
+        f"   {format_rounded(time, 2):>7}  {shown(name, _EVIDENCE_NAME_WIDTH)}"
+        for time, name in rows
     ]
-    heading = f"{number}. {diagnosis.code}"
-    if diagnosis.saves_cost:
-        heading += f", costing {format_time(diagnosis.cost_ns)}"
-    return Prose([heading, f"   {diagnosis.message}", *evidence, f"   {diagnosis.advice}"])
+    heading, message, advice = _heading(number, diagnosis), diagnosis.message, diagnosis.advice
+    return Prose([heading, f"   {message}", *evidence, f"   {advice}"])

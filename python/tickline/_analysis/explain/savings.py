@@ -6,44 +6,50 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from tickline._analysis.explain.bar import least_cost
 from tickline._analysis.explain.diagnosis import Diagnosis, Remedy
 from tickline._analysis.queues.syncs import blocking_calls
 from tickline._analysis.replay.changes import Change, changed
 from tickline._analysis.replay.stretches import Outcome, stretches
 from tickline._analysis.run import Run
-from tickline._text.units import format_time
+from tickline._text.units import format_about, format_rounded
 
 
 def with_savings(run: Run, found: Sequence[Diagnosis]) -> Iterator[Diagnosis]:
+    """Those whose remedy would not save enough are left out, or get their other advice."""
     remedies = {
         at: (x.remedy, Outcome(run, needs_operators=x.remedy.needs_operators))
         for at, x in enumerate(found)
         if x.remedy
     }
     for part, model in stretches(run):
-        for (_, change, _), outcome in remedies.values():
-            own = change if isinstance(change, Change) else change(part)
-            outcome.add(part, model, model.replay(changed(model, own)))
+        for remedy, outcome in remedies.values():
+            own = remedy.change if isinstance(remedy.change, Change) else remedy.change(part)
+            outcome.add(part, model, model.predict(changed(model, own), own.plenty_of))
         del part, model  # before the next one is read
     for at, diagnosis in enumerate(found):
-        yield _with_saving(run, diagnosis, *remedies[at]) if at in remedies else diagnosis
+        yield from _with_saving(run, diagnosis, *remedies[at]) if at in remedies else [diagnosis]
 
 
-def _with_saving(run: Run, diagnosis: Diagnosis, remedy: Remedy, outcome: Outcome) -> Diagnosis:
+def _with_saving(
+    run: Run, diagnosis: Diagnosis, remedy: Remedy, outcome: Outcome
+) -> list[Diagnosis]:
     saving = max(outcome.saved_ns, 0)
     # An unexplained wait replays at full length, which can hide a saving. A server's wait for its
     # clients is one, and so is every wait if none was recorded.
     knows_waits = outcome.caveats.has_recorded_waits or len(blocking_calls(run.outline))
-    if 2 * saving < diagnosis.cost_ns and (
-        not knows_waits or outcome.caveats.is_paced_from_outside
-    ):
-        return diagnosis
+    may_hide_saving = not knows_waits or outcome.caveats.is_paced_from_outside
+    if not outcome.has_replayed or (2 * saving < diagnosis.cost_ns and may_hide_saving):
+        return [diagnosis]
+    if saving < least_cost(run):
+        return [diagnosis._replace(advice=remedy.otherwise)] if remedy.otherwise else []
     subject, before, after = _effect(run, outcome, is_usual=diagnosis.step is None)
     prediction = (
-        f"{remedy.words} would take {subject} from {format_time(before)} to about "
-        f"{format_time(after)}."
+        f"{remedy.words} would take {subject} from {format_rounded(before)} to "
+        f"{format_about(after)}."
     )
-    return diagnosis._replace(cost_ns=saving, advice=f"{diagnosis.advice} {prediction}")
+    advice = f"{diagnosis.advice} {prediction}"
+    return [diagnosis._replace(cost_ns=saving, saves_cost=True, advice=advice)]
 
 
 def _effect(run: Run, outcome: Outcome, *, is_usual: bool) -> tuple[str, float, float]:

@@ -84,7 +84,7 @@ class WhatIf(Analysis):
             recorded_path.update(pieces := self._path(model, replay))
             if scale:
                 factors = scaling.factors(model)
-                replay = model.replay(graph := scaled_graph(model, factors))
+                replay = model.predict(graph := scaled_graph(model, factors))
                 pieces = self._path(model, replay)
                 outcome.caveats.add_scaling(model, graph, replay, factors != 1)
                 del graph

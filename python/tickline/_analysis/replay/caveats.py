@@ -47,6 +47,8 @@ class Caveats:
         is_work &= graph.target < len(chains)
         on_device = chains.is_stream[graph.chain]
         for code, edges in (("shared_cores", ~on_device), ("shared_device", on_device)):
+            if code == "shared_cores" and model.knows_contention:
+                continue
             share = _overlap_share(model, scaled, replay, is_work & edges)
             sums[code] += int(share * model.baseline_ns)
         changed = (graph.owner >= 0) & is_scaled[np.maximum(graph.owner, 0)]

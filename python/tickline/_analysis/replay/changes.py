@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -16,6 +17,14 @@ if TYPE_CHECKING:
     from tickline._analysis.replay.model import Model
 
 
+class Resource(Enum):
+    """What threads compete for."""
+
+    CORES = auto()
+    GIL = auto()
+    LOCKS = auto()
+
+
 class Change(NamedTuple):
     """The work in each period on its track takes `factor` times as long."""
 
@@ -25,6 +34,7 @@ class Change(NamedTuple):
     factor: float = 0
     ends_waits: bool = False  # in these periods, the tracks no longer wait for anything either
     doubled_pools: Sequence[str] = ()  # these get twice the workers
+    plenty_of: Resource | None = None  # nothing waits for this any more
 
     @classmethod
     def of_spans(cls, spans: Events, rows: Int64s, *, ends_waits: bool = False) -> Change:

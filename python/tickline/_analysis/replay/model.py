@@ -3,12 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from tickline import _kernels
 from tickline._analysis.replay.chains import Chains
+from tickline._analysis.replay.changes import Resource
+from tickline._analysis.replay.contention import (
+    NO_DEMANDS,
+    Contention,
+    Demands,
+    alone,
+    find_contention,
+)
 from tickline._analysis.replay.dependencies.devices import DeviceDependencies
 from tickline._analysis.replay.dependencies.event_loops import EventLoop
 from tickline._analysis.replay.dependencies.pools import Pools
@@ -47,7 +56,7 @@ class Replay(NamedTuple):
 class Model:
     def __init__(self, run: Run, part: Slice) -> None:
         """`part` is a stretch of the run, as a trace of its own."""
-        self.timeline = part.timeline
+        self._run, self.timeline = run, part.timeline
         self.chains = Chains(run, part)
         builder = GraphBuilder(self.chains)
         DeviceDependencies(builder).add()
@@ -150,11 +159,39 @@ class Model:
             ends = ends[chains.time[ends] > builder.time[last].max()]
         return np.append(last, ends)
 
-    def replay(self, graph: Graph | None = None) -> Replay:
+    def replay(self, graph: Graph | None = None, demands: Demands = NO_DEMANDS) -> Replay:
         """Replay the recorded graph, or a changed copy of it."""
         graph = graph or self.graph
         edges = graph.source, graph.target, graph.cost, graph.is_binding
-        return Replay(*_kernels.replay(graph.time, *edges, *graph.jobs))
+        return Replay(*_kernels.replay(graph.time, *edges, *graph.jobs, *demands))
+
+    def predict(self, graph: Graph, plenty_of: Resource | None = None) -> Replay:
+        """Replay a changed graph, with its threads competing as the samples show that they do."""
+        if (contention := self._contention) is None:
+            return self.replay(graph)
+        replay = self.replay(alone(contention, graph), contention.with_plenty_of(plenty_of))
+        # What the model misses, such as the time that a lock takes to change hands, is taken to
+        # shrink with the rest. It goes away with the contention itself.
+        missed = min(self._missed_factor, 1) if plenty_of else self._missed_factor
+        origin = self.chains.window[0]
+        time = origin + np.rint((replay.time - origin) * missed).astype(np.int64)
+        return replay._replace(time=time)
+
+    @cached_property
+    def _contention(self) -> Contention | None:
+        return find_contention(self._run, self.chains, self.graph)
+
+    @cached_property
+    def _missed_factor(self) -> float:
+        """How much longer the run took than a replay of it does, with nothing changed."""
+        contention = self._contention
+        assert contention is not None
+        modelled = self.replay(alone(contention, self.graph), contention.demands)
+        return self.length_of(self.recorded) / max(self.length_of(modelled), 1)
+
+    @property
+    def knows_contention(self) -> bool:
+        return self._contention is not None
 
     def length_of(self, replay: Replay) -> int:
         return int(replay.time[-1]) - self.chains.window[0]

@@ -68,7 +68,7 @@ class Outcome:
 
     def __init__(self, run: Run, *, needs_operators: bool = False) -> None:
         self._run, self._is_scaled_up = run, needs_operators and run.lacks.operators
-        self.caveats = Caveats()
+        self.caveats, self.has_replayed = Caveats(), False
         bounds: dict[int | None, tuple[Int32s, Int64s]] = {
             x.source: (x.track, np.array([x.start, x.end])) for x in run.loops
         }
@@ -81,6 +81,7 @@ class Outcome:
         self._before.add(part, model, model.recorded)
         self._after.add(part, model, replay)
         self.caveats.add(model, replay)
+        self.has_replayed = True
 
     @property
     def overhead_ns(self) -> int:

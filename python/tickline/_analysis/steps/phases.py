@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tickline._analysis.detail import Detail
 from tickline._analysis.intervals import Union, union_of, union_of_rows, unsorted_union
 from tickline._analysis.names import (
     data_wait_labels,
@@ -23,6 +24,17 @@ class Phases(NamedTuple):
     forward: Union
     backward: Union
     optimizer: Union
+
+
+def phase_times(part: Slice, bounds: StepBounds, detail: Detail) -> Int64s:
+    """The time of each phase in each step, and then the same less our cost."""
+    phases = list(map(part.within, PhaseFinder(part).phases(bounds)))
+    taken = np.array([phase.overlap(bounds.start, bounds.end) for phase in phases])
+    counts = np.zeros_like(taken)
+    for at, phase in enumerate(phases if detail.operator_ns else ()):
+        starts = np.sort(part.spans.start[detail.operators_in(part, phase) > 0])
+        counts[at] = starts.searchsorted(bounds.end) - starts.searchsorted(bounds.start)
+    return np.array([taken, taken - detail.operator_ns * counts])
 
 
 class PhaseFinder:

@@ -13,8 +13,7 @@ import numpy as np
 from tickline._analysis.detail import Detail, detail_notes
 from tickline._analysis.result import Record, Result, Tables
 from tickline._analysis.run import Run
-from tickline._analysis.slices import Slice
-from tickline._analysis.steps.phases import PhaseFinder
+from tickline._analysis.steps.phases import phase_times
 from tickline._analysis.steps.split import StepTimes, step_notes
 from tickline._analysis.straggler import (
     Straggler,
@@ -202,20 +201,9 @@ def steps(run: Run) -> StepReport:
 
 def _described(run: Run, times: StepTimes) -> tuple[list[Step], Steady]:
     bounds, detail = times.bounds, run.detail_of(times.bounds.source)
-    operator_ns = detail.operator_ns
-
-    def phases_in(part: Slice) -> Int64s:
-        """The time of each phase in each step, and then the same less our cost."""
-        phases = list(map(part.within, PhaseFinder(part).phases(bounds)))
-        taken = np.array([phase.overlap(bounds.start, bounds.end) for phase in phases])
-        counts = np.zeros_like(taken)
-        for at, phase in enumerate(phases if operator_ns else ()):
-            starts = np.sort(part.spans.start[detail.operators_in(part, phase) > 0])
-            counts[at] = starts.searchsorted(bounds.end) - starts.searchsorted(bounds.start)
-        return np.array([taken, taken - operator_ns * counts])
-
-    recorded, corrected = reduce(np.add, map(phases_in, run.slices_of_steps(bounds)))
-    return _rows(times, recorded), _steady(times, detail, corrected)
+    parts = (phase_times(part, bounds, detail) for part in run.slices_of_steps(bounds))
+    recorded, corrected = reduce(np.add, parts)
+    return _rows(times, recorded), steady_of(times, detail, corrected)
 
 
 def _rows(times: StepTimes, phases: Int64s) -> list[Step]:
@@ -235,7 +223,7 @@ def _rows(times: StepTimes, phases: Int64s) -> list[Step]:
     return list(map(Step, *fields))
 
 
-def _steady(times: StepTimes, detail: Detail, phases: Int64s) -> Steady:
+def steady_of(times: StepTimes, detail: Detail, phases: Int64s) -> Steady:
     steady, bounds = ~times.is_warm_up, times.bounds
     count, plain = int(steady.sum()), times.plain_ns[steady]
     median, p10, p90 = map(int, np.percentile(plain, [50, 10, 90]))

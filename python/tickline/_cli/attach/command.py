@@ -35,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="how long to record (default: %(default)s)",
     )
     add_recording_options(parser)
+    parser.set_defaults(tables=True, capture_dir=None)
 
 
 def _pid(text: str) -> int:

@@ -33,6 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--capture-dir", metavar="DIR", help="keep the recording here, to be read at any time"
     )
+    parser.add_argument(
+        "--tables", action="store_true", help="also print the tables of spans, lines and queues"
+    )
     for flag, what in (
         ("--memory", "PyTorch's allocations, for `tickline memory`"),
         ("--shapes", "operators' input shapes, for `tickline table --by shape`"),

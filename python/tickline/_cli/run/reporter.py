@@ -127,7 +127,10 @@ class Reporter:
 
             gc.freeze()
             gc.enable()
-            report = Report(self._stream, self._arguments.calls, self._arguments.max_overhead)
+            given = self._arguments
+            report = Report(
+                self._stream, given.calls, given.max_overhead, given.tables, given.capture_dir
+            )
             report.show(folder.path, pid, int(ended_ns), self._output)
 
         os.write(answer, _problem_in(show).encode(errors="backslashreplace")[: select.PIPE_BUF])

@@ -47,6 +47,11 @@ SOURCES = (
         is_innermost=True,
     ),
     Entry(
+        "_record.sources.unused_imports:UnusedImports",
+        "unused imports are not known",
+        lambda settings: settings.imports and settings.calls != "none",
+    ),
+    Entry(
         "_record.sources.torch.source:Operators",
         "torch's operators are missing",
         lambda settings: settings.operators or bool(settings.torch_devices),

@@ -6,10 +6,12 @@ import errno
 import os
 import sys
 from contextlib import suppress
+from time import process_time_ns
 from typing import Any
 
 from tickline import _recorder
-from tickline._record.facts import publish_note
+from tickline._record.control_groups import cpu_quotas
+from tickline._record.facts import publish, publish_note
 from tickline._record.import_hooks import when_imported
 from tickline._record.sources.base import Source, Trial
 from tickline._record.sources.code_roots import set_code_roots
@@ -33,7 +35,7 @@ class Sampling(Source):
     """The profiling process starts one sampler, with which it and each of its children enrol."""
 
     _sampler: _recorder.Sampler | None = None  # only in the process that started it
-    _enrolled_pid = 0
+    _enrolled_pid = _cpu_began_ns = 0
     _has_noted = False
 
     @classmethod
@@ -45,6 +47,8 @@ class Sampling(Source):
         if not (recording := _recorder.active()):
             return
         set_code_roots()
+        self._publish_cores()
+        self._cpu_began_ns = process_time_ns()
         loss = "samples name a task by its coroutine"
         self.undo.callback(when_imported("asyncio.tasks", _show_tasks, loss))
         if _recorder.followed_settings() is not None:
@@ -55,7 +59,7 @@ class Sampling(Source):
             self._note(f"the sampler could not be started: {error.strerror}")
 
     def continue_in_child(self) -> None:
-        self._sampler = None
+        self._sampler, self._cpu_began_ns = None, process_time_ns()
         if recording := _recorder.active():
             self._enrol(recording)
 
@@ -78,6 +82,8 @@ class Sampling(Source):
         try:
             if self._enrolled_pid != os.getpid():
                 return  # it never started, or this is a fork that is not recorded
+            self._publish_cores()  # the program may have changed its affinity
+            publish(metadata={"cpu_ns": process_time_ns() - self._cpu_began_ns})
             if self._sampler:
                 self._sampler.await_answer(_STOP_SECONDS)
                 self.flush()
@@ -86,6 +92,10 @@ class Sampling(Source):
                 _recorder.leave_sampler()
         finally:
             super().stop()
+
+    def _publish_cores(self) -> None:
+        cores = {"allowed": len(os.sched_getaffinity(0)), "quota": min(cpu_quotas(), default=None)}
+        publish(metadata={"cores": cores})
 
     def _start_sampler(self, recording: _recorder.Recording) -> None:
         _reap_ended_samplers()

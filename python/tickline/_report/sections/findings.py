@@ -11,7 +11,7 @@ from tickline._analysis.explain.report import Explanation, without_problems
 from tickline._analysis.straggler import Straggler, is_far_behind
 from tickline._model.lacks import lacks_of
 from tickline._text.phrases import counted, listed, percent
-from tickline._text.units import format_time
+from tickline._text.units import format_about, format_rounded
 
 
 class Card(NamedTuple):
@@ -20,7 +20,7 @@ class Card(NamedTuple):
     message: str
     advice: str = ""
     is_problem: bool = False
-    saving_ns: int | None = None
+    saving: str = ""
     evidence: Sequence[Evidence] = ()
     step: int | None = None
     rank: int | None = None
@@ -51,7 +51,7 @@ def _card(found: Diagnosis) -> Card:
         found.message,
         found.advice,
         found.is_problem,
-        found.cost_ns if found.saves_cost else None,
+        format_about(found.cost_ns) if found.saves_cost else "",
         found.evidence,
         found.step,
         found.rank,
@@ -59,7 +59,7 @@ def _card(found: Diagnosis) -> Card:
 
 
 def _place(place: Place) -> str:
-    return f"Rank {listed(place.ranks)}, for {format_time(place.for_ns)} or more: {place}"
+    return f"Rank {listed(place.ranks)}, for {format_rounded(place.for_ns)} or more: {place}"
 
 
 def _without_straggler(slowest: Straggler | None, ranks: int, is_partial: bool) -> Card:
@@ -75,7 +75,7 @@ def _without_straggler(slowest: Straggler | None, ranks: int, is_partial: bool) 
         headline, verdict = "Uneven", f"None of {whom} was shown to lag consistently."
     message = (
         f"{verdict} The slowest is rank {slowest.rank}, which spent "
-        f"{format_time(slowest.excess_ns)} ({share}) longer outside collectives than the "
+        f"{format_rounded(slowest.excess_ns)} ({share}) longer outside collectives than the "
         "others' median."
     )
     return Card("Ranks", headline, message, caveat)

@@ -2,48 +2,44 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
-from tickline._analysis.explain.blame import by_name, caller_of, time_by_code
+from tickline._analysis.explain.blame import by_name, caller_of
 from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, largest, mostly_in, where
-from tickline._analysis.intervals import Union, union_of_rows
-from tickline._analysis.names import (
-    labels_matching,
-    sum_by_name,
-)
+from tickline._analysis.explain.lines import lines_during, lines_of
+from tickline._analysis.explain.moving import lacks_cores_for
+from tickline._analysis.intervals import Union
+from tickline._analysis.lines.report import Line
 from tickline._analysis.replay.changes import Change
 from tickline._analysis.run import Run
 from tickline._analysis.slices import Slice
 from tickline._model.columns import Int64s
 from tickline._model.kinds import Kind
 from tickline._text.phrases import percent
-from tickline._text.units import format_time
+from tickline._text.units import format_rounded
 
-# A fetch that takes a few percent of a step is normal, and so is a larger share of a tiny step.
-_SHARE, _SHARE_IF_BRIEF, _BRIEF_NS = 0.1, 0.3, 2_000_000
+# A fetch that is briefer than this takes no longer than receiving a batch from a worker would.
+_BRIEF_NS, _SHARE_IF_BRIEF = 2_000_000, 0.3
 # Workers that were busy for less than this share of the wait were ahead. The time then went into
 # receiving their batches, which every loader with workers pays for.
 _WORKERS_SHARE, _SHARE_IF_RECEIVING = 0.25, 0.4
 
-# A loop that has no DataLoader is known to wait for data only by its functions' names.
-_LOADS = re.compile(r"(?<![a-z])(load|read|fetch|download|next_batch|get_batch)(?![a-z])", re.I)
-_SHARE_BY_NAME = 0.3
+_WITHOUT_CORES = (
+    "Make that code faster, or prepare its results once and keep them. More workers would have to "
+    "share the cores with the model, and so would save only a part of this."
+)
 
 
 def data_wait(run: Run) -> Iterator[Diagnosis]:
-    if run.steps is None:
-        return
-    if not len(run.fetches):
-        yield from _loading_by_hand(run)
+    if run.steps is None or not len(run.fetches):
         return
     waited = int(run.steps.data_wait_ns[~run.steps.is_warm_up].sum())
     per_step = waited // run.steady_steps
     is_brief = per_step < _BRIEF_NS and not run.devices
-    if not waited or waited < (_SHARE_IF_BRIEF if is_brief else _SHARE) * run.steady_ns:
+    if not waited or (is_brief and waited < _SHARE_IF_BRIEF * run.steady_ns):
         return
     during = run.loading & run.steady
     has_workers = any("MultiProcessing" in name for name in by_name(run, *_fetch_times(run)))
@@ -56,15 +52,19 @@ def data_wait(run: Run) -> Iterator[Diagnosis]:
             "Make that code faster or cache its results, raise num_workers if cores are free, and "
             "set persistent_workers=True so that they are not restarted for each epoch."
         )
+        lines = _workers_lines(run, during, waited)
     else:
         times = _times_inside_fetches(run, during)
         advice = (
             "Give the DataLoader num_workers, so that batches are made while the model computes, "
             "or make that code faster."
         )
+        lines = lines_during(run, run.main_threads, during, waited)
     evidence = largest(times)
     share = percent(waited, run.steady_ns)
-    message = f"Waiting for data took {share} of the steady steps ({format_time(per_step)} a step)"
+    message = (
+        f"Waiting for data took {share} of the steady steps ({format_rounded(per_step)} a step)"
+    )
     if has_workers and evidence:
         message += f", while the loader's workers were {where(evidence)}"
     else:
@@ -72,11 +72,23 @@ def data_wait(run: Run) -> Iterator[Diagnosis]:
     others = (
         caller_of(run, evidence[0].name) if evidence else list(by_name(run, *_fetch_times(run)))
     )
-    words = "Workers that keep up" if has_workers else "Loading in workers"
-    remedy = Remedy(words, Change.of_spans(run.spans, run.fetches, ends_waits=True))
-    yield Diagnosis(
-        "data_wait", share, f"{message}.", advice, waited, evidence, others, remedy=remedy
+    found = Diagnosis(
+        "data_wait", share, f"{message}.", advice, waited, evidence, others, lines=lines
     )
+    if lacks_cores_for(run, during):
+        yield found._replace(advice=_WITHOUT_CORES)
+    else:
+        words = "Workers that keep up" if has_workers else "Loading in workers"
+        change = Change.of_spans(run.spans, run.fetches, ends_waits=True)
+        yield found._replace(remedy=Remedy(words, change, otherwise=_WITHOUT_CORES))
+
+
+def _workers_lines(run: Run, during: Union, waited: int) -> list[Line]:
+    if not len(run.samples):
+        return []
+    activity = run.activity
+    at_work = activity.has_work & (activity.process != run.main_process)
+    return lines_of(run, activity.time_in(during) * at_work, waited)
 
 
 def _sees_workers(run: Run) -> bool:
@@ -101,6 +113,7 @@ def _receiving(run: Run, waited: int) -> Iterator[Diagnosis]:
             "Use larger batches made of fewer tensors and objects, or try num_workers=0.",
             waited,
             largest(by_name(run, *_fetch_times(run))),
+            lines=lines_during(run, run.main_threads, run.loading & run.steady, waited),
         )
 
 
@@ -129,33 +142,4 @@ def _workers_times(run: Run, during: Union) -> Counter[str]:
     return run.add_up(measure, during)
 
 
-def _loading_by_hand(run: Run) -> Iterator[Diagnosis]:
-    loads = labels_matching(run.head, _LOADS, Kind.SPAN, Kind.SCOPE, Kind.CALL) & run.is_users
-    for label in np.flatnonzero(loads):  # the match must not be in the name of the file
-        loads[label] = bool(_LOADS.search(run.names[label].partition(" (")[0]))
-    if run.census.total_ns[loads].sum() < _SHARE_BY_NAME * run.steady_ns:
-        return
-    spans = run.spans_labelled(loads)
-    rows = np.flatnonzero(np.isin(spans.track, run.main_threads) & run.steady.covers(spans.start))
-    if len(rows) < max(run.steady_steps, 2):
-        return
-    during = union_of_rows(spans, rows) & run.steady
-    for device in run.devices:
-        during -= device.gaps.busy
-    if during.length < _SHARE_BY_NAME * run.steady_ns:
-        return
-    evidence = largest(time_by_code(run, run.main_threads, during))
-    loaders = sum_by_name(spans.label[rows], spans.duration[rows], run.names)
-    share = percent(during.length, run.steady_ns)
-    yield Diagnosis(
-        "data_wait",
-        share,
-        f"Functions that load data, going by their names, took {share} of the steady steps"
-        f"{mostly_in(evidence)}.",
-        "Load the next batch in the background while the model computes, as a DataLoader with "
-        "num_workers does.",
-        during.length,
-        evidence,
-        [name for name, _ in loaders.most_common(1)],
-        remedy=Remedy("That", Change.of_spans(spans, rows, ends_waits=True)),
-    )
+CHECKS = (data_wait,)

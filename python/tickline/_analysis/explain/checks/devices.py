@@ -11,12 +11,14 @@ from tickline._analysis.explain.diagnosis import (
     Diagnosis,
     Evidence,
     Remedy,
-    brief,
     largest,
     mostly_in,
     where,
 )
-from tickline._analysis.intervals import union_of
+from tickline._analysis.explain.lines import lines_during
+from tickline._analysis.explain.wording import brief
+from tickline._analysis.intervals import union_of, union_of_rows, unsorted_union
+from tickline._analysis.lines.report import Line
 from tickline._analysis.queues.consumers import Consumer
 from tickline._analysis.queues.syncs import blocking_calls, drains
 from tickline._analysis.replay.changes import Change
@@ -89,7 +91,7 @@ class _IdleDevice:
                 "Move more of the work to the device, or make the host's part faster.",
                 idle.length,
                 evidence,
-                saves_cost=False,
+                lines=lines_during(run, run.main_threads, idle),
             )
 
     def _share(self, time: int) -> str | None:
@@ -105,6 +107,9 @@ class _IdleDevice:
 
     def _blame(self, work: Change) -> list[Evidence]:
         return largest(blame(self._run, work.track.astype(np.int32), work.start, work.end))
+
+    def _lines(self, work: Change) -> list[Line]:
+        return lines_during(self._run, self._threads, unsorted_union(work.start, work.end))
 
     def _synchronisation(self, calls: Int64s, starved: Int64s) -> Iterator[Diagnosis]:
         run, cost = self._run, int(starved.sum())
@@ -131,6 +136,7 @@ class _IdleDevice:
                 remedy=Remedy(
                     "Not waiting there", Change.of_spans(run.spans, calls, ends_waits=True)
                 ),
+                lines=lines_during(run, self._threads, union_of_rows(run.spans, calls), cost),
             )
 
     def _launch_bound(self, starved: Int64s) -> Iterator[Diagnosis]:
@@ -147,6 +153,7 @@ class _IdleDevice:
                 cost,
                 evidence,
                 remedy=Remedy("Closing those gaps", work),
+                lines=self._lines(work),
             )
 
     def _starved(self, starved: Int64s) -> Iterator[Diagnosis]:
@@ -161,6 +168,7 @@ class _IdleDevice:
                 cost,
                 evidence,
                 remedy=Remedy("That", work),
+                lines=self._lines(work),
             )
 
     def _stalled(self) -> Iterator[Diagnosis]:
@@ -180,5 +188,8 @@ class _IdleDevice:
                 stalls.length,
                 evidence,
                 caller_of(run, evidence[0].name) if evidence else (),
-                saves_cost=False,
+                lines=lines_during(run, self._threads, stalls),
             )
+
+
+CHECKS = (idle_devices,)

@@ -10,7 +10,9 @@ import numpy as np
 
 from tickline._analysis.explain.blame import blame, caller_of
 from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, largest, mostly_in
-from tickline._analysis.intervals import Union, unsorted_union
+from tickline._analysis.explain.lines import lines_during
+from tickline._analysis.explain.moving import lacks_cores_for, needs_gil
+from tickline._analysis.intervals import unsorted_union
 from tickline._analysis.replay.changes import Change
 from tickline._analysis.run import Run
 from tickline._analysis.slices import Slice
@@ -19,9 +21,8 @@ from tickline._analysis.waits import marks_named
 from tickline._model import waits
 from tickline._model.columns import Events, Int32s, Mask
 from tickline._model.kinds import Kind
-from tickline._model.samples import ThreadState
 from tickline._text.phrases import percent
-from tickline._text.units import format_time
+from tickline._text.units import format_rounded
 
 _BLOCKING_NS = 10_000_000
 _BLOCKING_SHARE = 0.25  # of the working time
@@ -85,28 +86,30 @@ def event_loop_blocked(run: Run) -> Iterator[Diagnosis]:
         return
     evidence = largest(blame(run, turns.track, turns.start, turns.end()))
     share, longest = percent(blocked.length, run.working.length), int(turns.duration.max())
+    threads = np.unique(
+        run.samples.track[(run.samples.task >= 0) & run.own_tracks[run.samples.track]]
+    )
     diagnosis = Diagnosis(
         "event_loop_blocked",
         share,
-        f"Tasks held the event loop for up to {format_time(longest)} without awaiting, for {share} "
-        f"of the run in all{mostly_in(evidence)}.",
+        f"Tasks held the event loop for up to {format_rounded(longest)} without awaiting, for {share} "
+        f"of {run.working_name} in all{mostly_in(evidence)}.",
         "Await an asynchronous version of that call, or run it with asyncio.to_thread.",
         blocked.length,
         evidence,
         caller_of(run, evidence[0].name),
+        lines=lines_during(run, threads, blocked),
     )
-    interpreting_ns = max(
-        sum(_interpreting_ns(part, turns) for part in run.slices(blocked)),
-        _sampled_in_python_ns(run, blocked),
-    )
-    if interpreting_ns > _INTERPRETING_SHARE * blocked.length:
+    interpreting_ns = sum(_interpreting_ns(part, turns) for part in run.slices(blocked))
+    if interpreting_ns > _INTERPRETING_SHARE * blocked.length or needs_gil(run, threads, blocked):
         advice = (
-            "Much of that time is in short Python calls, which a thread would not speed up. "
+            "Much of that time is in Python code, which a thread would not speed up. "
             "Do less of that work, cache its result, or share it among processes."
         )
-        yield diagnosis._replace(advice=advice, saves_cost=False)
+        yield diagnosis._replace(advice=advice)
+    elif lacks_cores_for(run, blocked):
+        yield diagnosis
     else:
-        # Calls that compute would overlap only as far as the GIL and the cores allow.
         remedy = Remedy("If the call only waits, that", _awaited_side_by_side(turns))
         yield diagnosis._replace(remedy=remedy)
 
@@ -120,17 +123,10 @@ def _interpreting_ns(part: Slice, turns: Events) -> int:
     return int(self_ns[is_call & (self_ns < _INTERPRETING_NS * (children + 1))].sum())
 
 
-def _sampled_in_python_ns(run: Run, blocked: Union) -> int:
-    """The same from samples, which also see the calls that the overhead budget left out."""
-    samples = run.samples
-    is_native = np.array([bool(frame.called) for frame in samples.frames], bool)[samples.frame]
-    is_running = (samples.state == ThreadState.RUNNING) & (samples.task >= 0)
-    chosen = samples.take(is_running & ~np.append(is_native, True)[samples.stack])
-    chosen = chosen.take(run.own_tracks[chosen.track])
-    return int(blocked.overlap(chosen.start, chosen.end()).sum())
-
-
 def _awaited_side_by_side(turns: Events) -> Change:
     """Each task would still wait for its own calls, but no longer for those of the others."""
     longest = max(int(turns.duration[own].sum()) for _, own in group_rows(turns.track))
     return Change(turns.track, turns.start, turns.end(), longest / int(turns.duration.sum()))
+
+
+CHECKS, MEASURES = (event_loop_blocked,), (turns_in,)

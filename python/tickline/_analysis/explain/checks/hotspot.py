@@ -9,13 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from tickline._analysis.collectives import communication_kernels
-from tickline._analysis.explain.diagnosis import Diagnosis, brief, largest
+from tickline._analysis.explain.account import Account
+from tickline._analysis.explain.diagnosis import Diagnosis, largest
+from tickline._analysis.explain.lines import by_function, lines_in, rows_on, spelt
+from tickline._analysis.explain.wording import brief
 from tickline._analysis.intervals import Union
-from tickline._analysis.names import NO_SPAN, largest_first, operator_labels
+from tickline._analysis.names import largest_first, operator_labels
 from tickline._analysis.run import Run
 from tickline._analysis.sliced_run import summed
 from tickline._analysis.slices import Slice
-from tickline._model.columns import Int64s
+from tickline._analysis.tasks import group_rows
+from tickline._analysis.threads.frames import any_frame_is, package_of
+from tickline._model.columns import Int64s, Mask
 from tickline._model.kinds import Kind
 from tickline._text.phrases import percent
 
@@ -28,11 +33,13 @@ class Times(NamedTuple):
     inferred_idle: Counter[str]  # by code; the other two still include it
 
 
-def hotspot(run: Run) -> Iterator[Diagnosis]:
+def hotspot(run: Run, account: Account) -> Iterator[Diagnosis]:
     if _is_on_device(run):
-        yield from _on_device(run)
+        yield from _on_device(run, account)
+    elif account.lines:
+        yield _heaviest_line(run, account)
     else:
-        yield from _on_host(run)
+        yield from _heaviest_span(run)
 
 
 def _is_on_device(run: Run) -> bool:
@@ -46,15 +53,12 @@ def times_in(run: Run, part: Slice) -> Times:
     idle = run.idleness.inferred(part, times) if run.steps is None else None
     inferred = Counter() if idle is None else part.by_code(idle)
     by_code, by_operator = part.by_code_and_by_operator(times)
-    untraced = run.idleness.untraced_ns(part) if run.steps is None else 0
     if run.detail.is_partial:
         # The user's code is seen in every step. What else its time goes to is seen only in some.
         scaled = run.detail.scaled_up(lambda during: _self_time(run, part, during))
         is_users = part.is_users[part.spans.label[part.responsible]]
         by_code = part.by_code(np.where(is_users, times, scaled))
         by_operator = part.by_code_and_by_operator(scaled)[1]
-        untraced = max(untraced - int((scaled - times)[~is_users].sum()), 0)
-    by_code[NO_SPAN] += untraced
     return Times(by_code, by_operator, inferred)
 
 
@@ -77,31 +81,85 @@ def working_times(run: Run) -> Times:
     return Times(+by_code, +by_operator, Counter())
 
 
-def _on_host(run: Run) -> Iterator[Diagnosis]:
+def _heaviest_line(run: Run, account: Account) -> Diagnosis:
+    line, whole = account.lines[0], account.whole_ns
+    share, rows = percent(line.time_ns, whole), rows_on(run, line)
+    message = f"The heaviest work is {spelt(line)}, with {share} of {account.whole_name}."
+    operator = _heaviest_operator(run) if 2 * _share_in_torch(run, rows) > 1 else None
+    if operator:
+        message += operator.sentence
+    elif inner := _heaviest_inside(run, rows):
+        message += inner
+    advice = "If the run must be faster, begin there."
+    if operator and not run.head.metadata.get("record_shapes"):
+        advice += " `--shapes` would show whether it computes in float64, or on batches of one."
+    evidence = largest(by_function(run, account.lines), whole)
+    names = [operator.name] if operator else []
+    return Diagnosis(
+        "hotspot", share, message, advice, line.time_ns, evidence, names, lines=account.lines
+    )
+
+
+def _share_in_torch(run: Run, rows: Mask) -> float:
+    times = run.activity.run_ns * rows
+    in_torch = any_frame_is(run.samples, lambda frame: package_of(frame) == "torch")
+    return float(times[in_torch].sum() / max(times.sum(), 1))
+
+
+def _heaviest_inside(run: Run, rows: Mask) -> str:
+    """A sentence on the library's function in which a line spends most of its time, if any does."""
+    samples, times = run.samples.take(rows), run.activity.run_ns[rows]
+    frames = np.append(samples.frame, -1)[samples.stack]
+    by_name: Counter[str] = Counter()
+    for frame, own in group_rows(frames):
+        if frame >= 0 and not (found := samples.frames[frame]).is_users:
+            by_name[f"{found.function} ({found.file})"] += int(times[own].sum())
+    name, time = next(iter(largest_first(by_name)), ("", 0))
+    if 2 * time <= times.sum():
+        return ""
+    return f" It spends {percent(time, times.sum())} of that in {brief(name)}."
+
+
+class _Operator(NamedTuple):
+    name: str
+    sentence: str
+
+
+def _heaviest_operator(run: Run) -> _Operator | None:
+    """None if some other code takes longer than any operator does."""
+    by_code, by_operator, _ = working_times(run)
+    operators = {run.names[label] for label in np.flatnonzero(operator_labels(run.head))}
+    name, time = next(iter(largest_first(by_operator)), ("", 0))
+    if name not in operators:
+        return None
+    share = percent(time, by_code.total())
+    return _Operator(name, f" The heaviest operator is {brief(name)}, with {share}.")
+
+
+def _heaviest_span(run: Run) -> Iterator[Diagnosis]:
     by_code, by_operator, inferred = working_times(run)
     if not (evidence := largest(by_code)):
         return
     first = evidence[0]
     share = percent(first.ns, first.whole_ns)
-    subject = brief(first.name) if first.is_span else "in code that was not traced"
-    message = f"The heaviest work is {subject}, with {share} of the host's time"
+    message = f"The heaviest work is {brief(first.name)}, with {share} of the host's time"
     message += " in the steady steps." if run.steps else "."
-    operators = {run.names[label] for label in np.flatnonzero(operator_labels(run.head))}
-    heaviest = [x for x, _ in largest_first(by_operator)[:1] if x in operators and x != first.name]
-    if heaviest:
-        share_of_operator = percent(by_operator[heaviest[0]], first.whole_ns)
-        message += f" The heaviest operator is {brief(heaviest[0])}, with {share_of_operator}."
+    if (operator := _heaviest_operator(run)) and operator.name != first.name:
+        message += operator.sentence
     if len(evidence) == 1:  # one function, such as `main`, says little about where to look
+        operators = {run.names[label] for label in np.flatnonzero(operator_labels(run.head))}
         evidence = [first, *(x for x in largest(by_operator) if x.name in operators - {first.name})]
-    advice = "If the run must be faster, begin there. `tickline table` splits its time further."
-    if not first.is_span:
-        advice = "`tickline table --by line --raw` shows its lines."
-    if inferred.total() > _NOTABLE_SHARE * first.whole_ns:
-        advice += " The trace has no samples, so which threads only waited is inferred."
-    yield Diagnosis("hotspot", share, message, advice, first.ns, evidence, heaviest, False)
+    advice = "If the run must be faster, begin there."
+    if not len(run.samples):
+        advice += " `tickline table` splits its time further."
+        if inferred.total() > _NOTABLE_SHARE * first.whole_ns:
+            advice += " The trace has no samples, so which threads only waited is inferred."
+    names = [operator.name] if operator else []
+    lines = lines_in(run, [first.name])
+    yield Diagnosis("hotspot", share, message, advice, first.ns, evidence, names, lines=lines)
 
 
-def _on_device(run: Run) -> Iterator[Diagnosis]:
+def _on_device(run: Run, account: Account) -> Iterator[Diagnosis]:
     def measure(part: Slice) -> Counter[str]:
         spans, (tasks, _, owner) = part.spans, part.tree.launched
         times = run.steady.overlap(spans.start[tasks], spans.end(tasks))
@@ -122,5 +180,5 @@ def _on_device(run: Run) -> Iterator[Diagnosis]:
         "If the run must be faster, begin there. `tickline table --by kernel` lists its kernels.",
         first.ns,
         evidence,
-        saves_cost=False,
+        lines=account.lines,
     )

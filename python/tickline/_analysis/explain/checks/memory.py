@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tickline._analysis.explain.diagnosis import Diagnosis, brief
+from tickline._analysis.explain.diagnosis import Diagnosis
 from tickline._analysis.explain.loops import loop_of
+from tickline._analysis.explain.wording import brief
 from tickline._analysis.memory.allocations import NO_CODE, device_name, read_ledgers
 from tickline._analysis.run import Run
 from tickline._model.kinds import Kind
@@ -43,5 +44,7 @@ def memory_growth(run: Run) -> Iterator[Diagnosis]:
             # the share of the run that it is of the peak.
             int(run.working.length * min(grown / max(peak, 1), 1)),
             other_names=names,
-            saves_cost=False,
         )
+
+
+CHECKS = (memory_growth,)

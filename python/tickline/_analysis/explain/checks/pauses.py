@@ -8,8 +8,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tickline._analysis.explain.bar import least_cost
 from tickline._analysis.explain.blame import by_code, by_name
-from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, brief, largest, mostly_in
+from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, largest, mostly_in
+from tickline._analysis.explain.lines import lines_during
+from tickline._analysis.explain.wording import brief
+from tickline._analysis.intervals import union_of_rows
 from tickline._analysis.names import (
     ANNOTATION_KINDS,
     labels_matching,
@@ -20,9 +24,8 @@ from tickline._analysis.slices import Slice
 from tickline._model.columns import Int64s
 from tickline._model.kinds import Kind
 from tickline._text.phrases import counted, percent
-from tickline._text.units import format_time
+from tickline._text.units import format_rounded
 
-_COLLECTION_SHARE = 0.08  # of the steady time
 _REGION = re.compile(r"^Torch-Compiled Region(?:: \d+/(\d+))?")
 _FEWEST_RECOMPILES = 2  # torch recompiles once by design, when it first sees a size change
 
@@ -34,20 +37,21 @@ def garbage_collection(run: Run) -> Iterator[Diagnosis]:
     times = spans.duration[rows]
     cost = int(times.sum())
     # Most programs have one long collection at some point, which is a slow step at most.
-    if cost - times.max(initial=0) <= _COLLECTION_SHARE * run.steady_ns:
+    if cost - times.max(initial=0) < least_cost(run):
         return
     evidence, share = largest(by_code(run, times, rows)), percent(cost, run.steady_ns)
     yield Diagnosis(
         "garbage_collection",
         share,
         f"{counted(len(rows), 'garbage collection')} took {share} of {run.steady_name} "
-        f"(the longest {format_time(int(times.max()))}){mostly_in(evidence)}.",
+        f"(the longest {format_rounded(int(times.max()))}){mostly_in(evidence)}.",
         "Remove any gc.collect() from the loop and make fewer container objects, or call "
         "gc.freeze() after start-up so that long-lived objects are not scanned again.",
         cost,
         evidence,
         [name for name, _ in by_name(run, times, rows).most_common(1)],
         remedy=Remedy("Avoiding the collections", Change.of_spans(spans, rows)),
+        lines=lines_during(run, spans.track[rows], union_of_rows(spans, rows)),
     )
 
 
@@ -76,7 +80,7 @@ def recompile(run: Run) -> Iterator[Diagnosis]:
     yield Diagnosis(
         "recompile",
         f"{len(rows):,}",
-        f"torch.compile compiled{what} again {len(rows):,} times, which took {format_time(cost)}"
+        f"torch.compile compiled{what} again {len(rows):,} times, which took {format_rounded(cost)}"
         f"{mostly_in(evidence)}.",
         "Keep input shapes and Python arguments the same from call to call, or pass dynamic=True. "
         "TORCH_LOGS=recompiles says what changed.",
@@ -86,6 +90,7 @@ def recompile(run: Run) -> Iterator[Diagnosis]:
         remedy=Remedy(
             "Compiling only once", Change.of_spans(spans, np.array(rows), ends_waits=True)
         ),
+        lines=lines_during(run, spans.track[rows], union_of_rows(spans, np.array(rows))),
     )
 
 
@@ -95,3 +100,6 @@ def _regions(run: Run, part: Slice) -> Int64s:
     rows = rows[run.own_tracks[spans.track[rows]]]
     inner = np.minimum(rows + 1, len(spans) - 1)
     return np.column_stack([spans.start[rows], spans.label[rows], spans.label[inner]])
+
+
+CHECKS = (recompile, garbage_collection)

@@ -8,8 +8,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from tickline._analysis.explain.blame import blame, by_name
-from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, brief, largest, where
-from tickline._analysis.intervals import union_of
+from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, largest, where
+from tickline._analysis.explain.lines import lines_during
+from tickline._analysis.explain.moving import lacks_cores_for, needs_gil
+from tickline._analysis.explain.wording import brief
+from tickline._analysis.intervals import Union, union_of, unsorted_union
 from tickline._analysis.queues.consumers import Consumer
 from tickline._analysis.queues.depth import depth_of
 from tickline._analysis.replay.changes import Change
@@ -19,7 +22,7 @@ from tickline._analysis.tasks import Queue
 from tickline._model.kinds import Kind
 from tickline._model.metadata import integer_in, object_in
 from tickline._text.phrases import counted, percent
-from tickline._text.units import format_time
+from tickline._text.units import format_rounded
 
 _FEWEST_TASKS = 5
 _SHARE = 0.2  # of the working time
@@ -56,10 +59,15 @@ def _backlog(run: Run, consumer: Consumer) -> Iterator[Diagnosis]:
     workers = int((np.arange(1, len(work) + 1) - ended).max())
     if depth.waits.mean() < _BACKLOG_FACTOR * work.mean():
         return
-    advice = _advice_on_backlog(run, queue, workers, work.sum() / consumer.gaps.busy.length)
-    if advice is None:
-        return
     threads = np.unique(tasks.track).astype(np.int64)
+    # With samples, the replay knows whether more workers would find cores, the GIL and locks.
+    advice, remedy = "Add workers.", _twice_the_throughput(run, consumer, workers)
+    if run.cores is None:
+        running = work.sum() / consumer.gaps.busy.length
+        if not (advice := _advice_without_samples(run, queue, workers, running)):
+            return
+        if (_cpu_share(run, queue) or 0) >= _COMPUTING:
+            remedy = None
 
     def in_tasks(part: Slice) -> Counter[str]:
         is_in_task = part.tree.inside(run.head.labels_of(Kind.TASK)) >= 0
@@ -70,13 +78,14 @@ def _backlog(run: Run, consumer: Consumer) -> Iterator[Diagnosis]:
         "queue_backlog",
         f"{depth.peak:,}",
         f"The queue {brief(queue.name)} backed up to {counted(depth.peak, 'task')}, which waited "
-        f"{format_time(depth.waits.mean())} on average for {counted(workers, 'worker')}. "
+        f"{format_rounded(depth.waits.mean())} on average for {counted(workers, 'worker')}. "
         f"The work was {where(evidence)}.",
         advice,
         backed_up.length // 2,  # what twice the workers would save
         evidence,
         [queue.name],
-        remedy=_twice_the_throughput(run, consumer, workers),
+        remedy=remedy,
+        lines=lines_during(run, threads, backed_up),
     )
 
 
@@ -87,22 +96,30 @@ def _twice_the_throughput(run: Run, consumer: Consumer, workers: int) -> Remedy 
     if name in object_in(run.head.metadata.get("executor_workers")):
         if run.is_sliced and len(tasks) < _TASKS_TO_SHARE * workers * run.slice_count:
             return None
-        change = Change(doubled_pools=[name])
+        return Remedy(f"Having {2 * workers:,}", Change(doubled_pools=[name]))
+    if needs_gil(run, tasks.track, consumer.gaps.busy) or lacks_cores_for(run, consumer.gaps.busy):
+        return None
     return Remedy("Twice the throughput", change)
 
 
-def _advice_on_backlog(run: Run, queue: Queue, workers: int, running: float) -> str | None:
-    """None if the workers keep every core busy, since a backlog is then no fault.
+def _cpu_share(run: Run, queue: Queue) -> float | None:
+    """The share of their time for which an executor's tasks were on a CPU."""
+    share = object_in(run.head.metadata.get("executor_cpu_shares")).get(queue.name)
+    return share if isinstance(share, int | float) else None
+
+
+def _advice_without_samples(run: Run, queue: Queue, workers: int, running: float) -> str:
+    """Empty if the workers keep every core busy, since a backlog is then no fault.
 
     `running` is the mean number of tasks in progress.
     """
     metadata, tracks = run.head.metadata, run.head.tracks
     cores = integer_in(object_in(metadata.get("machine")).get("cores"))
-    on_cpu = object_in(metadata.get("executor_cpu_shares")).get(queue.name)
+    on_cpu = _cpu_share(run, queue)
     in_processes = len({tracks[track].process for track in np.unique(queue.tasks.track)}) > 1
-    if cores is None or not isinstance(on_cpu, int | float):
+    if cores is None or on_cpu is None:
         if cores and in_processes and workers >= cores:
-            return None
+            return ""
         return "Add workers if cores are free or the tasks mostly wait, or make the tasks faster."
     used = on_cpu * running
     if (
@@ -117,7 +134,7 @@ def _advice_on_backlog(run: Run, queue: Queue, workers: int, running: float) -> 
     if workers >= cores and (
         used >= _BUSY_CORES_SHARE * cores or (in_processes and on_cpu > _COMPUTING)
     ):
-        return None
+        return ""
     if on_cpu < _COMPUTING:
         return (
             f"Its tasks were on a CPU for only {percent(on_cpu, 1)} of their time, so add workers."
@@ -138,12 +155,13 @@ def _idle_workers(run: Run, consumer: Consumer) -> Iterator[Diagnosis]:
             "queue_backlog",
             share,
             f"The queue {brief(queue.name)} had tasks waiting, and yet ran none for {share} of the "
-            f"time. Each takes only {format_time(busy / len(tasks))}, which is less than it takes "
+            f"time. Each takes only {format_rounded(busy / len(tasks))}, which is less than it takes "
             "to hand one to a worker.",
             "Submit fewer, larger tasks, for example with map(..., chunksize=...).",
             gaps.idle_ns,
             evidence,
             [queue.name],
+            lines=lines_during(run, tasks.launch_track, union_of(gaps.start, gaps.end)),
         )
         return
     # A pool that serves an event loop is idle whenever there is no request.
@@ -153,7 +171,8 @@ def _idle_workers(run: Run, consumer: Consumer) -> Iterator[Diagnosis]:
     # The whole gap is blamed, since the feeding thread also delays a task by keeping the GIL.
     feeding = gaps.launch_track[chosen], gaps.start[chosen], gaps.end[chosen]
     evidence = largest(blame(run, *feeding))
-    yield Diagnosis(
+    periods = unsorted_union(*feeding[1:])
+    found = Diagnosis(
         "queue_starved",
         share,
         f"The workers of {brief(queue.name)} were idle for {share} of the time, while the thread "
@@ -162,5 +181,26 @@ def _idle_workers(run: Run, consumer: Consumer) -> Iterator[Diagnosis]:
         gaps.idle_ns,
         evidence,
         [queue.name],
-        remedy=Remedy("Feeding them without a pause", Change(*feeding)),
+        lines=lines_during(run, feeding[0], periods),
     )
+    if needs_gil(run, feeding[0], periods) and run.own_tracks[tasks.track].all():
+        advice = (
+            "Make that work faster, or do it in processes. It needs the GIL, so moving it into "
+            "these threads would not help."
+        )
+        yield found._replace(advice=advice)
+    elif lacks_cores_for(run, periods) or not _have_room_for(run, consumer, periods):
+        yield found
+    else:
+        yield found._replace(remedy=Remedy("Feeding them without a pause", Change(*feeding)))
+
+
+def _have_room_for(run: Run, consumer: Consumer, moved: Union) -> bool:
+    """Whether the workers could take this work on in the time for which they are busy anyway."""
+    name, tasks = consumer.queues[0].name, consumer.tasks
+    workers = integer_in(object_in(run.head.metadata.get("executor_workers")).get(name))
+    work_ns = int((tasks.end - tasks.start).sum()) + moved.length
+    return workers is None or work_ns <= workers * consumer.gaps.busy.length
+
+
+CHECKS = (pools,)

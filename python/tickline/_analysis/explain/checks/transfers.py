@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from tickline._analysis.backward import backward_passes
 from tickline._analysis.collectives import communication_kernels, host_collectives
 from tickline._analysis.explain.blame import by_code, by_name, time_by_code
 from tickline._analysis.explain.diagnosis import Diagnosis, Evidence, Remedy, largest, mostly_in
-from tickline._analysis.intervals import union_of_rows
+from tickline._analysis.explain.lines import lines_during, lines_of, seen_during, seen_in_spans
+from tickline._analysis.intervals import Union, union_of, union_of_rows
 from tickline._analysis.names import (
     labels_matching,
     largest_first,
+    optimizer_step_labels,
 )
 from tickline._analysis.replay.changes import Change
 from tickline._analysis.run import Run
@@ -30,6 +33,7 @@ _DEVICE_SHARE = 0.1  # of the steady time
 _HOST_COLLECTIVE_SHARE = 0.35  # every job on CPUs waits for its gradients for a while
 _OPERATOR_SHARE = 0.3
 _COPY_OPERATORS = re.compile(r"^aten::(to|_to_copy|copy_|clone|contiguous|cat|concat|stack)$")
+_REDUCES = re.compile(r"all_?reduce|reduce_scatter")
 
 ASK_ALL_RANKS = " If it is waiting for a slower rank, explain all the ranks together."
 _OVERLAP = (
@@ -64,8 +68,7 @@ def exposed_communication(run: Run) -> Iterator[Diagnosis]:
     waiting = run.in_collectives & run.detail.periods
     if run.steps is None:  # the first collective waits for the other ranks to start
         waiting -= union_of_rows(run.spans, rows[[np.argmin(run.spans.start[rows])]])
-    cost = int(run.detail.scaled_up(lambda x: x.overlap(waiting.start, waiting.end)).sum())
-    if cost >= _HOST_COLLECTIVE_SHARE * run.steady_ns > 0:
+    if (cost := _scaled_up(run, waiting)) >= _HOST_COLLECTIVE_SHARE * run.steady_ns > 0:
         # The collectives' own threads are left out, or the wait would count twice.
         threads = np.setdiff1d(run.main_threads, run.spans.track[rows])
         times = time_by_code(run, threads, waiting)
@@ -73,18 +76,43 @@ def exposed_communication(run: Run) -> Iterator[Diagnosis]:
         kinds = by_name(run, waiting.overlap(run.spans.start[rows], run.spans.end(rows)), rows)
         kind, share = kinds.most_common(1)[0][0], percent(min(cost, run.steady_ns), run.steady_ns)
         message = f"Waiting for {kind} took {share} of {run.steady_name}{mostly_in(evidence)}."
-        change = Change.during(np.unique(run.spans.track[rows]), waiting)
-        remedy = Remedy("Hiding all of it", change, needs_operators=True)
+        lines = lines_during(run, threads, waiting, cost)
+        # Collectives on the host take cores too, so there is no saying how much could be hidden.
         yield Diagnosis(
-            "exposed_communication",
-            share,
-            message,
-            _OVERLAP,
-            cost,
-            evidence,
-            [kind],
-            remedy=remedy,
+            "exposed_communication", share, message, _OVERLAP, cost, evidence, [kind], lines=lines
         )
+
+
+def frequent_collectives(run: Run) -> Iterator[Diagnosis]:
+    """Gradients that are reduced after a backward pass which no update follows."""
+    spans = run.spans
+    rows = run.rows(host_collectives(run.head) & labels_matching(run.head, _REDUCES, *Kind))
+    updates = np.sort(spans.start[run.rows(optimizer_step_labels(run.head))])
+    if not len(rows) or not len(updates):
+        return
+    nodes, begins = backward_passes(run.outline)
+    passes = np.sort(spans.start[nodes[begins & run.own_tracks[spans.track[nodes]]]])
+    accumulates = np.diff(updates.searchsorted(passes)) == 0
+    needless = union_of(passes[:-1][accumulates], passes[1:][accumulates])
+    waiting = run.in_collectives & run.detail.periods & needless & union_of_rows(spans, rows)
+    if not (cost := _scaled_up(run, waiting)):
+        return
+    share, threads = percent(cost, run.steady_ns), np.setdiff1d(run.main_threads, spans.track[rows])
+    each = round(len(passes) / max(len(passes) - accumulates.sum(), 1))
+    yield Diagnosis(
+        "frequent_collectives",
+        share,
+        f"The ranks reduce in each of the {each} backward passes of a step. Waiting for that in all "
+        f"but the last took {share} of {run.steady_name}.",
+        "Run all but the last micro-batch, with its forward pass, under `with model.no_sync():`.",
+        cost,
+        largest(time_by_code(run, threads, waiting)),
+        lines=lines_during(run, threads, waiting, cost),
+    )
+
+
+def _scaled_up(run: Run, periods: Union) -> int:
+    return int(run.detail.scaled_up(lambda x: x.overlap(periods.start, periods.end)).sum())
 
 
 def copying(run: Run) -> Iterator[Diagnosis]:
@@ -111,23 +139,20 @@ def copying(run: Run) -> Iterator[Diagnosis]:
     cost = union_of_rows(run.spans, rows).shared_with(run.steady)
     if cost >= _DEVICE_SHARE * run.steady_ns > 0:
         times = run.steady.overlap(run.spans.start[rows], run.spans.end(rows))
-        marked = _Copies(cost, by_code(run, times, rows), by_name(run, times, rows))
-        yield _host_copies(run, marked, Change.of_spans(run.spans, rows))
-    costs, callers, operators = zip(*run.measured(operator_copies), strict=True)
+        seen = seen_during(run, run.spans.track[rows], union_of_rows(run.spans, rows))
+        marked = _Copies(cost, by_code(run, times, rows), by_name(run, times, rows), seen)
+        yield _host_copies(run, marked)
+    costs, callers, operators, samples = zip(*run.measured(operator_copies), strict=True)
     if sum(costs) >= _OPERATOR_SHARE * run.steady_ns > 0:
-        found = _Copies(sum(costs), summed(callers), summed(operators))
-        yield _host_copies(
-            run,
-            found,
-            lambda x: Change.of_spans(x.spans, _copy_operators(run, x)),
-            needs_operators=True,
-        )
+        found = _Copies(sum(costs), summed(callers), summed(operators), np.sum(samples, axis=0))
+        yield _host_copies(run, found)
 
 
 class _Copies(NamedTuple):
     cost: int
     by_code: Counter[str]
     by_name: Counter[str]
+    seen: Int64s  # for each sample
 
 
 def _copy_operators(run: Run, part: Slice) -> Int64s:
@@ -141,16 +166,12 @@ def _copy_operators(run: Run, part: Slice) -> Int64s:
 def operator_copies(run: Run, part: Slice) -> _Copies:
     rows = part.own(_copy_operators(run, part))
     times, cost = run.detail.time_of(part, rows), run.detail.cost_of(part, rows)
-    return _Copies(cost, part.by_code(times, rows), part.by_name(times, rows))
+    seen = seen_in_spans(run, part, rows)
+    return _Copies(cost, part.by_code(times, rows), part.by_name(times, rows), seen)
 
 
-def _host_copies(
-    run: Run,
-    found: _Copies,
-    change: Change | Callable[[Slice], Change],
-    *,
-    needs_operators: bool = False,
-) -> Diagnosis:
+def _host_copies(run: Run, found: _Copies) -> Diagnosis:
+    """How much of the copying is needed all the same is not known, and so neither is a saving."""
     evidence, share = largest(found.by_code), percent(found.cost, run.steady_ns)
     kind = largest_first(found.by_name)[0][0]
     return Diagnosis(
@@ -161,7 +182,7 @@ def _host_copies(
         found.cost,
         evidence,
         [kind],
-        remedy=Remedy("Avoiding them all", change, needs_operators),
+        lines=lines_of(run, found.seen, found.cost),
     )
 
 
@@ -183,3 +204,6 @@ def _beside_no_compute(run: Run, labels: Mask) -> tuple[int, list[Evidence], Cha
             times = exposed.overlap(spans.start[chosen], spans.end(chosen))
             worst = exposed.length, largest(by_name(run, times, chosen))
     return None if worst is None else (*worst, Change.of_all(changes))
+
+
+CHECKS, MEASURES = (frequent_collectives, exposed_communication, copying), (operator_copies,)

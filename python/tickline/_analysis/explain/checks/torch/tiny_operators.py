@@ -9,21 +9,22 @@ from typing import NamedTuple
 import numpy as np
 
 from tickline._analysis.explain.blame import caller_of
-from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, largest, mostly_in
+from tickline._analysis.explain.diagnosis import Diagnosis, largest, mostly_in
+from tickline._analysis.explain.lines import lines_of, seen_during
+from tickline._analysis.explain.wording import brief
+from tickline._analysis.intervals import unsorted_union
 from tickline._analysis.names import (
     NO_SPAN,
     optimizer_labels,
 )
-from tickline._analysis.replay.changes import Change
 from tickline._analysis.run import Run
 from tickline._analysis.sliced_run import summed
 from tickline._analysis.slices import Slice
 from tickline._analysis.tasks import group_rows
-from tickline._model.kinds import Kind
+from tickline._model.columns import NO_ROWS, Int64s
 from tickline._text.phrases import percent
 
 _TINY_NS = 25_000
-_SHARE = 0.1  # of the steady time
 # A loop shows as one operator that is repeated this often in a step, or in a run without steps.
 _REPEATS_IN_STEP, _REPEATS_IN_RUN = 32, 1000
 _OPERATORS_IN_STEP = 64
@@ -34,14 +35,12 @@ class Tally(NamedTuple):
 
     times: Counter[str]
     counts: Counter[tuple[str, str]]  # by function and operator
+    seen: Int64s  # for each sample, if it was taken in one or just after it
 
 
 def tally(run: Run, part: Slice) -> Tally:
     """An operator costs its own time, the Python before the next one, and its backward node."""
-    found = Tally(Counter(), Counter())
-    # With a device, they matter only if it starves, which another check finds.
-    if run.devices or not run.head.labels_of(Kind.OPERATOR).any():
-        return found
+    found = Tally(Counter(), Counter(), NO_ROWS)
     spans, backward = part.spans, part.backward
     is_outermost = part.outermost_operator == np.arange(len(spans))
     is_outermost &= ~backward.is_inside & (part.tree.inside(optimizer_labels(run.head)) < 0)
@@ -50,6 +49,7 @@ def tally(run: Run, part: Slice) -> Tally:
     cost = np.zeros(len(spans), np.int64)
     duration = spans.duration - run.detail.overhead_inside(part)
     cost[rows] = duration[rows] + np.clip(pause, 0, _TINY_NS)
+    end = spans.end() + (cost - duration)
     linked = (backward.forward >= 0) & backward.is_outermost
     makers = part.outermost_operator[backward.forward[linked]]
     cost += part.tree.add_at(makers, duration[backward.rows[linked]])
@@ -65,19 +65,24 @@ def tally(run: Run, part: Slice) -> Tally:
         issuer, operator = (names[label] for label in divmod(pair, len(names)))
         found.times[issuer] += int(cost[rows[group]] @ weights[group])
         found.counts[issuer, operator] += round(weights[group].sum())
-    return found
+    periods = unsorted_union(spans.start[rows], end[rows])
+    return found._replace(seen=seen_during(run, np.unique(spans.track[rows]), periods))
 
 
 def tiny_operators(run: Run) -> Iterator[Diagnosis]:
     tallies = run.measured(tally)
-    found = Tally(summed(x.times for x in tallies), summed(x.counts for x in tallies))
+    found = Tally(
+        summed(x.times for x in tallies),
+        summed(x.counts for x in tallies),
+        np.sum([x.seen for x in tallies], axis=0),
+    )
     steps = run.steady_steps
     least = _REPEATS_IN_STEP * steps if steps else _REPEATS_IN_RUN
     looping = {issuer for (issuer, _), count in found.counts.items() if count >= least}
     times = Counter({issuer: found.times[issuer] for issuer in looping})
     count = sum(count for (issuer, _), count in found.counts.items() if issuer in looping)
     cost = min(times.total(), run.steady_ns)
-    if cost <= 0 or cost < _SHARE * run.steady_ns or count < _OPERATORS_IN_STEP * steps:
+    if cost <= 0 or count < _OPERATORS_IN_STEP * steps:
         return
     evidence, share = largest(times), percent(cost, run.steady_ns)
     first = evidence[0].name
@@ -90,13 +95,13 @@ def tiny_operators(run: Run) -> Iterator[Diagnosis]:
     yield Diagnosis(
         "tiny_operators",
         share,
-        f"{many}, such as {operator[1]}, took {share} of {run.steady_name}{mostly_in(evidence)}.",
+        f"{many}, such as {brief(operator[1])}, took {share} of {run.steady_name}{mostly_in(evidence)}.",
         "Replace the Python loop with operators on whole tensors or batches.",
         cost,
         evidence,
         caller_of(run, first),
-        # They are spread through the steady time, which would shrink by their share.
-        remedy=Remedy(
-            "That", Change.during(run.main_threads, run.steady, 1 - cost / run.steady_ns)
-        ),
+        lines=lines_of(run, found.seen, cost),
     )
+
+
+CHECKS, MEASURES = (tiny_operators,), (tally,)

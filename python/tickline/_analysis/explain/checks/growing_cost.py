@@ -1,0 +1,160 @@
+"""A line that takes longer each time that it runs.
+
+Samples do not count a loop's turns. Those are known from a span that recurs in every turn, or else
+from the loop's other lines, which are seen less and less often as the turns grow longer.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tickline._analysis.explain.bar import clears_bar
+from tickline._analysis.explain.diagnosis import Diagnosis, on_lines
+from tickline._analysis.explain.lines import (
+    lines_of,
+    rows_on,
+    spelt,
+)
+from tickline._analysis.names import (
+    muted_labels,
+    operator_labels,
+)
+from tickline._analysis.run import Run
+from tickline._analysis.slices import Slice
+from tickline._analysis.tasks import group_rows
+from tickline._model.columns import Int64s, Mask
+from tickline._text.phrases import percent
+
+_MOST_LINES = 3
+_FEWEST_TURNS, _MOST_CLOCKS, _MOST_TURNS = 12, 200, 1_000_000
+_COVERAGE = 0.7  # of a line's time, for a span's repeats to count as the turns of its loop
+_BINS = 24
+# The share of all pairs of bins in which the later one is longer. A machine that slows down once,
+# in the middle of a run, gives about 0.75.
+_STEADY_RISE = 0.83
+_GROWTH, _GROWTH_BY_SAMPLES = 1.25, 2  # from the first turns to the last
+_STANDARD_ERRORS = 3
+
+
+def growing_cost(run: Run) -> Iterator[Diagnosis]:
+    activity, samples = run.activity, run.samples
+    for line in lines_of(run, activity.run_ns)[:_MOST_LINES]:
+        rows = rows_on(run, line) & (activity.run_ns > 0)
+        thread = int(np.bincount(samples.track[rows], samples.duration[rows]).argmax())
+        on_thread = (samples.track == thread) & (activity.thread_ns > 0)
+        if not clears_bar(run, activity.run_ns * (rows := rows & on_thread)):
+            continue
+        turns = _turns(run, thread, rows)
+        growth = _by_samples(run, rows, on_thread) if turns is None else _by_turns(run, rows, turns)
+        # If it grew evenly, this much of its time is beyond what its first turns would have taken.
+        if growth and clears_bar(run, activity.run_ns * rows, int(line.time_ns * (1 - 1 / growth))):
+            share = percent(line.time_ns, activity.scope.length)
+            message = (
+                f"{spelt(line)} gets slower as the run goes on: at the end it takes about "
+                f"{growth:.2g} times as long as at first. It took {share} of {activity.scope_name}."
+            )
+            advice = (
+                "It may copy, search or compute again all that has been gathered so far. Collect "
+                "the pieces and join them once, search a set or a dict, or keep earlier results, as "
+                "generate(use_cache=True) does."
+            )
+            yield on_lines(
+                run, "growing_cost", f"{growth:.2g}x", message, advice, line.time_ns, [line]
+            )
+
+
+def _clock_labels(run: Run) -> Mask:
+    """The rarest of the spans that recur, since an outer loop's are the most regular."""
+    calls = run.census.calls
+    fits = (run.is_users | operator_labels(run.head)) & ~muted_labels(run.head)
+    labels = np.flatnonzero(fits & (calls >= _FEWEST_TURNS))
+    labels = labels[np.argsort(calls[labels], kind="stable")][:_MOST_CLOCKS]
+    return np.isin(np.arange(len(calls)), labels[calls[labels].cumsum() <= _MOST_TURNS])
+
+
+def clocks_in(run: Run, part: Slice) -> Int64s:
+    """Rows of a track, a label and a start."""
+    spans, rows = part.spans, part.rows(_clock_labels(run))
+    return np.column_stack([spans.track[rows], spans.label[rows], spans.start[rows]])
+
+
+def _turns(run: Run, thread: int, rows: Mask) -> tuple[Int64s, Int64s] | None:
+    """The starts and the ends of the turns of the loop that these samples are in."""
+    time_in = run.activity.when(rows).overlap
+    whole = int(run.samples.duration[rows].sum())
+    if run.steps is not None and run.steady_steps >= _FEWEST_TURNS:
+        steady = ~run.steps.is_warm_up
+        start, end = run.steps.bounds.start[steady], run.steps.bounds.end[steady]
+        if time_in(start, end).sum() >= _COVERAGE * whole:
+            return start, end
+    track, label, starts = np.concatenate(run.measured(clocks_in)).T
+    first, last = run.samples.start[rows].min(), run.samples.end()[rows].max()
+    kept = (track == thread) & (first <= starts) & (starts <= last)
+    is_partial = operator_labels(run.head) & run.detail.is_partial
+    for own_label, own in sorted(group_rows(label[kept]), key=lambda pair: len(pair[1])):
+        times = np.sort(starts[kept][own])
+        start, end = times[:-1], times[1:]
+        if len(times) < _FEWEST_TURNS or time_in(start, end).sum() < _COVERAGE * whole:
+            continue
+        if is_partial[own_label]:
+            is_whole = run.detail.periods.overlap(start, end) == end - start
+            start, end = start[is_whole], end[is_whole]
+        # A span that recurs several times in a turn has gaps of all lengths.
+        lengths = np.maximum(end - start, 1)
+        changes = np.abs(np.log(lengths[1:] / lengths[:-1]))
+        if len(start) >= _FEWEST_TURNS and np.percentile(changes, 75) < np.log(1.5):
+            return start, end
+    return None
+
+
+def _by_turns(run: Run, rows: Mask, turns: tuple[Int64s, Int64s]) -> float:
+    """How many times as long the line takes in the last turns, or 0 if it does not grow."""
+    start, end = turns
+    bins = np.array_split(np.arange(len(start)), min(len(start), _BINS))
+    lengths = np.array([np.median((end - start)[own]) for own in bins])
+    earlier, later = np.triu_indices(len(lengths), 1)
+    if (lengths[later] > lengths[earlier]).mean() < _STEADY_RISE:
+        return 0
+    edge, on_line = max(len(bins) // 6, 2), run.activity.when(rows)
+
+    def in_turn(chosen: slice) -> tuple[float, float]:
+        """The time of a turn, and the line's part of it."""
+        own, length = np.concatenate(bins[chosen]), float(np.median(lengths[chosen]))
+        return length, length * on_line.overlap(start[own], end[own]).sum() / (end - start)[
+            own
+        ].sum()
+
+    (first, own_first), (last, own_last) = in_turn(slice(edge)), in_turn(slice(-edge, None))
+    if last < _GROWTH * first or 2 * (own_last - own_first) < last - first:
+        return 0
+    return own_last / max(own_first, first / 20)
+
+
+def _by_samples(run: Run, rows: Mask, on_thread: Mask) -> float:
+    """As `_by_turns`. The loop's other lines are taken to cost the same in every turn."""
+    samples, place = run.samples, run.activity.places[1]
+    first, last = samples.start[rows].min(), samples.start[rows].max()
+    third = np.floor(3 * (samples.start - first) / (last - first + 1))
+    others = on_thread & ~rows & (third >= 0) & (third < 3)
+    # A line that is seen only briefly is not a part of the loop.
+    for _, own in group_rows(np.where(others, place, -1)):
+        others[own] &= np.ptp(samples.start[own]) > (last - first) // 3
+
+    def counts(chosen: Mask) -> Int64s:
+        return np.bincount(third[chosen].astype(int), samples.count[chosen], 3).astype(np.int64)
+
+    own, rest = counts(rows), counts(others)
+    odds = (own + 0.5) / (rest + 0.5)
+    error = np.sqrt((1 / (own[::2] + 0.5) + 1 / (rest[::2] + 0.5)).sum())
+    growth = float(odds[2] / odds[0])
+    if growth < _GROWTH_BY_SAMPLES or np.log(growth) < _STANDARD_ERRORS * error:
+        return 0
+    # One line that gets cheaper, as a cache fills, makes all the others seem to grow.
+    heaviest = others & (place == np.bincount(place[others] + 1).argmax() - 1)
+    without = counts(others & ~heaviest)
+    return growth if odds[0] < odds[1] and without[0] >= without[2] else 0
+
+
+CHECKS, MEASURES = (growing_cost,), (clocks_in,)

@@ -1,0 +1,70 @@
+"""Imports that the run then makes no use of."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tickline._analysis.explain.bar import FEWEST_SAMPLES, SHARE
+from tickline._analysis.explain.diagnosis import Diagnosis, on_lines
+from tickline._analysis.explain.lines import (
+    lines_of,
+    spelt,
+)
+from tickline._analysis.run import Run
+from tickline._analysis.threads.frames import (
+    Wanted,
+    nearest_frame,
+    package_of,
+)
+from tickline._model.columns import Mask
+from tickline._model.samples import Frame
+from tickline._text.phrases import percent
+from tickline._text.units import format_about, format_rounded
+
+
+def unused_imports(run: Run) -> Iterator[Diagnosis]:
+    listed, activity, samples = run.head.metadata.get("unused_packages"), run.activity, run.samples
+    # The list is of one process, and a child may have used what its parent imported.
+    if not isinstance(listed, list) or (activity.process != run.main_process).any():
+        return
+    is_importing = run.importing.covers(samples.start)
+    used = set()
+    for stack in np.unique(samples.stack[~is_importing]).tolist():
+        used |= set(map(package_of, samples.frames_of(stack)))
+    unused = set(map(str, listed)) - used
+
+    def is_unused(frame: Frame) -> bool:
+        return _imported_package(frame) in unused
+
+    # Time goes only if every import that it is inside does, up to the user's line.
+    is_needed = _inside_users_line(run, lambda x: x.is_import and not is_unused(x))
+    times = samples.duration * (_inside_users_line(run, is_unused) & ~is_needed & activity.is_main)
+    cost, whole = int(times.sum()), run.whole.length
+    if cost < SHARE * whole or activity.sightings(times) < FEWEST_SAMPLES:
+        return
+    lines, share = lines_of(run, times), percent(cost, whole)
+    message = (
+        f"Imports that the run then made no use of took {share} of it, mostly {spelt(lines[0])}."
+    )
+    advice = (
+        "Import it in the function that needs it, unless it is there for a side effect. That would "
+        f"take the run from {format_rounded(whole)} to {format_about(whole - cost)}."
+    )
+    yield on_lines(run, "imports", share, message, advice, cost, lines)._replace(saves_cost=True)
+
+
+def _imported_package(frame: Frame) -> str:
+    return frame.called.removeprefix("import ").partition(".")[0] if frame.is_import else ""
+
+
+def _inside_users_line(run: Run, wanted: Wanted) -> Mask:
+    """The samples in which the user's innermost line had led to a wanted frame."""
+    samples = run.samples
+    nearest = nearest_frame(samples, lambda frame: frame.is_users or wanted(frame))
+    is_inside: Mask = np.array([*(not frame.is_users for frame in samples.frames), False])[nearest]
+    return is_inside
+
+
+CHECKS = (unused_imports,)

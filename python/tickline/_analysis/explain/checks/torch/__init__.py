@@ -1,0 +1,1 @@
+"""The checks that go by torch's operators."""

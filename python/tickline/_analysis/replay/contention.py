@@ -1,0 +1,118 @@
+"""What each edge's work needs of the cores, its process's GIL and the locks, going by the samples.
+
+The time that it spent waiting for those is taken out of its cost, since the replay works that out
+again.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from tickline._analysis.replay.chains import Chains
+from tickline._analysis.replay.changes import Resource
+from tickline._analysis.replay.graph import Graph
+from tickline._model.columns import Int32s, Int64s
+from tickline._model.samples import ThreadState
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from tickline._analysis.run import Run
+
+    Floats = NDArray[np.float64]
+
+_PLENTY = 1e6
+# An edge with this many samples goes by its own. Any other goes by all of its span's name.
+_ENOUGH_SAMPLES = 10
+
+
+class Demands(NamedTuple):
+    """As csrc/kernels/contention.h describes them."""
+
+    profile: Int32s
+    resource: Int32s
+    amount: Floats
+    capacity: Floats
+
+
+NO_DEMANDS = Demands(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0), np.empty(0))
+
+
+class Contention(NamedTuple):
+    """The resources are the cores, then each process's GIL, and then the locks."""
+
+    demands: Demands
+    work_share: Floats  # of each edge's cost
+    first_lock: int
+
+    def with_plenty_of(self, resource: Resource | None) -> Demands:
+        capacity = self.demands.capacity.copy()
+        which = {
+            Resource.CORES: slice(1),
+            Resource.GIL: slice(1, self.first_lock),
+            Resource.LOCKS: slice(self.first_lock, None),
+            None: slice(0),
+        }
+        capacity[which[resource]] = _PLENTY
+        return self.demands._replace(capacity=capacity)
+
+
+def find_contention(run: Run, chains: Chains, graph: Graph) -> Contention | None:
+    """None if the trace does not show what its threads need."""
+    if (cores := run.cores) is None:
+        return None
+    activity, samples, spans = run.activity, run.samples, chains.timeline.spans
+    # The edges along the chains, but for those that were cut short by a wait for another chain.
+    edges = np.flatnonzero(
+        graph.is_binding & ~graph.is_wait & (graph.chain >= 0) & (graph.target < len(chains))
+    )
+    edges = edges[~chains.is_stream[graph.chain[edges]] & (graph.source[edges] < len(chains))]
+    edge_into = np.full(len(chains) + 1, -1)
+    edge_into[graph.target[edges]] = np.arange(len(edges))
+    edge = edge_into[chains.following(chains.at_or_before(samples.track, samples.start))]
+    if not len(rows := np.flatnonzero(edge >= 0)):
+        return None
+
+    # A profile is of one long edge, or else of one name in one process.
+    owner, process = graph.owner[edges], chains.source_of[graph.chain[edges]].astype(np.int64)
+    names = len(chains.timeline.labels) + 1
+    key = process * names + np.where(owner >= 0, spans.label[np.maximum(owner, 0)] + 1, 0)
+    is_long = np.bincount(edge[rows], samples.count[rows], len(edges)) >= _ENOUGH_SAMPLES
+    key[is_long] = -1 - np.flatnonzero(is_long)
+    _, first, profile = np.unique(key, return_index=True, return_inverse=True)
+
+    def total(of_sample: NDArray[np.generic]) -> Floats:
+        weights = (samples.duration * of_sample)[rows]
+        return np.bincount(profile[edge[rows]], weights, len(first)).astype(np.float64)
+
+    # Where cores were not short, a few waits for one are the scheduler's noise and stay in the cost.
+    runs = activity.is_in(ThreadState.RUNNING)
+    runs |= activity.is_in(ThreadState.CORE) & (not cores.were_short)
+    waits = ~runs & activity.is_in(ThreadState.GIL, ThreadState.CORE)
+    for lock in activity.locks:
+        waits |= lock.waits
+    whole, work = total(np.ones(len(samples))), total(~waits)
+    held = np.array([total(lock.holds & ~waits) for lock in activity.locks] or [0 * work])
+    used = np.column_stack(
+        [total(runs * cores.width), total(runs & samples.holds_gil), held.max(0)]
+    )
+    amount = used / np.maximum(work, 1)[:, None]
+    amount[whole == 0, 0] = 1  # work that is too brief to have been sampled is not waiting
+
+    first_lock = int(chains.source_of.max()) + 2
+    resource = np.column_stack([0 * first, 1 + process[first], first_lock + held.argmax(0)])
+    capacity = np.ones(first_lock + len(held))
+    capacity[0] = cores.available
+    of_edge, work_share = np.full(len(graph.cost), -1, np.int32), np.ones(len(graph.cost))
+    of_edge[edges] = np.where(amount.any(axis=1)[profile], profile, -1)
+    work_share[edges] = np.where(whole > 0, work / np.maximum(whole, 1), 1)[profile]
+    demands = Demands(of_edge, resource.astype(np.int32).ravel(), amount.ravel(), capacity)
+    return Contention(demands, work_share, first_lock)
+
+
+def alone(contention: Contention, graph: Graph) -> Graph:
+    """The graph with the costs that its work would have if nothing competed with it."""
+    cost: Int64s = np.rint(graph.cost * contention.work_share).astype(np.int64)
+    return graph._replace(cost=cost)
