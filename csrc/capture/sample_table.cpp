@@ -76,7 +76,8 @@ std::span<const SampleRow> SampleTable::add(size_t index, const Capture& process
       ticks = skip->second.moved_past(ticks);
     }
     open.open({timebase.nanoseconds(ticks), 0, static_cast<int32_t>(index), stored.tid, 1, stack,
-               task.empty() ? -1 : tasks.intern(task), stored.state, stored.has_switched != 0, stored.holds_gil != 0});
+               task.empty() ? -1 : tasks.intern(task), stored.state, stored.has_switched != 0,
+               stored.holds_gil != 0, stored.turns});
     return true;
   };
 

@@ -32,6 +32,7 @@ struct SampleRow {
   int32_t count, stack, task;  // a stack or a task of -1 is none
   ThreadState state;
   bool has_switched, holds_gil;
+  int32_t turns;
   int64_t last_seen;
   bool is_last;  // the sampler then found the thread gone
 };

@@ -32,6 +32,8 @@ enum class ThreadState : uint8_t {
 // A deeper stack keeps this many of its innermost frames.
 inline constexpr size_t kMostFrames = 1024;
 
+inline constexpr int32_t kAnotherLoop = -1;
+
 // The values of an Op::kSample record. Its name is the stack. Its text is the name of the running
 // task and then, if the stack had no room in the catalog, what the catalog would have held.
 struct StoredSample {
@@ -42,6 +44,8 @@ struct StoredSample {
   uint8_t holds_gil : 1;
   uint8_t unused : 6;
   uint16_t task_bytes;
+  int32_t turns;  // of its main loop since its previous sample, or kAnotherLoop
+  uint32_t padding;
 };
 
 // The text of a Kind::kCode name starts with this. The qualified name, a NUL and the file follow.
@@ -66,7 +70,7 @@ struct StoredStack {
   uint32_t shared;
 };
 
-static_assert(sizeof(StoredSample) == 2 * sizeof(Word));
+static_assert(sizeof(StoredSample) == 3 * sizeof(Word));
 
 template <class Stored>
 void append_bytes(std::string& text, const Stored& value) {

@@ -51,9 +51,9 @@ class Contention {
 
   const Demands& demands_;
   std::vector<Work> work_;
-  std::vector<double> delay_;     // of each resource, for each unit of time that it is used
-  std::vector<int32_t> users_;    // how much of the work in progress needs each resource
-  std::vector<int32_t> in_use_;   // the resources that have users
+  std::vector<double> delay_;    // of each resource, for each unit of time that it is used
+  std::vector<int32_t> users_;   // how much of the work in progress needs each resource
+  std::vector<int32_t> in_use_;  // the resources that have users
   size_t first_done_ = 0;
   bool is_shared_out_ = true;
   int64_t now_ = INT64_MIN;

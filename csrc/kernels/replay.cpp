@@ -193,7 +193,8 @@ class Replayer {
 
 }  // namespace
 
-Column<int32_t> replay(const Graph& graph, const Jobs& jobs, const Demands& demands, const Schedule& schedule) {
+Column<int32_t> replay(const Graph& graph, const Jobs& jobs, const Demands& demands,
+                       const Schedule& schedule) {
   return Replayer(graph, jobs, demands, schedule).run();
 }
 

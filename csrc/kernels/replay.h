@@ -34,7 +34,7 @@ struct Schedule {
 
 // Returns the nodes that had to go ahead without all their edges, because those formed a cycle.
 Column<int32_t> replay(const Graph& graph, const Jobs& jobs, const Demands& demands,
- const Schedule& schedule);
+                       const Schedule& schedule);
 
 // Lists `last`, its cause, the cause of that, and so on.
 void walk_back(std::span<const int32_t> cause, int32_t last, Column<int32_t>& path);

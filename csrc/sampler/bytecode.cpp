@@ -143,6 +143,16 @@ int32_t name_of_callable(std::span<const Step> before, int64_t slot) {
   return -1;
 }
 
+// A loop's body lies between its instruction and where that jumps to when the loop ends.
+void set_loop_slots(std::span<const Step> steps, std::span<Instruction> instructions) {
+  for (const Step& step : steps) {
+    int64_t slot = step.depth_after - step.opcode->iterator_depth;
+    if (!step.opcode->iterator_depth || slot < 0 || slot >= 8) continue;
+    size_t end = std::min(step.next_unit + step.argument, instructions.size());
+    for (size_t unit = step.unit; unit < end; ++unit) instructions[unit].loop_slots |= 1 << slot;
+  }
+}
+
 }  // namespace
 
 std::vector<Instruction> decode_instructions(const Bytecode& code, Opcodes opcodes) {
@@ -174,6 +184,7 @@ std::vector<Instruction> decode_instructions(const Bytecode& code, Opcodes opcod
       instructions[unit] = decoded;
     }
   }
+  set_loop_slots(steps, instructions);
   return instructions;
 }
 

@@ -35,6 +35,7 @@ struct Instruction {
     kImpossible
   } inlining = Inlining::kPossible;
   uint8_t units_past_opcode = 0;
+  uint8_t loop_slots = 0;  // a bit for each slot that holds the iterator of a loop around it
 };
 
 struct Bytecode {

@@ -43,7 +43,8 @@ typedef struct {
   uint64_t opcodes;  // 256 of tickline_opcode
   struct {
     uint64_t code, str, integer, tuple, list, dict, type, function, method, builtin, builtin_method,
-        method_descriptor, slot_wrapper, module, generator, coroutine;
+        method_descriptor, slot_wrapper, module, generator, coroutine, range_iterator,
+        list_iterator, tuple_iterator, enumerate;
   } types;
   struct {
     int32_t size, next, id, tid, chunk, top, limit, context_version;
@@ -73,6 +74,10 @@ typedef struct {
   struct {
     int32_t keys, kind, log2_index_bytes, entry_count, indices;
   } dict;
+  struct {
+    int32_t size, index, sequence, range_length;
+    int32_t range_counts_down;  // if 1, a range's length is what is left of it, and it has no index
+  } iterator;
 } tickline_layout;
 
 // Describes this process. Call it with the GIL. Returns 0 if the interpreter's memory does not

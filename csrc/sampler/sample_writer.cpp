@@ -78,8 +78,8 @@ EncodedSample SampleWriter::encode(const StoredSample& fields, const Stack& stac
 }
 
 void SampleWriter::write(const EncodedSample& sample) {
-  auto values = std::bit_cast<std::array<int64_t, 2>>(sample.fields);
-  log_->put(Op::kSample, sample.stack, {values[0], values[1]}, sample.text);
+  auto values = std::bit_cast<std::array<int64_t, 3>>(sample.fields);
+  log_->put(Op::kSample, sample.stack, {values[0], values[1], values[2]}, sample.text);
 }
 
 }  // namespace tickline::sampler

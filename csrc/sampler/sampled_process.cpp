@@ -96,7 +96,8 @@ void SampledProcess::sample(Thread& thread, const Subject::Live& live, int64_t n
   bool is_same_thread =
       state.at(layout_.thread.id) == thread.id && state.at(layout_.thread.tid) == thread.tid;
   std::optional<Stack> stack;
-  if (is_same_thread) stack = stacks_.read(state, !reading.blocked_in, live.current_tasks);
+  if (is_same_thread)
+    stack = stacks_.read(state, !reading.blocked_in, live.current_tasks, thread.loop.iterator);
   if (!stack || has_paused_or_left_since(live)) return end(thread);
 
   StoredSample fields{ticks, thread.tid,
@@ -104,6 +105,7 @@ void SampledProcess::sample(Thread& thread, const Subject::Live& live, int64_t n
   if (reading.blocked_in)
     fields.state = causes_.of(*reading.blocked_in, *stack, thread.tid, now_ns);
   fields.holds_gil = holds_gil;
+  fields.turns = count_turns(thread.loop, stack->loop);
   uint64_t context_version = state.at(layout_.thread.context_version);
   fields.has_switched = std::exchange(thread.context_version, context_version) != context_version;
   thread.latest = writer_->encode(fields, *stack);
@@ -144,6 +146,7 @@ bool SampledProcess::find_tid(Thread& thread) {
 void SampledProcess::write(Thread& thread, int64_t now_ns) {
   writer_->write(*thread.latest);
   thread.latest->fields.has_switched = false;
+  thread.latest->fields.turns = 0;
   thread.written_at_ns = now_ns;
 }
 

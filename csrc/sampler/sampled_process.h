@@ -36,6 +36,7 @@ class SampledProcess {
     std::optional<EncodedSample> latest;  // empty while it is not being sampled
     int64_t written_at_ns = 0;
     uint64_t context_version = 0;
+    LoopPosition loop;
   };
 
   Copy state_at(Address address) const { return memory_.copy(address, layout_.thread.size); }

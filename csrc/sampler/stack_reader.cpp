@@ -11,7 +11,8 @@ bool is_inner_function(std::string_view name) { return name.find("<locals>") != 
 
 }  // namespace
 
-std::optional<Stack> StackReader::read(const Copy& thread, bool is_running, Address current_tasks) {
+std::optional<Stack> StackReader::read(const Copy& thread, bool is_running, Address current_tasks,
+                                       Address followed_loop) {
   std::optional<std::vector<LiveFrame>> found = walker_.walk(thread, is_running);
   if (!found) return std::nullopt;
   std::vector<LiveFrame>& frames = *found;
@@ -36,6 +37,7 @@ std::optional<Stack> StackReader::read(const Copy& thread, bool is_running, Addr
   }
   auto outermost = std::ranges::find_if(frames, [](const auto& x) { return x.code->is_coroutine; });
   if (outermost != frames.end()) stack.task = task_of(*outermost, thread, current_tasks);
+  stack.loop = find_main_loop(frames, followed_loop, reader_, objects_);
   return stack;
 }
 

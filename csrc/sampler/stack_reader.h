@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sampler/frame_walker.h"
+#include "sampler/loop_counter.h"
 
 namespace tickline::sampler {
 
@@ -18,6 +19,7 @@ struct Frame {
 struct Stack {
   std::vector<Frame> frames;  // outermost first
   std::string task;
+  std::optional<LoopPosition> loop;
 };
 
 class StackReader {
@@ -31,7 +33,8 @@ class StackReader {
   // `thread` is a fresh copy of a thread state, and `current_tasks` is as in Subject::Live. Returns
   // nothing if the thread runs no Python but tickline's. The result's pointers are valid until the
   // next call.
-  std::optional<Stack> read(const Copy& thread, bool is_running, Address current_tasks);
+  std::optional<Stack> read(const Copy& thread, bool is_running, Address current_tasks,
+                            Address followed_loop);
 
  private:
   std::string called_by(const LiveFrame& frame, const LiveFrame* next) const;

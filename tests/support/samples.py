@@ -67,7 +67,17 @@ def with_samples(builder, seen, **fields):
                 )
             )
         rows.append(
-            (start, duration, 0, *(count or [1]), STATE_NAMES.index(state), len(frames) - 1, -1)
+            (
+                start,
+                duration,
+                0,
+                *(count or [1]),
+                STATE_NAMES.index(state),
+                len(frames) - 1,
+                -1,
+                False,
+                0,
+            )
         )
     columns = [
         np.array(column, kind)

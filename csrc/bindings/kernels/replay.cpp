@@ -14,7 +14,9 @@ void require_indices(const Array<int32_t>& indices, py::ssize_t count, int32_t l
 
 py::tuple replay_arrays(Array<int64_t> recorded, Array<int32_t> source, Array<int32_t> target,
                         Array<int64_t> cost, Array<bool> is_binding, Array<int32_t> job_edge,
-                        Array<int32_t> job_end, Array<int32_t> job_pool, Array<int32_t> workers, Array<int32_t> profile, Array<int32_t> resource, Array<double> amount, Array<double> capacity) {
+                        Array<int32_t> job_end, Array<int32_t> job_pool, Array<int32_t> workers,
+                        Array<int32_t> profile, Array<int32_t> resource, Array<double> amount,
+                        Array<double> capacity) {
   require_same_length(source, target, cost, is_binding);
   require_same_length(job_edge, job_end, job_pool);
   for (const auto& nodes : {source, target, job_end}) require_indices(nodes, recorded.size());

@@ -98,6 +98,7 @@ py::dict samples_of(const Decoder& decoder) {
                   "count"_a = column_of(table.rows, &SampleRow::count),
                   "state"_a = column_of(table.rows, &SampleRow::state),
                   "holds_gil"_a = column_of(table.rows, &SampleRow::holds_gil),
+                  "turns"_a = column_of(table.rows, &SampleRow::turns),
                   "stack"_a = column_of(table.rows, &SampleRow::stack),
                   "task"_a = column_of(table.rows, &SampleRow::task),
                   "parent"_a = column_of(table.stacks, &SampleTable::Stack::parent),

@@ -79,7 +79,8 @@ void note_importer() {
     if (!name || !PyUnicode_CheckExact(name.ptr()) || PyDict_Size(g_importers) >= kMostImporters)
       return;
     // Code that is given to exec() later has the same name, and must not replace the module's.
-    if (!lookup::item(g_importers, name) && PyDict_SetItem(g_importers, name.ptr(), code.ptr()) != 0)
+    if (!lookup::item(g_importers, name) &&
+        PyDict_SetItem(g_importers, name.ptr(), code.ptr()) != 0)
       PyErr_Clear();
     return;
   }

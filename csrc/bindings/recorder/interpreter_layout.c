@@ -170,6 +170,20 @@ static void describe_objects(tickline_layout* layout) {
   layout->dict.indices = offsetof(PyDictKeysObject, dk_indices);
 }
 
+// CPython keeps these structs private. Each has only words after its head: an index and a sequence,
+// or a range's start, step and length, before which Python 3.11 has an index.
+static void describe_iterators(tickline_layout* layout) {
+  layout->types.range_iterator = ADDRESS(&PyRangeIter_Type);
+  layout->types.list_iterator = ADDRESS(&PyListIter_Type);
+  layout->types.tuple_iterator = ADDRESS(&PyTupleIter_Type);
+  layout->types.enumerate = ADDRESS(&PyEnum_Type);
+  layout->iterator.index = sizeof(PyObject);
+  layout->iterator.sequence = sizeof(PyObject) + sizeof(Py_ssize_t);
+  layout->iterator.size = (int32_t)PyRangeIter_Type.tp_basicsize;
+  layout->iterator.range_length = layout->iterator.size - (int32_t)sizeof(long);
+  layout->iterator.range_counts_down = PY_VERSION_HEX >= 0x030C0000;
+}
+
 static int32_t state_bits(unsigned kind, unsigned compact, unsigned ascii) {
   PyASCIIObject text;
   int32_t bits;
@@ -197,6 +211,7 @@ int tickline_describe_interpreter(tickline_layout* layout) {
   describe_frames(layout);
   describe_code(layout);
   describe_objects(layout);
+  describe_iterators(layout);
   describe_strings(layout);
   return describe_globals(layout);
 }

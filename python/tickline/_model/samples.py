@@ -46,7 +46,7 @@ class Frame(NamedTuple):
 # The columns that have an entry for each row, with their types.
 ROW_COLUMNS: dict[str, type] = {"start": np.int64, "duration": np.int64}
 ROW_COLUMNS |= dict.fromkeys(("track", "count", "state", "stack", "task"), np.int32)
-ROW_COLUMNS |= {"holds_gil": np.bool_}
+ROW_COLUMNS |= {"holds_gil": np.bool_, "turns": np.int32}
 
 _NO_IDS: Int32s = np.empty(0, np.int32)
 
@@ -68,6 +68,7 @@ class Samples:
     stack: Int32s
     task: Int32s
     holds_gil: Mask
+    turns: Int32s  # of the thread's main loop since its previous row, or -1 if another loop began
     parent: Int32s
     frame: Int32s
     frames: Sequence[Frame]

@@ -64,4 +64,7 @@ def phases_of(run: Run) -> dict[str, int]:
     # Phases that are scaled up from a few detailed steps can add up to more than a step.
     scale = min(steady.mean_ns / max(sum(known.values()), 1), 1)
     known = {name: int(time * scale) for name, time in known.items()}
-    return known | {"rest": steady.mean_ns - sum(known.values())} if known else {}
+    rest = steady.mean_ns - sum(known.values())
+    if blocked := min(int(run.steps.blocked_ns[~run.steps.is_warm_up].mean()), rest):
+        known["blocked"] = blocked
+    return known | {"rest": rest - blocked} if known else {}

@@ -22,6 +22,7 @@ from tickline._text.units import format_about, format_rounded
 _EVIDENCE_NAME_WIDTH = 90
 _ACCOUNT_LINES, _ACCOUNT_LINES_KEPT, _PROBLEMS_ON_A_SCREEN = 5, 20, 2
 _LEAST_SHARE = 0.03  # of a line or a state, for it to be shown
+_PHASES = {"blocked": "waiting for a device or other ranks", "rest": "the rest"}
 _WAITS = {
     "gil": "for the GIL",
     "core": "for a core",
@@ -128,8 +129,8 @@ def without_problems(notes: Sequence[Note]) -> str:
 def _account_text(account: Account) -> Prose:
     text, step_ns = [], sum(account.phases.values())
     if account.phases:
-        shares = (f"{name} {percent(time, step_ns)}" for name, time in account.phases.items())
-        text.append(f"The host's time in a step: {', '.join(shares).replace('rest', 'the rest')}.")
+        shares = (f"{_PHASES.get(x, x)} {percent(ns, step_ns)}" for x, ns in account.phases.items())
+        text.append(f"The host's time in a step: {', '.join(shares)}.")
     lines, whole = account.lines, account.whole_ns
     count = max(sum(x.time_ns >= _LEAST_SHARE * whole for x in lines[:_ACCOUNT_LINES]), 1)
     if lines:

@@ -6,7 +6,7 @@ again.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -83,7 +83,7 @@ def find_contention(run: Run, chains: Chains, graph: Graph) -> Contention | None
     key[is_long] = -1 - np.flatnonzero(is_long)
     _, first, profile = np.unique(key, return_index=True, return_inverse=True)
 
-    def total(of_sample: NDArray[np.generic]) -> Floats:
+    def total(of_sample: NDArray[Any]) -> Floats:
         weights = (samples.duration * of_sample)[rows]
         return np.bincount(profile[edge[rows]], weights, len(first)).astype(np.float64)
 
@@ -106,7 +106,7 @@ def find_contention(run: Run, chains: Chains, graph: Graph) -> Contention | None
     capacity = np.ones(first_lock + len(held))
     capacity[0] = cores.available
     of_edge, work_share = np.full(len(graph.cost), -1, np.int32), np.ones(len(graph.cost))
-    of_edge[edges] = np.where(amount.any(axis=1)[profile], profile, -1)
+    of_edge[edges] = np.where((amount.sum(axis=1) > 0)[profile], profile, -1)
     work_share[edges] = np.where(whole > 0, work / np.maximum(whole, 1), 1)[profile]
     demands = Demands(of_edge, resource.astype(np.int32).ravel(), amount.ravel(), capacity)
     return Contention(demands, work_share, first_lock)

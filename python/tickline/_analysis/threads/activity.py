@@ -97,7 +97,7 @@ class Activity:
     def run_ns(self) -> Int64s:
         """Each row's part of the run's time. They add up to the scope, less its idle time."""
         if self.is_of_steps:
-            return self.thread_ns * self.is_main
+            return np.where(self.is_main, self.thread_ns, 0)
         claim, scope = self._claims, self.scope
         edges = np.unique(np.concatenate([self._start, self._end, scope.start, scope.end]))
         first, last = edges.searchsorted(self._start), edges.searchsorted(self._end)

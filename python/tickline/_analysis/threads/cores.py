@@ -51,7 +51,7 @@ def find_cores(run: Run) -> Cores | None:
     )
     if not has_quota:  # each process may have been given cores of its own
         allowed = max(allowed, float(np.floor(running.max() / _WINDOW_NS)))
-    if waiting.sum() <= _SHORT_SHARE * (running + waiting).sum():
+    if waiting.sum() <= _SHORT_SHARE * max((running + waiting).sum(), activity.scope.length):
         return Cores(allowed, has_quota, allowed, False, width)
     is_short = waiting > _SHORT_SHARE * (running + waiting)
     is_ready = activity.is_in(ThreadState.RUNNING, ThreadState.CORE) & is_short[window]

@@ -76,8 +76,8 @@ class Report:
             return ""
         is_readable = output and output.endswith((".json", ".json.gz"))
         if not (path := self._kept_folder or (output if is_readable else None)):
-            return "For more, add --tables, or add -o trace.json and use `tickline explain trace.json`."
-        return f"For more: `tickline table --by line {shlex.quote(path)}`, or `tickline explain` on that."
+            return "For more, add --tables, or add -o trace.json for `tickline explain trace.json`."
+        return f"For more: `tickline explain {shlex.quote(path)}`, or `table --by line` on that."
 
     def _show_threads_at_start(self, metadata: Mapping[str, Any]) -> None:
         """`attach` notes where each thread was, since one that is blocked makes no call."""

@@ -51,7 +51,7 @@ def _unused_packages(names_read: dict[str, set[str]]) -> set[str]:
     needed = set(waiting)
     while waiting and not suspects <= needed:
         for name in by_package.get(waiting.pop(), ()):
-            found = {x for x in referred_to(name) if x in by_package} - needed
+            found = {x for x in referred_to(name) if x and x in by_package} - needed
             needed |= found
             waiting += found
     return by_package.keys() - needed if suspects - needed else set()

@@ -1,12 +1,13 @@
 """A line that takes longer each time that it runs.
 
-Samples do not count a loop's turns. Those are known from a span that recurs in every turn, or else
-from the loop's other lines, which are seen less and less often as the turns grow longer.
+A loop's turns are known from steps, from the sampler's count, or from a span that recurs in each.
+Failing those, the loop's other lines are seen less and less often as its turns grow longer.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,44 +26,85 @@ from tickline._analysis.run import Run
 from tickline._analysis.slices import Slice
 from tickline._analysis.tasks import group_rows
 from tickline._model.columns import Int64s, Mask
+from tickline._model.kinds import Kind
 from tickline._text.phrases import percent
 
 _MOST_LINES = 3
 _FEWEST_TURNS, _MOST_CLOCKS, _MOST_TURNS = 12, 200, 1_000_000
 _COVERAGE = 0.7  # of a line's time, for a span's repeats to count as the turns of its loop
 _BINS = 24
-# The share of all pairs of bins in which the later one is longer. A machine that slows down once,
-# in the middle of a run, gives about 0.75.
-_STEADY_RISE = 0.83
-_GROWTH, _GROWTH_BY_SAMPLES = 1.25, 2  # from the first turns to the last
-_STANDARD_ERRORS = 3
+_GROWTH_BY_SAMPLES, _STANDARD_ERRORS = 2, 3
+
+Turns = tuple[Int64s, Int64s]  # their starts and their ends
+
+
+class _Rise(NamedTuple):
+    """How clearly the turns must grow."""
+
+    steadiness: float  # the share of all pairs of bins in which the later one is longer
+    factor: float  # from the first turns to the last
+    advice: str
+
+
+# A machine that slows down once, in the middle of a run, gives a steadiness of about 0.75.
+_ANY_LOOP = _Rise(
+    0.83,
+    1.5,
+    "It may copy, search or compute again all that has been gathered so far. Collect the pieces and "
+    "join them once, search a set or a dict, or keep earlier results.",
+)
+# Each token costs as much as the whole prompt, so a few tokens after a long one add little.
+_WITHOUT_CACHE = _Rise(
+    0.6,
+    1.03,
+    "The model computes all earlier tokens again for each new one. Keep their keys and values, as "
+    "generate(use_cache=True) does.",
+)
 
 
 def growing_cost(run: Run) -> Iterator[Diagnosis]:
     activity, samples = run.activity, run.samples
+    rise = _WITHOUT_CACHE if _decodes_without_cache(run) else _ANY_LOOP
     for line in lines_of(run, activity.run_ns)[:_MOST_LINES]:
         rows = rows_on(run, line) & (activity.run_ns > 0)
         thread = int(np.bincount(samples.track[rows], samples.duration[rows]).argmax())
         on_thread = (samples.track == thread) & (activity.thread_ns > 0)
         if not clears_bar(run, activity.run_ns * (rows := rows & on_thread)):
             continue
-        turns = _turns(run, thread, rows)
-        growth = _by_samples(run, rows, on_thread) if turns is None else _by_turns(run, rows, turns)
-        # If it grew evenly, this much of its time is beyond what its first turns would have taken.
-        if growth and clears_bar(run, activity.run_ns * rows, int(line.time_ns * (1 - 1 / growth))):
+        turns = _steps(run, rows) or _counted(run, rows, on_thread) or _marked(run, thread, rows)
+        growth = _by_turns(run, rows, turns, rise) if turns else _by_samples(run, rows, on_thread)
+        # This much of its time would go if every turn were as quick as the first ones.
+        excess = (
+            line.time_ns
+            if rise is _WITHOUT_CACHE
+            else int(line.time_ns * (growth - 1) / (growth + 1))
+        )
+        if growth and clears_bar(run, activity.run_ns * rows, excess):
             share = percent(line.time_ns, activity.scope.length)
+            figure = f"{growth:.1f}" if growth < 10 else f"{growth:.0f}"
             message = (
-                f"{spelt(line)} gets slower as the run goes on: at the end it takes about "
-                f"{growth:.2g} times as long as at first. It took {share} of {activity.scope_name}."
-            )
-            advice = (
-                "It may copy, search or compute again all that has been gathered so far. Collect "
-                "the pieces and join them once, search a set or a dict, or keep earlier results, as "
-                "generate(use_cache=True) does."
+                f"{spelt(line)} gets slower as the run goes on: at the end, a turn of its loop takes "
+                f"about {figure} times as long there as at first. It took {share} of "
+                f"{activity.scope_name}."
             )
             yield on_lines(
-                run, "growing_cost", f"{growth:.2g}x", message, advice, line.time_ns, [line]
+                run, "growing_cost", f"{figure}x", message, rise.advice, line.time_ns, [line]
             )
+
+
+def _decodes_without_cache(run: Run) -> bool:
+    """A model picks one token after another, and its attention appends to no keys and values."""
+    picks, attentions, appends = (
+        run.census.calls[
+            run.head.labels.named(frozenset(f"aten::{x}" for x in names), Kind.OPERATOR)
+        ].sum()
+        for names in (
+            ("argmax", "multinomial"),
+            ("scaled_dot_product_attention", "softmax"),
+            ("cat", "index_copy_"),
+        )
+    )
+    return bool(_FEWEST_TURNS <= picks <= appends < attentions and run.steps is None)
 
 
 def _clock_labels(run: Run) -> Mask:
@@ -80,15 +122,35 @@ def clocks_in(run: Run, part: Slice) -> Int64s:
     return np.column_stack([spans.track[rows], spans.label[rows], spans.start[rows]])
 
 
-def _turns(run: Run, thread: int, rows: Mask) -> tuple[Int64s, Int64s] | None:
-    """The starts and the ends of the turns of the loop that these samples are in."""
-    time_in = run.activity.when(rows).overlap
-    whole = int(run.samples.duration[rows].sum())
-    if run.steps is not None and run.steady_steps >= _FEWEST_TURNS:
-        steady = ~run.steps.is_warm_up
-        start, end = run.steps.bounds.start[steady], run.steps.bounds.end[steady]
-        if time_in(start, end).sum() >= _COVERAGE * whole:
-            return start, end
+def _covers(run: Run, rows: Mask, start: Int64s, end: Int64s) -> bool:
+    """Whether these samples are mostly in these turns."""
+    on_line = run.activity.when(rows)
+    return bool(on_line.overlap(start, end).sum() >= _COVERAGE * on_line.length)
+
+
+def _steps(run: Run, rows: Mask) -> Turns | None:
+    if run.steps is None or run.steady_steps < _FEWEST_TURNS:
+        return None
+    start, end = (x[~run.steps.is_warm_up] for x in (run.steps.bounds.start, run.steps.bounds.end))
+    return (start, end) if _covers(run, rows, start, end) else None
+
+
+def _counted(run: Run, rows: Mask, on_thread: Mask) -> Turns | None:
+    """Stretches that have equally many turns of the loop that the sampler followed."""
+    samples = run.samples
+    loop = np.cumsum(samples.turns < 0)
+    own = on_thread & (loop == np.bincount(loop[rows], samples.duration[rows]).argmax())
+    own &= samples.turns != 0
+    counts = np.cumsum(samples.turns[own].clip(0), dtype=np.int64)
+    if len(counts) <= _FEWEST_TURNS:
+        return None
+    bins = min(len(counts) // 2, _BINS)
+    edges = np.interp(np.linspace(0, counts[-1], bins + 1), counts, samples.start[own])
+    start, end = edges[:-1].astype(np.int64), edges[1:].astype(np.int64)
+    return (start, end) if _covers(run, rows, start, end) else None
+
+
+def _marked(run: Run, thread: int, rows: Mask) -> Turns | None:
     track, label, starts = np.concatenate(run.measured(clocks_in)).T
     first, last = run.samples.start[rows].min(), run.samples.end()[rows].max()
     kept = (track == thread) & (first <= starts) & (starts <= last)
@@ -96,7 +158,7 @@ def _turns(run: Run, thread: int, rows: Mask) -> tuple[Int64s, Int64s] | None:
     for own_label, own in sorted(group_rows(label[kept]), key=lambda pair: len(pair[1])):
         times = np.sort(starts[kept][own])
         start, end = times[:-1], times[1:]
-        if len(times) < _FEWEST_TURNS or time_in(start, end).sum() < _COVERAGE * whole:
+        if len(times) < _FEWEST_TURNS or not _covers(run, rows, start, end):
             continue
         if is_partial[own_label]:
             is_whole = run.detail.periods.overlap(start, end) == end - start
@@ -109,13 +171,13 @@ def _turns(run: Run, thread: int, rows: Mask) -> tuple[Int64s, Int64s] | None:
     return None
 
 
-def _by_turns(run: Run, rows: Mask, turns: tuple[Int64s, Int64s]) -> float:
+def _by_turns(run: Run, rows: Mask, turns: Turns, rise: _Rise) -> float:
     """How many times as long the line takes in the last turns, or 0 if it does not grow."""
     start, end = turns
     bins = np.array_split(np.arange(len(start)), min(len(start), _BINS))
     lengths = np.array([np.median((end - start)[own]) for own in bins])
     earlier, later = np.triu_indices(len(lengths), 1)
-    if (lengths[later] > lengths[earlier]).mean() < _STEADY_RISE:
+    if (lengths[later] > lengths[earlier]).mean() < rise.steadiness:
         return 0
     edge, on_line = max(len(bins) // 6, 2), run.activity.when(rows)
 
@@ -127,7 +189,7 @@ def _by_turns(run: Run, rows: Mask, turns: tuple[Int64s, Int64s]) -> float:
         ].sum()
 
     (first, own_first), (last, own_last) = in_turn(slice(edge)), in_turn(slice(-edge, None))
-    if last < _GROWTH * first or 2 * (own_last - own_first) < last - first:
+    if last < rise.factor * first or 2 * (own_last - own_first) < last - first:
         return 0
     return own_last / max(own_first, first / 20)
 

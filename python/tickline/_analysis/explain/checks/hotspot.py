@@ -85,10 +85,11 @@ def _heaviest_line(run: Run, account: Account) -> Diagnosis:
     line, whole = account.lines[0], account.whole_ns
     share, rows = percent(line.time_ns, whole), rows_on(run, line)
     message = f"The heaviest work is {spelt(line)}, with {share} of {account.whole_name}."
-    operator = _heaviest_operator(run) if 2 * _share_in_torch(run, rows) > 1 else None
+    is_in_torch = 2 * _share_in_torch(run, rows) > 1
+    operator = _heaviest_operator(run) if is_in_torch else None
     if operator:
         message += operator.sentence
-    elif inner := _heaviest_inside(run, rows):
+    elif not is_in_torch and (inner := _heaviest_inside(run, rows)):
         message += inner
     advice = "If the run must be faster, begin there."
     if operator and not run.head.metadata.get("record_shapes"):

@@ -96,7 +96,7 @@ def _at_line(run: Run, on_line: Mask, waits: Mask) -> Iterator[Diagnosis]:
     beside = activity.is_in(ThreadState.RUNNING) & run.own_tracks[samples.track]
     beside &= ~np.isin(samples.track, samples.track[waits])
     cost = int(times.sum()) - activity.when(beside).shared_with(waited)
-    state = ThreadState(np.bincount(samples.state[waits], times[waits]).argmax())
+    state = ThreadState(int(np.bincount(samples.state[waits], times[waits]).argmax()))
     if not clears_bar(run, times, cost) or _count(run, waits, state) < _FEWEST_WAITS:
         return
     (what, advice), lines = _REMEDIES[state], lines_of(run, times, cost)

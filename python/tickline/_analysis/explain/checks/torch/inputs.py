@@ -99,7 +99,7 @@ def batches_in(run: Run, part: Slice) -> Batches:
         return rows[run.own_tracks[spans.track[rows]]]
 
     group, shapes = classify(part.timeline, "Input Dims", flat_shapes)
-    first = [shape[0] if shape else () for shape in shapes]
+    first: list[tuple[int, ...]] = [shape[0] if shape else () for shape in shapes]
     is_one = np.array([len(x) == 1 or (len(x) > 1 and x[0] == 1) for x in first])
     is_short = np.array([len(x) < 4 and math.prod(x[:-1]) <= _FEW_ROWS for x in first])
     decodes = np.array(

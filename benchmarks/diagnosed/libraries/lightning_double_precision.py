@@ -1,0 +1,26 @@
+# expect: code=precision
+# run: --shapes
+"""Lightning, "N-bit precision": 64 bits give accuracy at the cost of memory and speed."""
+
+import lightning
+import torch
+
+import parts
+from fix import either
+
+
+class Task(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.model = parts.mlp()
+
+    def training_step(self, batch):
+        return self.model(batch).square().mean()
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.01)
+
+
+quiet = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar"), False)
+trainer = lightning.Trainer(max_epochs=1, precision=either("64-true", "32-true"), **quiet)
+trainer.fit(Task(), [torch.randn(1024, 256) for _ in range(60)])

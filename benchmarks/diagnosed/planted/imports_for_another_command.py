@@ -1,0 +1,22 @@
+# expect: code=imports
+"""A tool imports SymPy for a command that is not run, and NumPy for the one that is."""
+
+import sys
+
+import numpy as np
+
+from fix import FIXED
+
+if not FIXED:
+    import sympy  # at fault
+
+
+def solve(text):
+    return sympy.solve(text)
+
+
+def average():
+    return np.sort(np.random.default_rng(0).random(10_000_000)).mean()
+
+
+print(solve(sys.argv[1]) if sys.argv[1:] else average())
