@@ -44,7 +44,7 @@ def times_of(capture, name=None, factor=1):
     run = Run.of(trace)
     model = Model(run, run.landmarks)
     factors = Scaling(run, {name: factor} if name else {}).factors(model)
-    replay = model.replay(scaled_graph(model, factors))
+    replay = model.predict(scaled_graph(model, factors))
     time, predicted = model.baseline_ns, model.length_of(replay)
     labels = [at for at, label in enumerate(timeline.labels) if label.name == "measured"]
     if len(rows := np.flatnonzero(np.isin(spans.label, labels))[:1]):

@@ -19,6 +19,12 @@ def compute(milliseconds):
         pass
 
 
+def count(times):
+    """A fixed amount of Python code, which holds the GIL."""
+    for _ in range(times):
+        pass
+
+
 def compute_without_gil(milliseconds):
     end = time.thread_time() + milliseconds / 1000
     while time.thread_time() < end:

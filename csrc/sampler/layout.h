@@ -44,7 +44,7 @@ typedef struct {
   struct {
     uint64_t code, str, integer, tuple, list, dict, type, function, method, builtin, builtin_method,
         method_descriptor, slot_wrapper, module, generator, coroutine, range_iterator,
-        list_iterator, tuple_iterator, enumerate;
+        list_iterator, tuple_iterator, enumerate, sequence_iterator;
   } types;
   struct {
     int32_t size, next, id, tid, chunk, top, limit, context_version;

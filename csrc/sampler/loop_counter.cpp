@@ -27,7 +27,8 @@ std::optional<Progress> progress_of(Address iterator, const Objects& objects) {
   };
   Address type = copy.at(layout.object.type);
   int64_t index = number(layout.iterator.index);
-  if (type == layout.types.enumerate) return Progress{index, index};
+  if (type == layout.types.enumerate || type == layout.types.sequence_iterator)
+    return Progress{index, index};
   if (type == layout.types.list_iterator || type == layout.types.tuple_iterator) {
     Address length = objects.memory.word(copy.at(layout.iterator.sequence) + layout.object.length);
     return Progress{index, static_cast<int64_t>(length)};

@@ -21,4 +21,5 @@ class Task(lightning.LightningModule):
 
 quiet = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar"), False)
 trainer = lightning.Trainer(max_epochs=1, **quiet)
-trainer.fit(Task(), [torch.randn(1024, 256) for _ in range(60)])
+batches = [torch.randn(1024, 256) for _ in range(60)]
+trainer.fit(Task(), torch.utils.data.DataLoader(batches, batch_size=None))

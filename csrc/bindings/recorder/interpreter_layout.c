@@ -177,6 +177,7 @@ static void describe_iterators(tickline_layout* layout) {
   layout->types.list_iterator = ADDRESS(&PyListIter_Type);
   layout->types.tuple_iterator = ADDRESS(&PyTupleIter_Type);
   layout->types.enumerate = ADDRESS(&PyEnum_Type);
+  layout->types.sequence_iterator = ADDRESS(&PySeqIter_Type);  // as of a NumPy array
   layout->iterator.index = sizeof(PyObject);
   layout->iterator.sequence = sizeof(PyObject) + sizeof(Py_ssize_t);
   layout->iterator.size = (int32_t)PyRangeIter_Type.tp_basicsize;

@@ -10,7 +10,7 @@ from tickline._analysis.base import Analysis
 from tickline._analysis.combining import Combining, Job
 from tickline._analysis.detail import detail_notes
 from tickline._analysis.explain import hangs, job
-from tickline._analysis.explain.account import account_of, phases_in
+from tickline._analysis.explain.account import NO_ACCOUNT, account_of, phases_in
 from tickline._analysis.explain.checks.hotspot import hotspot, times_in
 from tickline._analysis.explain.checks.registry import checks_for
 from tickline._analysis.explain.ranking import problems_among, ranked
@@ -64,8 +64,9 @@ def explain(run: Run) -> Explanation:
 def _examine(run: Run) -> job.RankFacts:
     checks, measures = checks_for(run)
     run.measure(times_in, phases_in, job.code_outside_collectives, *measures)
-    account, found = account_of(run), []
+    account, found = NO_ACCOUNT, []
     if not run.lacks.died or (run.whole - run.importing).length >= _LEAST_WORK_NS:
+        account = account_of(run)
         problems = problems_among(run, [x for check in checks for x in check(run)])
         found = [*problems, *hotspot(run, account)]
     return job.RankFacts(

@@ -9,6 +9,7 @@ from tickline._text.phrases import shown
 _NAME_IN_SENTENCE = 64
 _CPP_FUNCTION = re.compile(r"(?:void )?([\w:]*\w)[<(].*\)$")
 _NODE = re.compile(r"(?:autograd::engine::evaluate_function: )?(?:Native)?(\w+?)Backward\d*")
+_MODULE = re.compile(r"<module> \((.*):\d+\)")
 _ANNOTATION = re.compile(r"^(aten::|Optimizer\.\w+#)")
 # The operators that a layer turns into, and whose names its backward node has.
 _WRITTEN_AS = {
@@ -25,6 +26,8 @@ def in_users_words(name: str) -> str:
     if node := _NODE.fullmatch(name):
         operator = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", node[1]).lower()
         return f"backward of {_WRITTEN_AS.get(operator, operator)}"
+    if module := _MODULE.fullmatch(name):
+        return f"the top level of {module[1]}"
     if name.endswith("::AccumulateGrad"):
         return "storing gradients"
     return "the DataLoader" if name.startswith("enumerate(Data") else _ANNOTATION.sub("", name)

@@ -113,7 +113,8 @@ def _heaviest_inside(run: Run, rows: Mask) -> str:
     frames = np.append(samples.frame, -1)[samples.stack]
     by_name: Counter[str] = Counter()
     for frame, own in group_rows(frames):
-        if frame >= 0 and not (found := samples.frames[frame]).is_users:
+        found = samples.frames[frame]
+        if frame >= 0 and not found.is_users and package_of(found) != "tickline":
             by_name[f"{found.function} ({found.file})"] += int(times[own].sum())
     name, time = next(iter(largest_first(by_name)), ("", 0))
     if 2 * time <= times.sum():

@@ -40,18 +40,26 @@ def garbage_collection(run: Run) -> Iterator[Diagnosis]:
     if cost - times.max(initial=0) < least_cost(run):
         return
     evidence, share = largest(by_code(run, times, rows)), percent(cost, run.steady_ns)
+    lines = lines_during(run, spans.track[rows], union_of_rows(spans, rows))
+    advice = (
+        "Call gc.disable() while that code makes its objects, or raise the first threshold with "
+        "gc.set_threshold(100_000)."
+    )
+    if not lines:
+        advice = f"Remove any gc.collect() from the loop. If there is none: {advice}"
+    elif lines[0].callee == "collect":
+        advice = "Remove gc.collect() from the loop."
     yield Diagnosis(
         "garbage_collection",
         share,
         f"{counted(len(rows), 'garbage collection')} took {share} of {run.steady_name} "
         f"(the longest {format_rounded(int(times.max()))}){mostly_in(evidence)}.",
-        "Remove any gc.collect() from the loop and make fewer container objects, or call "
-        "gc.freeze() after start-up so that long-lived objects are not scanned again.",
+        advice,
         cost,
         evidence,
         [name for name, _ in by_name(run, times, rows).most_common(1)],
         remedy=Remedy("Avoiding the collections", Change.of_spans(spans, rows)),
-        lines=lines_during(run, spans.track[rows], union_of_rows(spans, rows)),
+        lines=lines,
     )
 
 

@@ -14,6 +14,7 @@ from tickline._analysis.collectives import communication_kernels, host_collectiv
 from tickline._analysis.explain.blame import by_code, by_name, time_by_code
 from tickline._analysis.explain.diagnosis import Diagnosis, Evidence, Remedy, largest, mostly_in
 from tickline._analysis.explain.lines import lines_during, lines_of, seen_during, seen_in_spans
+from tickline._analysis.explain.wording import brief
 from tickline._analysis.intervals import Union, union_of, union_of_rows
 from tickline._analysis.names import (
     labels_matching,
@@ -177,7 +178,7 @@ def _host_copies(run: Run, found: _Copies) -> Diagnosis:
     return Diagnosis(
         "copies",
         share,
-        f"Copying ({kind}) took {share} of {run.steady_name}{mostly_in(evidence)}.",
+        f"Copying ({brief(kind)}) took {share} of {run.steady_name}{mostly_in(evidence)}.",
         "Copy once, outside the loop, or use a view or a buffer that is allocated beforehand.",
         found.cost,
         evidence,

@@ -110,12 +110,16 @@ def unapplied_in(run: Run, part: Slice) -> Waste:
     if not len(last_passes):
         return _waste(run, part, updates[:0])
     counted = np.arange(last_passes[-1] + 1)
-    applied = applied[last_passes[last_passes.searchsorted(counted)]]
+    last_pass = last_passes[last_passes.searchsorted(counted)]
+    applied = applied[last_pass]
     bounds = stored.searchsorted(np.append(passes, stored[-1] + 1))
     first, last = bounds[counted], bounds[counted + 1]
     has_more = last - first > applied
     if has_more.mean() < 0.9:
         return _waste(run, part, updates[:0])
+    if run.steps is not None:  # a generator's pass comes second, and needs all that it computes
+        step = run.steps.bounds.start.searchsorted(passes[counted], "right")
+        has_more &= last_pass == last_pass[step.searchsorted(step)]
     needed = (first + applied)[has_more].astype(np.int64)
     tails = union_of(stored[needed - 1], stored[last[has_more] - 1])
     nodes = part.backward.rows[part.backward.is_outermost]
