@@ -103,6 +103,8 @@ def times_of(program, is_fixed):
         job = Run.of(tickline.load(capture))
     run, first = next(iter(job.by_rank().values())), explain(job).findings[0]
     time, saving = (run.whole - run.importing).length, first.saving_ns or 0
+    if f"code={first.code}" not in header(program, "expect"):
+        saving = 0  # the program's fix is not what that finding advises
     if "code=imports" in header(program, "expect"):
         time = run.whole.length
     elif run.steps is not None and "code=small_batches" not in header(program, "expect"):

@@ -4,6 +4,7 @@
 // Stand-ins must nest with the exact spans, which go on being recorded. So each change is dated to
 // the earliest moment since the previous sample at which no exact span is cut by it.
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "capture/decoder.h"
@@ -108,7 +109,10 @@ void Decoder::follow(const Sighting& sighting) {
   OpenTrack& own = open_[0];
   if (own.index == kNone && !on_thread.empty() && !state.is_hook_on)
     own.index = tracks_.of_current_thread();
-  show(own, on_thread, state.is_unseen ? now_ : std::min(state.free_at, now_));
+  // A function changed halfway between two samples on average, unless an exact span shows when.
+  int64_t changed_at =
+      state.free_at > state.seen_at ? state.free_at : std::midpoint(state.seen_at, now_);
+  show(own, on_thread, state.is_unseen ? now_ : std::min(changed_at, now_));
   state.seen_at = state.free_at = now_;
   state.is_unseen = state.is_gone = sighting.stack == kThreadGone;
 }

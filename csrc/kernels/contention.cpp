@@ -9,18 +9,25 @@ namespace {
 
 constexpr int kMostRounds = 30;
 constexpr double kTolerance = 1e-4;  // of a resource's capacity
+constexpr size_t kLockNeed = Demands::kNeeds - 1;
+constexpr double kStoppedPace = 1e-9;
 constexpr double kLongestNs = 0x1p61;
 
-auto needs_from(size_t first) { return std::views::iota(first, first + Demands::kNeeds); }
+auto shared_needs(size_t first) { return std::views::iota(first, first + kLockNeed); }
 
 }  // namespace
 
 Contention::Contention(const Demands& demands)
-    : demands_(demands), delay_(demands.capacity.size()), users_(demands.capacity.size()) {}
+    : demands_(demands),
+      spare_(demands.capacity.size()),
+      delay_(demands.capacity.size()),
+      users_(demands.capacity.size()) {}
 
-void Contention::begin(int32_t edge, int64_t cost) {
-  work_.push_back({edge, demands_.profile[edge] * Demands::kNeeds, static_cast<double>(cost), 1});
-  for (size_t need : needs_from(work_.back().needs)) {
+void Contention::begin(int32_t edge, int64_t cost, int64_t recorded_end) {
+  Work work{edge, demands_.profile[edge] * Demands::kNeeds, recorded_end, static_cast<double>(cost),
+            1};
+  work_.insert(std::ranges::upper_bound(work_, recorded_end, {}, &Work::recorded_end), work);
+  for (size_t need : shared_needs(work.needs)) {
     int32_t resource = demands_.resource[need];
     if (demands_.amount[need] > 0 && users_[resource]++ == 0) in_use_.push_back(resource);
   }
@@ -46,7 +53,7 @@ int32_t Contention::end_next() {
   advance_to(next_end());
   Work done = work_[first_done_];
   work_.erase(work_.begin() + static_cast<ptrdiff_t>(first_done_));
-  for (size_t need : needs_from(done.needs)) {
+  for (size_t need : shared_needs(done.needs)) {
     int32_t resource = demands_.resource[need];
     if (demands_.amount[need] > 0 && --users_[resource] == 0) std::erase(in_use_, resource);
   }
@@ -59,9 +66,13 @@ int32_t Contention::end_next() {
 void Contention::share_out() {
   if (is_shared_out_) return;
   is_shared_out_ = true;
+  auto lock_of = [&](const Work& work) { return demands_.resource[work.needs + kLockNeed]; };
+  for (const Work& work : work_) spare_[lock_of(work)] = demands_.capacity[lock_of(work)];
   for (Work& work : work_) {
-    work.slowdown = 1;
-    for (size_t need : needs_from(work.needs))
+    double wanted = demands_.amount[work.needs + kLockNeed], &spare = spare_[lock_of(work)];
+    work.slowdown = wanted > spare ? 1 / std::max(spare / wanted, kStoppedPace) : 1;
+    spare = std::max(spare - wanted, 0.0);
+    for (size_t need : shared_needs(work.needs))
       work.slowdown += demands_.amount[need] * delay_[demands_.resource[need]];
   }
   for (int round = 0; round < kMostRounds; ++round) {
@@ -75,7 +86,7 @@ void Contention::share_out() {
 double Contention::adjust_delay(int32_t resource) {
   auto amount_of = [&](const Work& work) {
     double amount = 0;
-    for (size_t need : needs_from(work.needs))
+    for (size_t need : shared_needs(work.needs))
       amount += demands_.resource[need] == resource ? demands_.amount[need] : 0;
     return amount;
   };

@@ -7,8 +7,8 @@
 
 namespace tickline {
 
-// An edge's cost is the time that its work takes alone. A profile says what such work uses: up to
-// kNeeds resources, each with the amount that it uses on average.
+// An edge's cost is the time that its work takes alone. A profile says what such work uses: kNeeds
+// resources, each with the amount that it uses on average. The last of them is a lock.
 struct Demands {
   static constexpr size_t kNeeds = 3;
 
@@ -18,8 +18,9 @@ struct Demands {
   std::span<const double> capacity;   // of each resource
 };
 
-// Work is taken to be finely mixed. Where a resource is short, every use of it is delayed by the
-// same factor, which is the smallest one at which the resource suffices.
+// Cores and GILs change hands every few milliseconds. So where one is short, every use of it is
+// delayed by the same factor, which is the smallest one at which it suffices. A lock is kept until
+// its holder is done, so it goes to the work that came first in the recording.
 class Contention {
  public:
   explicit Contention(const Demands& demands);
@@ -28,7 +29,7 @@ class Contention {
   int64_t now() const { return now_; }
 
   // Time must have been advanced to when the work begins.
-  void begin(int32_t edge, int64_t cost);
+  void begin(int32_t edge, int64_t cost, int64_t recorded_end);
 
   // When the first of the work in progress will be done. There must be some.
   int64_t next_end();
@@ -43,6 +44,7 @@ class Contention {
   struct Work {
     int32_t edge;
     size_t needs;  // where its profile begins
+    int64_t recorded_end;
     double left, slowdown;
   };
 
@@ -50,7 +52,8 @@ class Contention {
   double adjust_delay(int32_t resource);
 
   const Demands& demands_;
-  std::vector<Work> work_;
+  std::vector<Work> work_;       // by recorded_end
+  std::vector<double> spare_;    // of each lock
   std::vector<double> delay_;    // of each resource, for each unit of time that it is used
   std::vector<int32_t> users_;   // how much of the work in progress needs each resource
   std::vector<int32_t> in_use_;  // the resources that have users

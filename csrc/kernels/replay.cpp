@@ -127,7 +127,8 @@ class Replayer {
     events_.pop();
     if (happening == Happening::kWorkBegins) {
       contention_.advance_to(now);
-      return contention_.begin(subject, graph_.cost[subject]);
+      return contention_.begin(subject, graph_.cost[subject],
+                               graph_.recorded[graph_.target[subject]]);
     }
     int32_t job = subject;
     Pool& pool = pools_[jobs_.pool[job]];

@@ -10,7 +10,7 @@ import tickline
 from support.traces import TraceBuilder, rows_by_name
 from tickline._analysis.summary.regrouping import summarize_by
 from tickline._cli.main import main
-from tickline._cli.run.report import Report
+from tickline._cli.run.tables import span_table
 from tickline._model.kinds import Kind
 from tickline.profiler._events import list_events
 
@@ -117,8 +117,8 @@ def test_the_commands_mark_it(tmp_path, printed, capsys):
         assert line.startswith(f"[partial] {HOT}")
     rows = csv.DictReader(io.StringIO(printed("table", path, "--csv")))
     assert {row["name"] for row in rows if row["partial"] != "False"} == {HOT}
-    Report(shown := io.StringIO(), "all", 0.02)._show_table(tickline.summarize(path))
-    assert f"[partial] {HOT}" in shown.getvalue()
+    shown = span_table(tickline.summarize(path), None, "all", 0.02)
+    assert f"[partial] {HOT}" in shown
 
 
 def test_a_name_is_partial_across_ranks_if_any_rank_muted_it(tmp_path, printed):

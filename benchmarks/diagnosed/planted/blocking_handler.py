@@ -3,7 +3,6 @@
 
 import asyncio
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 from fix import FIXED
 
@@ -19,7 +18,6 @@ async def handle(key):
 
 
 async def main():
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(50))
     await asyncio.gather(*map(handle, range(50)))
 
 

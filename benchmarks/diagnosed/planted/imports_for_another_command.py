@@ -16,7 +16,7 @@ def solve(text):
 
 
 def average():
-    return np.sort(np.random.default_rng(0).random(10_000_000)).mean()
+    return sum(np.sort(np.random.default_rng(x).random(10_000)).mean() for x in range(2000))
 
 
 print(solve(sys.argv[1]) if sys.argv[1:] else average())

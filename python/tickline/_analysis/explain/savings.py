@@ -25,7 +25,10 @@ def with_savings(run: Run, found: Sequence[Diagnosis]) -> Iterator[Diagnosis]:
     for part, model in stretches(run):
         for remedy, outcome in remedies.values():
             own = remedy.change if isinstance(remedy.change, Change) else remedy.change(part)
-            outcome.add(part, model, model.predict(changed(model, own), own.plenty_of))
+            if own.plenty_of and not model.explains_contention:
+                outcome.skip()
+            else:
+                outcome.add(part, model, model.predict(changed(model, own), own.plenty_of))
         del part, model  # before the next one is read
     for at, diagnosis in enumerate(found):
         yield from _with_saving(run, diagnosis, *remedies[at]) if at in remedies else [diagnosis]
@@ -39,7 +42,7 @@ def _with_saving(
     # clients is one, and so is every wait if none was recorded.
     knows_waits = outcome.caveats.has_recorded_waits or len(blocking_calls(run.outline))
     may_hide_saving = not knows_waits or outcome.caveats.is_paced_from_outside
-    if not outcome.has_replayed or (2 * saving < diagnosis.cost_ns and may_hide_saving):
+    if outcome.is_unknown or (2 * saving < diagnosis.cost_ns and may_hide_saving):
         return [diagnosis]
     if saving < least_cost(run):
         return [diagnosis._replace(advice=remedy.otherwise)] if remedy.otherwise else []

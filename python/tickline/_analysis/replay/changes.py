@@ -34,6 +34,7 @@ class Change(NamedTuple):
     factor: float = 0
     ends_waits: bool = False  # in these periods, the tracks no longer wait for anything either
     doubled_pools: Sequence[str] = ()  # these get twice the workers
+    kept_ns: int = 0  # what takes the place of the work in each period takes this long
     plenty_of: Resource | None = None  # nothing waits for this any more
 
     @classmethod
@@ -68,6 +69,11 @@ def changed(model: Model, change: Change) -> Graph:
         if change.ends_waits:
             waits = edges[graph.is_wait[edges] & periods.covers(arrival - 1)]
             source[waits], cost[waits] = len(model.chains), 0  # the node of the run's start
+        if change.kept_ns:
+            last = edges[~graph.is_wait[edges] & np.isin(arrival, periods.end)]
+            ends, first = np.unique(graph.time[graph.target[last]], return_index=True)
+            lengths = (periods.end - periods.start)[periods.end.searchsorted(ends)]
+            cost[last[first]] += np.minimum(lengths, change.kept_ns)
     is_doubled = np.array([name in change.doubled_pools for name in graph.pool_names], bool)
     jobs = graph.jobs._replace(workers=graph.jobs.workers << is_doubled)
     return graph._replace(source=source, cost=cost, jobs=jobs)

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     Floats = NDArray[np.float64]
 
 _PLENTY = 1e6
-# An edge with this many samples goes by its own. Any other goes by all of its span's name.
-_ENOUGH_SAMPLES = 10
+# An edge with this many samples goes by its own. Any other goes by all that have its path of calls.
+_ENOUGH_SAMPLES, _PATH_DEPTH = 10, 4
 
 
 class Demands(NamedTuple):
@@ -63,7 +63,7 @@ def find_contention(run: Run, chains: Chains, graph: Graph) -> Contention | None
     """None if the trace does not show what its threads need."""
     if (cores := run.cores) is None:
         return None
-    activity, samples, spans = run.activity, run.samples, chains.timeline.spans
+    activity, samples = run.activity, run.samples
     # The edges along the chains, but for those that were cut short by a wait for another chain.
     edges = np.flatnonzero(
         graph.is_binding & ~graph.is_wait & (graph.chain >= 0) & (graph.target < len(chains))
@@ -75,10 +75,9 @@ def find_contention(run: Run, chains: Chains, graph: Graph) -> Contention | None
     if not len(rows := np.flatnonzero(edge >= 0)):
         return None
 
-    # A profile is of one long edge, or else of one name in one process.
-    owner, process = graph.owner[edges], chains.source_of[graph.chain[edges]].astype(np.int64)
-    names = len(chains.timeline.labels) + 1
-    key = process * names + np.where(owner >= 0, spans.label[np.maximum(owner, 0)] + 1, 0)
+    # A profile is of one long edge, or else of one path of calls in one process.
+    process = chains.source_of[graph.chain[edges]].astype(np.int64)
+    key = _path_keys(chains, graph.owner[edges], process)
     is_long = np.bincount(edge[rows], samples.count[rows], len(edges)) >= _ENOUGH_SAMPLES
     key[is_long] = -1 - np.flatnonzero(is_long)
     _, first, profile = np.unique(key, return_index=True, return_inverse=True)
@@ -110,6 +109,16 @@ def find_contention(run: Run, chains: Chains, graph: Graph) -> Contention | None
     work_share[edges] = np.where(whole > 0, work / np.maximum(whole, 1), 1)[profile]
     demands = Demands(of_edge, resource.astype(np.int32).ravel(), amount.ravel(), capacity)
     return Contention(demands, work_share, first_lock)
+
+
+def _path_keys(chains: Chains, span: Int32s, key: Int64s) -> Int64s:
+    """Extends each key with the labels of its span and of the nearest spans around that."""
+    label, parent = np.append(chains.timeline.spans.label, -1), np.append(chains.tree.parent, -1)
+    span = np.maximum(span, -1)
+    for _ in range(_PATH_DEPTH):
+        key = key * (len(chains.timeline.labels) + 1) + label[span] + 1
+        key, span = np.unique(key, return_inverse=True)[1], parent[span]
+    return key
 
 
 def alone(contention: Contention, graph: Graph) -> Graph:

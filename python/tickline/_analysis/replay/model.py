@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 # A function that another thread is in for this share of the run is that thread's outer loop. Its
 # end shows only when the recording stopped.
 _OUTER_SHARE = 0.9
+_MOST_MISSED_FACTOR = 1.2
 
 
 class Replay(NamedTuple):
@@ -188,6 +189,13 @@ class Model:
         assert contention is not None
         modelled = self.replay(alone(contention, self.graph), contention.demands)
         return self.length_of(self.recorded) / max(self.length_of(modelled), 1)
+
+    @property
+    def explains_contention(self) -> bool:
+        """Whether the threads' needs account for the run's time. They do not if the main thread
+        polls its workers, or has to win the GIL back after each of many short waits.
+        """
+        return self._contention is not None and self._missed_factor < _MOST_MISSED_FACTOR
 
     @property
     def knows_contention(self) -> bool:

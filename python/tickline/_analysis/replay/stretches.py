@@ -68,7 +68,7 @@ class Outcome:
 
     def __init__(self, run: Run, *, needs_operators: bool = False) -> None:
         self._run, self._is_scaled_up = run, needs_operators and run.lacks.operators
-        self.caveats, self.has_replayed = Caveats(), False
+        self.caveats, self._has_replayed, self._has_skipped = Caveats(), False, False
         bounds: dict[int | None, tuple[Int32s, Int64s]] = {
             x.source: (x.track, np.array([x.start, x.end])) for x in run.loops
         }
@@ -81,7 +81,15 @@ class Outcome:
         self._before.add(part, model, model.recorded)
         self._after.add(part, model, replay)
         self.caveats.add(model, replay)
-        self.has_replayed = True
+        self._has_replayed = True
+
+    def skip(self) -> None:
+        """For a stretch of which a replay cannot say how it would change."""
+        self._has_skipped = True
+
+    @property
+    def is_unknown(self) -> bool:
+        return self._has_skipped or not self._has_replayed
 
     @property
     def overhead_ns(self) -> int:

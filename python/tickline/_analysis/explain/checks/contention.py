@@ -55,6 +55,8 @@ def gil_contention(run: Run) -> Iterator[Diagnosis]:
     waited = activity.when(waits) & activity.scope
     if not clears_bar(run, activity.thread_ns * waits, waited.length):
         return
+    if run.cores is not None and run.cores.allowed < 2:
+        return  # processes would take turns too
     # Each process has a GIL of its own.
     holds = samples.holds_gil & np.isin(activity.process, activity.process[waits])
     if not (lines := lines_of(run, activity.time_in(waited) * holds, waited.length)):

@@ -21,15 +21,18 @@ from tickline._model.kinds import Kind
 from tickline._text.phrases import percent
 from tickline._text.units import format_rounded
 
-# A fetch that is briefer than this takes no longer than receiving a batch from a worker would.
-_BRIEF_NS, _SHARE_IF_BRIEF = 2_000_000, 0.3
+# Receiving a batch of two tensors from a worker, and first touching its pages, took 1 to 3 ms in
+# benchmarks/diagnosed. With a device, the thread that pins memory does that.
+_RECEIVING_NS = 2_000_000
+_SHARE_IF_BRIEF = 0.3  # of a step, for a fetch that takes less than that
 # Workers that were busy for less than this share of the wait were ahead. The time then went into
 # receiving their batches, which every loader with workers pays for.
 _WORKERS_SHARE, _SHARE_IF_RECEIVING = 0.25, 0.4
 
+_MAKE_IT_FASTER = "Make that code faster, or prepare its results once and keep them."
 _WITHOUT_CORES = (
-    "Make that code faster, or prepare its results once and keep them. More workers would have to "
-    "share the cores with the model, and so would save only a part of this."
+    f"{_MAKE_IT_FASTER} More workers would have to share the cores with the model, and so may save "
+    "little or nothing."
 )
 
 
@@ -38,7 +41,7 @@ def data_wait(run: Run) -> Iterator[Diagnosis]:
         return
     waited = int(run.steps.data_wait_ns[~run.steps.is_warm_up].sum())
     per_step = waited // run.steady_steps
-    is_brief = per_step < _BRIEF_NS and not run.devices
+    is_brief = per_step < _RECEIVING_NS and not run.devices
     if not waited or (is_brief and waited < _SHARE_IF_BRIEF * run.steady_ns):
         return
     during = run.loading & run.steady
@@ -80,7 +83,8 @@ def data_wait(run: Run) -> Iterator[Diagnosis]:
     else:
         words = "Workers that keep up" if has_workers else "Loading in workers"
         change = Change.of_spans(run.spans, run.fetches, ends_waits=True)
-        yield found._replace(remedy=Remedy(words, change, otherwise=_WITHOUT_CORES))
+        change = change._replace(kept_ns=0 if run.devices else _RECEIVING_NS)
+        yield found._replace(remedy=Remedy(words, change, otherwise=_MAKE_IT_FASTER))
 
 
 def _workers_lines(run: Run, during: Union, waited: int) -> list[Line]:

@@ -21,6 +21,7 @@ from tickline._analysis.waits import marks_named
 from tickline._model import waits
 from tickline._model.columns import Events, Int32s, Mask
 from tickline._model.kinds import Kind
+from tickline._model.metadata import integer_in, object_in
 from tickline._text.phrases import percent
 from tickline._text.units import format_rounded
 
@@ -110,7 +111,7 @@ def event_loop_blocked(run: Run) -> Iterator[Diagnosis]:
     elif lacks_cores_for(run, blocked):
         yield diagnosis
     else:
-        remedy = Remedy("If the call only waits, that", _awaited_side_by_side(turns))
+        remedy = Remedy("If the call only waits, that", _awaited_side_by_side(run, turns))
         yield diagnosis._replace(remedy=remedy)
 
 
@@ -123,10 +124,13 @@ def _interpreting_ns(part: Slice, turns: Events) -> int:
     return int(self_ns[is_call & (self_ns < _INTERPRETING_NS * (children + 1))].sum())
 
 
-def _awaited_side_by_side(turns: Events) -> Change:
-    """Each task would still wait for its own calls, but no longer for those of the others."""
+def _awaited_side_by_side(run: Run, turns: Events) -> Change:
+    """Each task would still wait for its own calls, and for one of asyncio's threads."""
+    total = int(turns.duration.sum())
     longest = max(int(turns.duration[own].sum()) for _, own in group_rows(turns.track))
-    return Change(turns.track, turns.start, turns.end(), longest / int(turns.duration.sum()))
+    cores = integer_in(object_in(run.head.metadata.get("machine")).get("cores"))
+    threads = min(32, max(cores or 32, 1) + 4)  # as in a ThreadPoolExecutor by default
+    return Change(turns.track, turns.start, turns.end(), max(longest / total, 1 / threads))
 
 
 CHECKS, MEASURES = (event_loop_blocked,), (turns_in,)
