@@ -1,9 +1,9 @@
 """Whether `tickline explain` names a program's problem, whether its advice is true, and its speed.
 
-Each program in diagnosed/ is recorded with `tickline run`, as it is and with FIXED=1. Its first lines
-say what to expect, as in `# expect: code=data_wait`, and how to run it, as in `# run: --memory` or
-`# ranks: 2`. A line that ends in `# at fault` is the one to blame. Those in libraries/ use another
-project's package in a way that its documentation warns of.
+Each program in diagnosed/ is recorded with `tickline run`, as it is and with FIXED=1. Its first
+lines say what to expect, as in `# expect: code=data_wait`, and how to run it, as in
+`# run: --memory` or `# ranks: 2`. A line that ends in `# at fault` is the one to blame. Those in
+libraries/ use another project's package in a way that its documentation warns of.
 
 The checks were tuned on these programs, so the figures guard against regressions and overstate how
 often the checks are right about others.

@@ -447,6 +447,7 @@ template <class Matches>
     if (!matches(span)) continue;
     finish(span, time, thread_time);
     if (stand_ins_.changes_seen && track_id_ == 0) [[unlikely]] {
+      stand_ins_.has_ended_span = true;
       if (span.start <= stand_ins_.seen_at) stand_ins_.free_at = time;
       end_stand_ins(*track_, at + 1, time);
     }

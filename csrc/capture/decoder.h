@@ -99,7 +99,8 @@ class Decoder {
     int64_t due = INT64_MAX;              // when stand_in_until() next has work
     size_t changes_seen = 0;              // of the catalog's hook_changes
     bool is_hook_on = true, is_gone = false;
-    bool is_unseen = false;  // so that its next stand-ins cannot be dated back
+    bool has_ended_span = false;  // an exact one, since the previous sighting
+    bool is_unseen = false;       // so that its next stand-ins cannot be dated back
     int32_t task = -1;
     int64_t seen_at = 0;  // the time of the previous sighting
     int64_t free_at =

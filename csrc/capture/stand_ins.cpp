@@ -109,9 +109,9 @@ void Decoder::follow(const Sighting& sighting) {
   OpenTrack& own = open_[0];
   if (own.index == kNone && !on_thread.empty() && !state.is_hook_on)
     own.index = tracks_.of_current_thread();
-  // A function changed halfway between two samples on average, unless an exact span shows when.
-  int64_t changed_at =
-      state.free_at > state.seen_at ? state.free_at : std::midpoint(state.seen_at, now_);
+  // On average the function changed halfway between two samples, but an exact span may lie there.
+  bool has_ended_span = std::exchange(state.has_ended_span, false);
+  int64_t changed_at = has_ended_span ? state.free_at : std::midpoint(state.free_at, now_);
   show(own, on_thread, state.is_unseen ? now_ : std::min(changed_at, now_));
   state.seen_at = state.free_at = now_;
   state.is_unseen = state.is_gone = sighting.stack == kThreadGone;

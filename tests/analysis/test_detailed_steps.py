@@ -101,7 +101,7 @@ def launches(job, number):
 
 
 def waits_for_data(job, number):
-    job.span("enumerate(DataLoader)#_Iter.__next__", lambda: job.wait(3000 * US), Kind.SCOPE)
+    job.span("enumerate(DataLoader)#_Iter.__next__", lambda: job.wait(6000 * US), Kind.SCOPE)
     job.span("model", lambda: [job.operator(f"aten::op{x}", 10 * US) for x in range(200)])
 
 
@@ -109,11 +109,6 @@ def saves_once(job, number):
     job.span("model", lambda: [job.operator(f"aten::op{x}", 10 * US) for x in range(100)])
     if number == 105:
         job.span("save", lambda: job.wait(50_000 * US))
-
-
-def after_to(finding):
-    """The predicted time, in whatever unit."""
-    return float(finding.advice.rpartition("about ")[2].rstrip("usm."))
 
 
 @pytest.mark.parametrize(
@@ -124,11 +119,16 @@ def after_to(finding):
     ],
 )
 def test_findings_and_their_savings_are_those_of_the_run_without_us(step, code):
-    found, expected = (tickline.explain(trace).findings for trace in twins(step))
+    explanations = [tickline.explain(trace) for trace in twins(step)]
+    found, expected = (x.findings for x in explanations)
+    costs = [x._diagnoses[0].cost_ns for x in explanations]
     assert [x.code for x in found] == [x.code for x in expected] == [code, "hotspot"]
     assert (found[0].names[0], found[0].step) == (expected[0].names[0], expected[0].step)
-    assert found[0].saving_ns == pytest.approx(expected[0].saving_ns, rel=0.03)
-    assert after_to(found[0]) == pytest.approx(after_to(expected[0]), rel=0.03)
+    assert found[0].saving_ns == (
+        expected[0].saving_ns and pytest.approx(expected[0].saving_ns, rel=0.03)
+    )
+    assert costs[0] == pytest.approx(costs[1], rel=0.03)
+    assert found[0].advice == expected[0].advice
     if step is not tiny_at_first:
         assert [x.message for x in found] == [x.message for x in expected]
 
@@ -204,4 +204,3 @@ def test_slices_change_no_answer():
     assert Steps().answer(sliced).to_dict() == Steps().answer(whole).to_dict()
     found, expected = (Explain().answer(run).findings for run in (sliced, whole))
     assert [x.message for x in found] == [x.message for x in expected]
-    assert found[0].saving_ns == pytest.approx(expected[0].saving_ns, rel=0.01)

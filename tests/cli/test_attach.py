@@ -120,7 +120,7 @@ def test_a_process_is_recorded_and_left_as_it_was(start, tmp_path):
     for _ in range(2):
         result = attach(target, "-o", tmp_path / "t.json")
         assert "stuck: " in result.stdout
-        assert "The heaviest work is tick " in result.stdout
+        assert " in tick (" in result.stdout.partition("The heaviest work is")[2]
         found = bare_counts(tmp_path / "t.json")
         assert found["tick"] > 3
         assert (found["serve_forever"], found["stuck"], found["<module>"]) == (1, 1, 1)

@@ -92,7 +92,7 @@ def test_a_program_finds_what_python_would_give_it(run, tmp_path, words):
 )
 def test_the_report_and_the_status_survive_any_ending(run, tmp_path, ending, status, finished):
     script = write_script(tmp_path, RECORD_THEN.format(ending=ending))
-    result = run("--calls", "none", "-o", "trace.json", script)
+    result = run("--tables", "--calls", "none", "-o", "trace.json", script)
     assert (result.returncode, result.stdout) == (status, "")
     assert span_names(tmp_path / "trace.json") == ["work"] * 1000 + ["ending"]
     assert "Self CPU time total" in result.stderr
@@ -116,7 +116,12 @@ def waiting(tmp_path, scratch):
         "os.write(1, b'ready\\n'); "
         "any(select.select([0], [], [], 0.05)[0] for _ in itertools.count())"
     )
-    command = [sys.executable, *RUN, write_script(tmp_path, RECORD_THEN.format(ending=ending))]
+    command = [
+        sys.executable,
+        *RUN,
+        "--tables",
+        write_script(tmp_path, RECORD_THEN.format(ending=ending)),
+    ]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     env = {**os.environ, "TMPDIR": str(scratch)}
     with subprocess.Popen(command, text=True, env=env, start_new_session=True, **pipes) as process:
@@ -169,7 +174,7 @@ def test_bad_usage_is_one_line_and_runs_nothing(run, tmp_path, words, complaint)
 
 
 def test_the_example_shows_its_time_its_queue_and_its_copies(run):
-    result = run(EXAMPLES / "archive_files.py", Path(os.__file__).with_name("email"))
+    result = run("--tables", EXAMPLES / "archive_files.py", Path(os.__file__).with_name("email"))
     assert result.returncode == 0, result.stderr
     for heading in ("compress", "Self CPU time total", "archiver", "Peak depth", "FileToHost"):
         assert heading in result.stderr
@@ -183,7 +188,7 @@ def test_an_installed_command_runs_by_name_and_the_report_says_how_to_see_inside
     ).chmod(0o755)
     write_script(tmp_path, "#!/bin/sh\necho shell", "bin/other").chmod(0o755)
     options = {"cwd": tmp_path, "env": {"PATH": tmp_path / "bin"}, "check": False}
-    tool = python("-m", "tickline", "run", "tool", "-x", **options)
+    tool = python("-m", "tickline", "run", "--tables", "tool", "-x", **options)
     assert (tool.returncode, tool.stdout) == (0, "['-x']\n")
     assert "<module> (./tool:1)" in tool.stderr
     assert "includes the libraries that were called; --calls all" in tool.stderr
@@ -193,7 +198,7 @@ def test_an_installed_command_runs_by_name_and_the_report_says_how_to_see_inside
 
 @pytest.mark.parametrize("file", ["app.wsgi", "tool-3.11"])
 def test_a_script_with_any_suffix_is_the_programs_own_code(run, tmp_path, file):
-    report = run(write_script(tmp_path, "pass", file)).stderr
+    report = run("--tables", write_script(tmp_path, "pass", file)).stderr
     assert f"<module> (./{file}:1)" in report
     assert "all library code" not in report
 
@@ -202,7 +207,10 @@ def test_a_program_that_is_all_library_code_is_not_passed_off_as_its_garbage_col
     # The command's own script is no library, and an exit unwinds through it.
     command = Path(sysconfig.get_path("scripts"), "tickline")
     for start in (["-m", "tickline"], [command]):
-        assert "all library code" in python(*start, "run", "-m", "pytest", "--version").stderr
+        assert (
+            "all library code"
+            in python(*start, "run", "--tables", "-m", "pytest", "--version").stderr
+        )
     saved = tmp_path / "pydoc.json"
     traced = python("-m", "tickline", "run", "--calls", "all", "-o", saved, "-m", "pydoc", "json")
     assert "--calls all" not in traced.stderr

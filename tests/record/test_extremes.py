@@ -10,7 +10,7 @@ import tickline
 from support.recording import counts, python, record, run_script
 from support.traces import note_counts
 from tickline._record.capture_files import capture_files
-from tickline._record.control_groups import memory_limits
+from tickline._record.control_groups import cpu_quotas, memory_limits
 
 
 @pytest.mark.parametrize(
@@ -216,6 +216,25 @@ def test_a_containers_memory_limit_is_found(tmp_path, membership, limits):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert memory_limits(str(tmp_path)) == [1000]
+
+
+@pytest.mark.parametrize(
+    ("membership", "limits"),
+    [
+        ("0::/pod/box\n", {"pod/cpu.max": "50000 100000\n", "pod/box/cpu.max": "max 100000\n"}),
+        (
+            "5:cpu,cpuacct:/box\n",
+            {"cpu/box/cpu.cfs_quota_us": "500\n", "cpu/box/cpu.cfs_period_us": "1000\n"}
+            | {"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "1000\n"},
+        ),
+    ],
+)
+def test_a_containers_cpu_quota_is_found(tmp_path, membership, limits):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in limits.items()}
+    for name, text in {"proc/self/cgroup": membership, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert cpu_quotas(str(tmp_path)) == [0.5]
 
 
 def test_a_million_distinct_names_are_all_kept_and_none_outlives_its_profile():

@@ -106,7 +106,10 @@ def test_the_page_has_the_findings_of_explain_and_draws_steps_and_copies(report)
 
 
 def test_a_page_with_no_problem_says_so(report):
-    assert "No problem was found" in report(TraceBuilder().span("work", 0, 10).build()).markup
+    assert (
+        "No known pattern of waste was seen"
+        in report(TraceBuilder().span("work", 0, 10).build()).markup
+    )
 
 
 def test_sections_with_nothing_to_show_are_left_out(report):

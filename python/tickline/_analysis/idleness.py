@@ -1,7 +1,8 @@
 """The time in which a thread had nothing to do, as far as spans and marks show that.
 
 It serves runs that have too few samples; threads/activity.py tells the same from those. The
-evidence is the marks of waits and the spans of Python's own waiting functions. The rest is inferred.
+evidence is the marks of waits and the spans of Python's own waiting functions. The rest is
+inferred.
 """
 
 from __future__ import annotations

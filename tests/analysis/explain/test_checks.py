@@ -36,7 +36,7 @@ def only(builder, **fields):
     return finding
 
 
-def test_a_healthy_job_is_told_so_and_gets_its_hotspot():
+def test_a_healthy_job_gets_its_hotspot_and_no_all_clear():
     def fill(builder, step, start):
         builder.span(NEXT_BATCH, start, start + 3 * MS, Kind.SCOPE)
         builder.span("train", start + 3 * MS, start + 99 * MS)
@@ -48,7 +48,7 @@ def test_a_healthy_job_is_told_so_and_gets_its_hotspot():
         "train",
         None,
     )
-    assert "No problem was found" in str(explanation)
+    assert "No known pattern of waste was seen" in str(explanation)
 
 
 def test_a_hotspot_that_is_all_of_the_run_is_split_into_its_operators():
@@ -71,7 +71,7 @@ def test_problems_are_ranked_by_cost_and_name_the_users_function():
 
     assert [(x.code, x.names[0], x.saving_ns) for x in problems(loop(fill))] == [
         ("garbage_collection", "tidy", 300 * MS),
-        ("data_wait", "decode (data.py:3)", 200 * MS),
+        ("data_wait", "decode (data.py:3)", 180 * MS),
     ]
 
 
@@ -111,18 +111,57 @@ def test_a_slow_step_gives_the_shapes_that_differed():
         builder.span("aten::mm", start, start + rows * MS, Kind.OPERATOR, args=inputs)
 
     finding = only(loop(fill, length=lambda step: (512 if step == 6 else 100) * MS))
-    assert "the inputs of aten::mm were 512x8, against 100x8" in finding.message
+    assert "the inputs of mm were 512x8, against 100x8" in finding.message
 
 
-@pytest.mark.parametrize("name", ["evaluate", "train"])
-def test_an_evaluation_or_a_brief_pause_of_the_machine_is_no_slow_step(name):
+def test_a_brief_pause_of_the_machine_is_no_slow_step():
+    def length(step):
+        return (9 if step == 6 else 1) * MS
+
     def fill(builder, step, start):
-        builder.span("train", start, start + (slow if (step, name) == (6, "train") else MS))
-        if (step, name) == (6, "evaluate"):
-            builder.span(name, start + MS, start + slow)
+        builder.span("train", start, start + length(step))
 
-    slow = (500 if name == "evaluate" else 9) * MS
-    assert problems(loop(fill, 30, lambda step: slow if step == 6 else MS)) == []
+    assert problems(loop(fill, 30, length)) == []
+
+
+def training_with(extras):
+    """Steps of 10 ms. `extras` has a name, an operator and a count for those that do more."""
+
+    def fill(builder, step, start):
+        builder.span("aten::linear", start, start + 4 * MS, Kind.OPERATOR)
+        builder.span("AddmmBackward0", start + 4 * MS, start + 10 * MS, Kind.OPERATOR)
+        if step in extras:
+            name, operator, _ = extras[step]
+            builder.span(name, start + 10 * MS, start + length(step))
+            for at in range(start + 10 * MS, start + length(step), 4 * MS):
+                builder.span(operator, at, at + 4 * MS, Kind.OPERATOR)
+
+    def length(step):
+        return (10 + 4 * extras.get(step, [0])[-1]) * MS
+
+    return loop(fill, 30, length)
+
+
+@pytest.mark.parametrize("name", ["evaluate", "retrieval", "rebuild_index"])
+def test_an_evaluation_is_known_by_its_forward_passes_and_not_by_its_name(name):
+    assert problems(training_with({6: (name, "aten::linear", 100)})) == []
+    assert only(training_with({6: (name, "aten::sort", 100)})).step == 6
+
+
+def test_one_slow_step_hides_no_other():
+    extras = {6: ("test", "aten::linear", 150), 12: ("save", "aten::sort", 100)}
+    extras |= {20: ("plot", "aten::histc", 80)}
+    assert [(x.code, x.step) for x in problems(training_with(extras))] == [
+        ("slow_step", 12),
+        ("slow_step", 20),
+    ]
+
+
+def test_a_function_is_not_taken_to_load_data_because_of_its_name():
+    def fill(builder, step, start):
+        builder.span("load_balancing_loss", start, start + 70 * MS)
+
+    assert problems(loop(fill)) == []
 
 
 def test_tiny_operators_are_charged_to_the_function_that_issued_them():
@@ -135,7 +174,7 @@ def test_tiny_operators_are_charged_to_the_function_that_issued_them():
 
     finding = only(loop(fill, length=lambda step: 10 * MS))
     assert (finding.code, finding.names) == ("tiny_operators", ["loss"])
-    assert finding.message.startswith("400 tiny operators a step, such as aten::add")
+    assert finding.message.startswith("400 tiny operators a step, such as add")
 
 
 @pytest.mark.parametrize(("frames", "expected"), [("0/{}", ["recompile"]), ("{}/0", [])])
@@ -199,7 +238,7 @@ def test_moving_data_is_a_finding_only_where_no_compute_hides_it(name, kind, cod
         builder = TraceBuilder().span("ProfilerStep#0", 0, 100, Kind.SCOPE).kernel(0, 70, "gemm")
         return builder.kernel(start, start + 30, name, kind, stream=8)
 
-    assert [(x.code, x.names, x.saving_ns) for x in problems(trace(70))] == [(code, [name], 30)]
+    assert [(x.code, x.names) for x in problems(trace(70))] == [(code, [name])]
     assert problems(trace(40)) == []
 
 

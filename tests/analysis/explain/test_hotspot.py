@@ -178,7 +178,7 @@ def test_work_that_only_the_samples_saw_counts_in_the_hotspot_and_in_the_runs_le
         time.sleep(0.4)
 
     trace = record(program, sample_hz=200)
-    assert "in code that was not traced" in tickline.explain(trace).findings[-1].message
+    assert {x.callee for x in tickline.explain(trace).findings[-1].lines[:2]} == {"sum", "sleep"}
     run = Run.of(trace)
     assert run.whole.length - run.recorded.length > 0.2e9
 

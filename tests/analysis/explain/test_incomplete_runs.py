@@ -18,7 +18,7 @@ def test_a_program_that_died_at_once_is_told_only_that(tmp_path):
     said = report_of(tmp_path, "def main(): raise KeyError('secret')\nmain()", "-o", "t.json")
     assert "The program died of an uncaught exception after" in said
     assert "uncaught KeyError" in said
-    assert "No problem" not in said
+    assert "No known pattern" not in said
     assert "secret" not in (tmp_path / "t.json").read_text()
     explanation = tickline.explain(tmp_path / "t.json")
     assert (str(explanation).startswith("The program died"), explanation.findings) == (True, [])
@@ -27,8 +27,8 @@ def test_a_program_that_died_at_once_is_told_only_that(tmp_path):
 @pytest.mark.parametrize("end", ["1 / 0", "os.kill(os.getpid(), 9)"])
 def test_a_program_that_died_after_some_work_also_gets_its_hotspot(tmp_path, end):
     said = report_of(tmp_path, f"import os, time\ndef work(): time.sleep(0.3)\nwork()\n{end}")
-    assert said.index("\nThe program ") < said.index("The heaviest work is work")
-    assert "No problem" not in said
+    assert said.index("\nThe program ") < said.index("(sleep) in work")
+    assert "No known pattern" not in said
 
 
 def test_a_failed_test_is_no_death(tmp_path):

@@ -147,14 +147,14 @@ def hang_message(folder, waits, *, timed_out):
 def test_a_rank_that_came_late_waits_too(tmp_path, timed_out):
     waits = [("gloo:barrier", 0), None, ("gloo:barrier", 1_900_000)]
     assert hang_message(tmp_path, waits, timed_out=timed_out).startswith(
-        "Rank 1 did not enter gloo:barrier, in which ranks 0, 2 waited for up to 2.000s."
+        "Rank 1 did not enter gloo:barrier, in which ranks 0, 2 waited for up to 2s."
     )
 
 
 def test_a_rank_that_left_another_collective_is_not_said_to_have_waited_in_this_one(tmp_path):
     waits = [("gloo:barrier", 0), None, ("gloo:all_reduce", 1_900_000)]
     assert hang_message(tmp_path, waits, timed_out=True).startswith(
-        "Rank 1 did not enter gloo:barrier, in which rank 0 waited for 2.000s."
+        "Rank 1 did not enter gloo:barrier, in which rank 0 waited for 2s."
     )
 
 

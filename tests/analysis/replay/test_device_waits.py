@@ -154,4 +154,4 @@ def test_the_gain_of_loading_in_workers_is_predicted(real_traces):
     real = np.median([step.total_ns for step in tickline.steps(after).steps])
     assert np.median([step.predicted_ns for step in steps]) == pytest.approx(real, rel=0.15)
     finding = tickline.explain(before).findings[0]
-    assert "Loading in workers would take a step from 176.273ms to about 11" in finding.advice
+    assert "Loading in workers would take a step from 176ms to about 120ms" in finding.advice

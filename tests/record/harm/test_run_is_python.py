@@ -54,7 +54,7 @@ def test_the_programs_own_modules_win_in_it_and_in_its_subprocesses(tmp_path, fl
     write_script(tmp_path / "app", source)
     plain, ours = (python(*flags, *s, "program.py", cwd=tmp_path / "app") for s in ([], RUN))
     assert "own token" in ours.stdout
-    assert (ours.stdout, "Self CPU time total" in ours.stderr) == (plain.stdout, True)
+    assert (ours.stdout, "The run took" in ours.stderr) == (plain.stdout, True)
 
 
 def start(tmp_path, source, **options):
@@ -177,7 +177,7 @@ def test_an_output_that_cannot_be_written_fails_only_a_program_that_succeeded(
     (tmp_path / "out").mkdir()
     words = "-o", "out/trace.json", "-c", f"import os; os.rmdir('out'); raise SystemExit({own})"
     result = python(*RUN, *words, cwd=tmp_path, env={"TMPDIR": tmp_path}, check=False)
-    assert (result.returncode, "Self CPU time total" in result.stderr) == (expected, True)
+    assert (result.returncode, "The run took" in result.stderr) == (expected, True)
     assert "cannot write" in result.stderr.splitlines()[-1]
 
 
@@ -186,7 +186,7 @@ def test_a_cleaner_of_temporary_folders_does_not_change_the_status(tmp_path, end
     source = f"import os, shutil; shutil.rmtree(os.environ['TMPDIR']); {ending}"
     (scratch := tmp_path / "tmp").mkdir()
     report = python(*RUN, "-c", source, env={"TMPDIR": scratch}).stderr
-    assert ("Self CPU time total" in report, "was removed" in report) == (has_report, True)
+    assert ("The run took" in report, "was removed" in report) == (has_report, True)
 
 
 def test_a_program_with_a_profile_of_its_own_gets_its_results(tmp_path):

@@ -235,7 +235,7 @@ def test_run_explains_an_unmodified_program_and_its_children(tmp_path, method):
         if __name__ == "__main__":
             asyncio.run(main())
     """
-    run = "-m", "tickline", "run", "--capture-dir", tmp_path / "capture"
+    run = "-m", "tickline", "run", "--tables", "--capture-dir", tmp_path / "capture"
     result = python(*run, write_script(tmp_path, source), method)
     assert (result.stdout, "square (program.py:3)" in result.stderr) == ("285\n", True)
     rows = json.loads(python("-m", "tickline", "table", "--json", tmp_path / "capture").stdout)[

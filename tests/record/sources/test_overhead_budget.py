@@ -203,7 +203,7 @@ def test_run_has_a_budget_and_suggests_it_if_that_is_turned_off(tmp_path):
     plain = python(*run, "--max-overhead", "off", script).stderr
     assert "Tracing 1,500,001 calls added roughly" in plain
     assert "--max-overhead 2%" in plain
-    limited = python(*run, script).stderr
+    limited = python(*run, "--tables", script).stderr
     assert "added roughly" not in limited
     assert any("tiny (" in line and "[partial]" in line for line in limited.splitlines())
     refused = python(*run, "--max-overhead", "0.02", script, check=False)

@@ -33,7 +33,7 @@ def test_findings_and_steps_lead_to_the_slow_step(visit):
     (finding,) = (x for x in tickline.explain(training()).findings if x.code == "slow_step")
     assert tab.inner_text(f"{card} h3") == finding.message
     assert finding.advice in tab.inner_text(f"{card} p")
-    assert tab.inner_text(f"{card} .saving") == f"Could save {finding.saving_ns / MS:.3f}ms"
+    assert tab.inner_text(f"{card} .saving") == f"Could save about {finding.saving_ns / MS:.0f}ms"
     assert "8 steady steps: the median took 10.000ms" in tab.inner_text("[data-section=steps]")
     chart = tab.locator("[data-section=steps] .chart")
     assert chart.locator(".annotation-text").all_text_contents() == ["slow", "warm-up"]
@@ -140,7 +140,7 @@ def test_the_idle_device_of_a_real_trace_leads_as_a_problem(visit, real_traces, 
 def test_equal_ranks_are_said_to_have_no_straggler(visit, tmp_path):
     tab = visit(write_job(tmp_path / "job", [80, 81]))
     message = (
-        "There is no straggler among the 2 ranks. The slowest is rank 1, which spent 4.000ms (1%) "
+        "There is no straggler among the 2 ranks. The slowest is rank 1, which spent 4ms (1%) "
         "longer outside collectives than the others' median."
     )
     assert ["Even", message, False] in cards(tab)

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from tickline._analysis.explain.bar import FEWEST_SAMPLES
-from tickline._analysis.explain.lines import lines_of
+from tickline._analysis.explain.lines import lines_of, spelt, with_time
 from tickline._analysis.lines.report import Line
 from tickline._analysis.run import Run
 from tickline._analysis.slices import Slice
 from tickline._model.columns import Int64s
-from tickline._text.units import format_rounded
+from tickline._text.phrases import percent
 
-_NEARLY_ALL = 0.9
+_NOTABLE_SHARE = 0.1
 
 
 class Account(NamedTuple):
@@ -21,6 +22,7 @@ class Account(NamedTuple):
     lines: Sequence[Line]  # the heaviest first
     whole_ns: int  # the time of all the lines
     whole_name: str
+    idleness: str = ""  # a sentence, if no thread had work for much of the time
 
 
 NO_ACCOUNT = Account({}, (), 0, "")
@@ -31,14 +33,22 @@ def account_of(run: Run) -> Account:
     if not len(run.samples):
         return account
     activity = run.activity
-    if activity.sightings(activity.thread_ns * activity.is_main) < FEWEST_SAMPLES:
+    whole, name = int(activity.run_ns.sum()), activity.scope_name
+    idle = activity.when(activity.thread_ns > 0) - activity.when(activity.run_ns > 0)
+    idle_lines = lines_of(run, activity.time_in(idle & activity.scope) * activity.is_main)
+    if idle_lines and idle_lines[0].time_ns > _NOTABLE_SHARE * activity.scope.length:
+        share = percent(sum(line.time_ns for line in idle_lines), activity.scope.length)
+        idleness = f"For {share} of {name}, every thread was idle. The main one waited at {spelt(idle_lines[0])}."
+        account, name = account._replace(idleness=idleness), "the time that was not idle"
+    if activity.sightings(activity.run_ns) < FEWEST_SAMPLES:
         return account
-    lines, whole = lines_of(run, activity.run_ns), int(activity.run_ns.sum())
-    sampled = activity.when(activity.thread_ns > 0).shared_with(activity.scope)
-    name = activity.scope_name
-    if whole < _NEARLY_ALL * sampled:
-        name = f"the {format_rounded(whole, 2)} in which the run was not idle"
-    return Account(account.phases, lines, whole, name)
+    # A wait for the GIL or a lock is its holder's time, but still one of the waiting line's states.
+    busy = {(x.file, x.line): x for x in lines_of(run, activity.busy_ns)}
+    lines = [
+        replace(x, states=with_time(busy.get((x.file, x.line), x), x.time_ns).states)
+        for x in lines_of(run, activity.run_ns)
+    ]
+    return account._replace(lines=lines, whole_ns=whole, whole_name=name)
 
 
 def phases_in(run: Run, part: Slice) -> Int64s | None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from tickline._analysis.explain.checks.hotspot import working_times
 from tickline._analysis.explain.checks.transfers import ASK_ALL_RANKS
 from tickline._analysis.explain.diagnosis import Diagnosis, largest, mostly_in, where
 from tickline._analysis.explain.hangs import Position, ranks_named
-from tickline._analysis.explain.lines import lines_during
+from tickline._analysis.explain.lines import lines_during, with_time
 from tickline._analysis.intervals import Union, union_of, union_of_rows
 from tickline._analysis.lines.report import Line
 from tickline._analysis.names import largest_first
@@ -100,12 +99,7 @@ def _lines_beyond(ranks: Mapping[int, RankFacts], rank: int, total: int) -> list
     ]
     whole = sum(excess for excess, _ in beyond)
     beyond.sort(key=lambda pair: -pair[0])
-    return [_scaled(line, excess * total // whole) for excess, line in beyond]
-
-
-def _scaled(line: Line, time: int) -> Line:
-    states = {name: own * time // line.time_ns for name, own in line.states.items()}
-    return replace(line, time_ns=time, states=states)
+    return [with_time(line, excess * total // whole) for excess, line in beyond]
 
 
 def imbalance(ranks: Mapping[int, RankFacts]) -> Iterator[Diagnosis]:
@@ -129,7 +123,7 @@ def imbalance(ranks: Mapping[int, RankFacts]) -> Iterator[Diagnosis]:
         "or by packing them to a fixed number of tokens.",
         cost,
         evidence,
-        lines=[_scaled(x, x.time_ns * cost // whole) for x in first.lines_per_step],
+        lines=[with_time(x, x.time_ns * cost // whole) for x in first.lines_per_step],
     )
 
 
@@ -152,8 +146,8 @@ def straggler(ranks: Mapping[int, RankFacts], lagging: Straggler | None) -> Iter
     yield Diagnosis(
         "straggler",
         share,
-        f"Rank {lagging.rank} is {role}: {_UNITS[lagging._basis]} it works {format_rounded(excess)} "
-        f"({share}) longer than the others{mostly_in(evidence)}.",
+        f"Rank {lagging.rank} is {role}: {_UNITS[lagging._basis]} it works "
+        f"{format_rounded(excess)} ({share}) longer than the others{mostly_in(evidence)}.",
         f"{advice} Share that work out evenly, or check that rank's machine.",
         lagging.excess_ns,
         evidence,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -48,6 +49,12 @@ def lines_of(run: Run, times: Int64s, total: int | None = None) -> list[Line]:
 
     heaviest = sorted(groups.values(), key=lambda own: -by_place[own].sum())
     return list(map(line_of, heaviest[:_MOST_LINES]))
+
+
+def with_time(line: Line, time: int) -> Line:
+    """Its states keep their shares."""
+    states = {name: own * time // line.time_ns for name, own in line.states.items()}
+    return replace(line, time_ns=time, states=states)
 
 
 def lines_during(

@@ -47,8 +47,10 @@ def _repeated_call(run: Run) -> Loop | None:
     """The user's function that is called again and again on one thread, for most of the run."""
     calls, totals = run.census.calls, run.census.total_ns
     eligible = run.is_users & ~run.head.labels_of(Kind.IMPORT) & (calls >= _FEWEST_CALLS)
+    if not eligible.any():
+        return None
     label = int(np.argmax(np.where(eligible, totals, 0)))
-    if not eligible[label] or 2 * totals[label] < run.working.length or calls[label] > _MOST_CALLS:
+    if 2 * totals[label] < run.working.length or calls[label] > _MOST_CALLS:
         return None
     # The first call is a warm-up.
     spans = run.spans_labelled(np.arange(len(calls)) == label)

@@ -24,14 +24,14 @@ _ACCOUNT_LINES, _ACCOUNT_LINES_KEPT, _PROBLEMS_ON_A_SCREEN = 5, 20, 2
 _LEAST_SHARE = 0.03  # of a line or a state, for it to be shown
 _PHASES = {"blocked": "waiting for a device or other ranks", "rest": "the rest"}
 _WAITS = {
-    "gil": "for the GIL",
-    "core": "for a core",
-    "lock": "for a lock or a thread",
-    "socket": "for a socket",
-    "file": "for a file",
-    "child": "for a child process",
+    "gil": "waiting for the GIL",
+    "core": "waiting for a core",
+    "lock": "waiting for a lock or a thread",
+    "socket": "waiting for a socket",
+    "file": "waiting for a file",
+    "child": "waiting for a child process",
     "sleep": "asleep",
-    "other": "for something else",
+    "other": "waiting for something else",
 }
 
 
@@ -131,6 +131,7 @@ def _account_text(account: Account) -> Prose:
     if account.phases:
         shares = (f"{_PHASES.get(x, x)} {percent(ns, step_ns)}" for x, ns in account.phases.items())
         text.append(f"The host's time in a step: {', '.join(shares)}.")
+    text += [account.idleness] if account.idleness else []
     lines, whole = account.lines, account.whole_ns
     count = max(sum(x.time_ns >= _LEAST_SHARE * whole for x in lines[:_ACCOUNT_LINES]), 1)
     if lines:
@@ -143,11 +144,11 @@ def _account_text(account: Account) -> Prose:
 
 def _row(line: Line, whole: int) -> str:
     waits = [
-        f"{percent(time, line.time_ns)} {_WAITS[state]}"
+        f", {percent(time, line.time_ns)} {_WAITS[state]}"
         for state, time in line.states.items()
         if state in _WAITS and time >= 2 * _LEAST_SHARE * line.time_ns
     ]
-    waiting = f", waiting {' and '.join(waits[:2])}" if waits else ""
+    waiting = "".join(waits[:2])
     return f"   {percent(line.time_ns, whole):>4}  {spelt(line)} in {shown(line.function)}{waiting}"
 
 

@@ -42,6 +42,9 @@ def _with_saving(
     # clients is one, and so is every wait if none was recorded.
     knows_waits = outcome.caveats.has_recorded_waits or len(blocking_calls(run.outline))
     may_hide_saving = not knows_waits or outcome.caveats.is_paced_from_outside
+    if isinstance(remedy.change, Change) and remedy.change.plenty_of and saving >= least_cost(run):
+        # Contention itself makes some waits long, such as the one for a new thread to start.
+        may_hide_saving = outcome.caveats.has_clients
     if outcome.is_unknown or (2 * saving < diagnosis.cost_ns and may_hide_saving):
         return [diagnosis]
     if saving < least_cost(run):

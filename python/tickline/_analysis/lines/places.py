@@ -19,7 +19,7 @@ class Place(NamedTuple):
 
 
 def is_launcher(function: str, file: str) -> bool:
-    """The script that starts an installed tool lies outside the libraries, but is not the user's."""
+    """The script that starts an installed tool is in no library, but is not the user's."""
     return function == "<module>" and not file.endswith((".py", ">"))
 
 

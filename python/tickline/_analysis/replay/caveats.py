@@ -69,13 +69,13 @@ class Caveats:
         return self._sums["unexplained"] > _NOTABLE_SHARE * self._sums["baseline"]
 
     @property
-    def _has_clients(self) -> bool:
+    def has_clients(self) -> bool:
         return self.has_recorded_waits and self._sums["requests"] >= _FEWEST_REQUESTS
 
     @property
     def is_paced_from_outside(self) -> bool:
         """If another program sets the pace, a replay may miss most of a change."""
-        return self._waits_for_outside or self._has_clients
+        return self._waits_for_outside or self.has_clients
 
     def notes(self) -> Iterator[Note]:
         sums = self._sums
@@ -87,7 +87,7 @@ class Caveats:
             yield make_note("replayed_in_slices", sums["stretches"])
         if self._waits_for_outside:
             yield make_note("unexplained_waits", time=format_time(sums["unexplained"]))
-        if self._has_clients:
+        if self.has_clients:
             yield make_note("outside_clients")
         for code in ("shared_cores", "shared_device"):
             if sums[code] > _NOTABLE_SHARE * sums["baseline"]:

@@ -86,7 +86,7 @@ def find_contention(run: Run, chains: Chains, graph: Graph) -> Contention | None
         weights = (samples.duration * of_sample)[rows]
         return np.bincount(profile[edge[rows]], weights, len(first)).astype(np.float64)
 
-    # Where cores were not short, a few waits for one are the scheduler's noise and stay in the cost.
+    # Where cores were not short, a few waits for one are noise, and stay in the cost.
     runs = activity.is_in(ThreadState.RUNNING)
     runs |= activity.is_in(ThreadState.CORE) & (not cores.were_short)
     waits = ~runs & activity.is_in(ThreadState.GIL, ThreadState.CORE)

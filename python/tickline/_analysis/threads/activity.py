@@ -111,6 +111,13 @@ class Activity:
             unclaimed *= threads == 0
         return times.astype(np.int64)
 
+    @property
+    def busy_ns(self) -> Int64s:
+        """As `thread_ns`, for the rows that have any claim to the run's time."""
+        if self.is_of_steps:
+            return self.run_ns
+        return np.where(self._claims > _Claim.NONE, self.thread_ns, 0)
+
     @cached_property
     def has_work(self) -> Mask:
         """The thread ran, was ready to, or was in a wait of the program's own."""
@@ -152,7 +159,9 @@ class Activity:
         works = self.has_work & ~in_background
         for_others = self.is_in(ThreadState.LOCK, ThreadState.CHILD) & is_main
         for_others |= self.is_in(ThreadState.LOCK) & self._in_task
-        for_others |= is_main & is_blocked & self._supervising(works).covers(self._start)
+        for_others |= self.is_in(ThreadState.GIL) & self.has_work
+        for lock in self.locks:
+            for_others |= lock.waits
         main_waits = self.when(is_main & self.is_in(ThreadState.LOCK))
 
         claims = np.where(works, _Claim.WORKS, _Claim.NONE)
@@ -160,8 +169,8 @@ class Activity:
         claims[stands_in & is_users] = _Claim.WAITS_IN_BACKGROUND
         claims[for_others] = _Claim.WAITS_FOR_OTHERS
         claims[for_others & self._is_idle & ~self.is_in(ThreadState.CHILD)] = _Claim.NONE
-        for lock in self.locks:
-            claims[lock.waits] = _Claim.WORKS
+        may_supervise = is_main & is_blocked & ~self.is_in(ThreadState.SOCKET, ThreadState.FILE)
+        claims[may_supervise & self._supervising(works).covers(self._start)] = _Claim.NONE
         return claims
 
     def _supervising(self, works: Mask) -> Union:

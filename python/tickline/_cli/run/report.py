@@ -67,6 +67,11 @@ class Report:
             explanation, codes = explain(run), {note.code for note in shown}
             notes = note_lines(note for note in explanation.notes if note.code not in codes)
             blocks = explanation._blocks(on_one_screen=not self._has_tables)
+            if not self._has_tables and not self._max_overhead:
+                from tickline._analysis.summary.totals import summarize
+                from tickline._cli.run.tables import overhead_hint
+
+                notes += overhead_hint(summarize(run.slices()))
             self._show(laid_out([*blocks, Prose(notes)], width))
         elif not self._has_tables:
             self._say(*note_lines(run.notes) or ["Nothing was recorded."])

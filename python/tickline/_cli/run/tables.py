@@ -50,11 +50,11 @@ def span_table(summary: Summary, width: int | None, calls: str, max_overhead: fl
     elif calls == "own" and summary[0].is_python_function:
         hints.append("Self time includes the libraries that were called; --calls all splits it.")
     if not max_overhead:
-        hints += _overhead_hint(summary)
+        hints += overhead_hint(summary)
     return summary._top(_ROWS, None, width, _NAME_WIDTH) + Prose(hints).fitted(width)
 
 
-def _overhead_hint(summary: Summary) -> list[str]:
+def overhead_hint(summary: Summary) -> list[str]:
     """Threads and processes share the cost, so it is set against the time of them all."""
     calls = sum(row.count for row in summary if row.is_python_function)
     busy_ns = sum(row.self_ns for row in summary if row.side == "host")

@@ -8,8 +8,6 @@ import pytest
 import tickline
 from support.recording import python, spans
 from support.samples import rows_at, run_sampled, sampled_tracks, samples_of
-from tickline._analysis.explain.checks.hotspot import working_times
-from tickline._analysis.run import Run
 
 # Without the GIL, each generator in a loop has a new address. How many of them are found then
 # depends on the speed of the machine.
@@ -263,7 +261,7 @@ def test_a_sample_names_the_running_task_and_an_idle_loop_is_idle(tmp_path, loop
     )
     assert {name.rstrip("0123456789") for name, _ in seen.most_common(2)} == {"loader", "Task-"}
     assert rows_at(trace, lines["loop"])[0].states["sleep"] > 0.2e9
-    assert max(working_times(Run.of(trace)).by_code.values()) < 1e9
+    assert tickline.explain(trace).findings[-1].lines[0].function == "block"
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
@@ -325,7 +323,7 @@ def test_code_given_with_dash_c_is_the_users(tmp_path):
 @pytest.mark.parametrize(("name", "shown"), [("tool", "threading.py:"), ("tool.py", "tool.py:2 ")])
 def test_the_report_of_an_installed_tool_shows_its_libraries_lines(tmp_path, name, shown):
     (tmp_path / name).write_text("import threading\nthreading.Event().wait(0.2)")
-    report = python("-m", "tickline", "run", tmp_path / name).stderr
+    report = python("-m", "tickline", "run", "--tables", tmp_path / name).stderr
     assert report.partition("Time by line")[2].splitlines()[3].startswith(shown)
 
 

@@ -82,9 +82,18 @@ def data_wait(run: Run) -> Iterator[Diagnosis]:
         yield found._replace(advice=_WITHOUT_CORES)
     else:
         words = "Workers that keep up" if has_workers else "Loading in workers"
-        change = Change.of_spans(run.spans, run.fetches, ends_waits=True)
-        change = change._replace(kept_ns=0 if run.devices else _RECEIVING_NS)
+        change = Change.of_spans(run.spans, run.fetches)
+        if has_workers:  # each epoch begins by waiting for them, outside any fetch
+            change = Change.of_all([change, Change.during(_workers(run), run.recorded)])
+        change = change._replace(ends_waits=True, kept_ns=0 if run.devices else _RECEIVING_NS)
         yield found._replace(remedy=Remedy(words, change, otherwise=_MAKE_IT_FASTER))
+
+
+def _workers(run: Run) -> Int64s:
+    """The tracks of this rank's other processes."""
+    rank = run.head.tracks[run.main_thread].process.rank
+    is_alike = [x.process.rank == rank and x.stream is None for x in run.head.tracks]
+    return np.flatnonzero(is_alike & ~run.own_tracks)
 
 
 def _workers_lines(run: Run, during: Union, waited: int) -> list[Line]:

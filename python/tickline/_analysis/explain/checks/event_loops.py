@@ -93,8 +93,8 @@ def event_loop_blocked(run: Run) -> Iterator[Diagnosis]:
     diagnosis = Diagnosis(
         "event_loop_blocked",
         share,
-        f"Tasks held the event loop for up to {format_rounded(longest)} without awaiting, for {share} "
-        f"of {run.working_name} in all{mostly_in(evidence)}.",
+        f"Tasks held the event loop for up to {format_rounded(longest)} without awaiting, "
+        f"for {share} of {run.working_name} in all{mostly_in(evidence)}.",
         "Await an asynchronous version of that call, or run it with asyncio.to_thread.",
         blocked.length,
         evidence,

@@ -13,6 +13,7 @@ import numpy as np
 
 from tickline._analysis.explain.bar import clears_bar
 from tickline._analysis.explain.diagnosis import Diagnosis, on_lines
+from tickline._analysis.explain.generation import generates_without_cache
 from tickline._analysis.explain.lines import (
     lines_of,
     rows_on,
@@ -26,7 +27,6 @@ from tickline._analysis.run import Run
 from tickline._analysis.slices import Slice
 from tickline._analysis.tasks import group_rows
 from tickline._model.columns import Int64s, Mask
-from tickline._model.kinds import Kind
 from tickline._text.phrases import percent
 
 _MOST_LINES = 3
@@ -50,8 +50,8 @@ class _Rise(NamedTuple):
 _ANY_LOOP = _Rise(
     0.83,
     1.5,
-    "It may copy, search or compute again all that has been gathered so far. Collect the pieces and "
-    "join them once, search a set or a dict, or keep earlier results.",
+    "It may copy, search or compute again all that has been gathered so far. Collect the pieces "
+    "and join them once, search a set or a dict, or keep earlier results.",
 )
 # Each token costs as much as the whole prompt, so a few tokens after a long one add little.
 _WITHOUT_CACHE = _Rise(
@@ -64,7 +64,7 @@ _WITHOUT_CACHE = _Rise(
 
 def growing_cost(run: Run) -> Iterator[Diagnosis]:
     activity, samples = run.activity, run.samples
-    rise = _WITHOUT_CACHE if _decodes_without_cache(run) else _ANY_LOOP
+    rise = _WITHOUT_CACHE if generates_without_cache(run) else _ANY_LOOP
     for line in lines_of(run, activity.run_ns)[:_MOST_LINES]:
         rows = rows_on(run, line) & (activity.run_ns > 0)
         thread = int(np.bincount(samples.track[rows], samples.duration[rows]).argmax())
@@ -83,28 +83,14 @@ def growing_cost(run: Run) -> Iterator[Diagnosis]:
             share = percent(line.time_ns, activity.scope.length)
             figure = f"{growth:.1f}" if growth < 10 else f"{growth:.0f}"
             message = (
-                f"{spelt(line)} gets slower as the run goes on: at the end, a turn of its loop takes "
-                f"about {figure} times as long there as at first. It took {share} of "
+                f"{spelt(line)} gets slower as the run goes on: at the end, a turn of its loop "
+                f"takes about {figure} times as long there as at first. It took {share} of "
                 f"{activity.scope_name}."
             )
             yield on_lines(
                 run, "growing_cost", f"{figure}x", message, rise.advice, line.time_ns, [line]
             )
-
-
-def _decodes_without_cache(run: Run) -> bool:
-    """A model picks one token after another, and its attention appends to no keys and values."""
-    picks, attentions, appends = (
-        run.census.calls[
-            run.head.labels.named(frozenset(f"aten::{x}" for x in names), Kind.OPERATOR)
-        ].sum()
-        for names in (
-            ("argmax", "multinomial"),
-            ("scaled_dot_product_attention", "softmax"),
-            ("cat", "index_copy_"),
-        )
-    )
-    return bool(_FEWEST_TURNS <= picks <= appends < attentions and run.steps is None)
+            return
 
 
 def _clock_labels(run: Run) -> Mask:
@@ -189,7 +175,7 @@ def _by_turns(run: Run, rows: Mask, turns: Turns, rise: _Rise) -> float:
         ].sum()
 
     (first, own_first), (last, own_last) = in_turn(slice(edge)), in_turn(slice(-edge, None))
-    if last < rise.factor * first or 2 * (own_last - own_first) < last - first:
+    if last < rise.factor * first or 3 * (own_last - own_first) < last - first:
         return 0
     return own_last / max(own_first, first / 20)
 

@@ -84,7 +84,10 @@ def working_times(run: Run) -> Times:
 def _heaviest_line(run: Run, account: Account) -> Diagnosis:
     line, whole = account.lines[0], account.whole_ns
     share, rows = percent(line.time_ns, whole), rows_on(run, line)
-    message = f"The heaviest work is {spelt(line)}, with {share} of {account.whole_name}."
+    # A script's top level, or its `main`, would add nothing to the line.
+    (function,) = by_function(run, [line])
+    place = "" if line.function in ("<module>", "main") else f" in {brief(function)}"
+    message = f"The heaviest work is {spelt(line)}{place}, with {share} of {account.whole_name}."
     is_in_torch = 2 * _share_in_torch(run, rows) > 1
     operator = _heaviest_operator(run) if is_in_torch else None
     if operator:

@@ -10,7 +10,7 @@ import numpy as np
 from tickline._analysis.explain.blame import blame, by_name
 from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, largest, where
 from tickline._analysis.explain.lines import lines_during
-from tickline._analysis.explain.moving import lacks_cores_for, needs_gil
+from tickline._analysis.explain.moving import are_saturated, lacks_cores_for, needs_gil
 from tickline._analysis.explain.wording import brief
 from tickline._analysis.intervals import Union, union_of, unsorted_union
 from tickline._analysis.queues.consumers import Consumer
@@ -60,8 +60,9 @@ def _backlog(run: Run, consumer: Consumer) -> Iterator[Diagnosis]:
     if depth.waits.mean() < _BACKLOG_FACTOR * work.mean():
         return
     threads = np.unique(tasks.track).astype(np.int64)
-    # With samples, the replay knows whether more workers would find cores, the GIL and locks.
     advice, remedy = "Add workers.", _twice_the_throughput(run, consumer, workers)
+    if are_saturated(run, threads, backed_up):
+        return
     if run.cores is None:
         running = work.sum() / consumer.gaps.busy.length
         if not (advice := _advice_without_samples(run, queue, workers, running)):
@@ -155,8 +156,8 @@ def _idle_workers(run: Run, consumer: Consumer) -> Iterator[Diagnosis]:
             "queue_backlog",
             share,
             f"The queue {brief(queue.name)} had tasks waiting, and yet ran none for {share} of the "
-            f"time. Each takes only {format_rounded(busy / len(tasks))}, which is less than it takes "
-            "to hand one to a worker.",
+            f"time. Each takes only {format_rounded(busy / len(tasks))}, which is less than "
+            "it takes to hand one to a worker.",
             "Submit fewer, larger tasks, for example with map(..., chunksize=...).",
             gaps.idle_ns,
             evidence,

@@ -63,8 +63,8 @@ _REMEDIES = {
     ),
     ThreadState.SLEEP: (
         "a sleep to end",
-        "If they are independent, run several at once from a ThreadPoolExecutor. If the line polls, "
-        "wait for the event itself.",
+        "If they are independent, run several at once from a ThreadPoolExecutor. If the line "
+        "polls, wait for the event itself.",
     ),
 }
 
@@ -82,7 +82,7 @@ def serial_waits(run: Run) -> Iterator[Diagnosis]:
     for lock in activity.locks:
         waits &= ~lock.holds
     for line in lines_of(run, activity.thread_ns * waits)[:_MOST_LINES]:
-        yield from _at_line(run, rows_on(run, line), waits)
+        yield from _at_line(run, rows_on(run, line) & run.own_tracks[run.samples.track], waits)
 
 
 def _at_line(run: Run, on_line: Mask, waits: Mask) -> Iterator[Diagnosis]:
@@ -102,8 +102,8 @@ def _at_line(run: Run, on_line: Mask, waits: Mask) -> Iterator[Diagnosis]:
     (what, advice), lines = _REMEDIES[state], lines_of(run, times, cost)
     share = percent(cost, activity.scope.length)
     message = (
-        f"{spelt(lines[0])} waited for {what} again and again, for one at a time. That took {share} "
-        f"of {activity.scope_name}."
+        f"{spelt(lines[0])} waited for {what} again and again, for one at a time. That took "
+        f"{share} of {activity.scope_name}."
     )
     yield on_lines(run, "serial_waits", share, message, advice, cost, lines)
 

@@ -103,8 +103,8 @@ def frequent_collectives(run: Run) -> Iterator[Diagnosis]:
     yield Diagnosis(
         "frequent_collectives",
         share,
-        f"The ranks reduce in each of the {each} backward passes of a step. Waiting for that in all "
-        f"but the last took {share} of {run.steady_name}.",
+        f"The ranks reduce in each of the {each} backward passes of a step. Waiting for that in "
+        f"all but the last took {share} of {run.steady_name}.",
         "Run all but the last micro-batch, with its forward pass, under `with model.no_sync():`.",
         cost,
         largest(time_by_code(run, threads, waiting)),

@@ -51,10 +51,10 @@ def anomaly_detection(run: Run) -> Iterator[Diagnosis]:
         return
     share = percent(cost, run.steady_ns)
     message = (
-        "Autograd's anomaly detection is on. Keeping a stack for every operator, and checking every "
-        f"gradient for NaN, took at least {share} of {run.steady_name}."
+        "Autograd's anomaly detection is on. Keeping a stack for every operator, and checking "
+        f"every gradient for NaN, took at least {share} of {run.steady_name}."
     )
-    advice = "Remove torch.autograd.set_detect_anomaly(True) or detect_anomaly(), which are for debugging."
+    advice = "Turn it off unless you are debugging: look for detect_anomaly in your code."
     yield on_lines(
         run, "anomaly_detection", share, message, advice, cost, lines_of(run, times, cost)
     )

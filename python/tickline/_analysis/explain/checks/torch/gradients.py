@@ -29,13 +29,13 @@ from tickline._model.kinds import Extra, Kind
 from tickline._model.trace import rows_labelled
 from tickline._text.phrases import percent
 
-# Recording a graph, and keeping its tensors alive, was 20% to 50% of the forward pass in the programs
-# of benchmarks/diagnosed. That varies too much for a prediction, but it ranks the finding.
+# What no_grad saves of a forward pass depends on how long its graph is kept, so it is not
+# predicted. This share only ranks the finding.
 _GRAPH_SHARE = 1 / 3
 _STORES_GRADIENT = re.compile(r"^torch::autograd::AccumulateGrad$")
 # For each optimizer, operators of which the first that it runs is run once for each parameter.
 _ONCE_A_PARAMETER = {
-    **dict.fromkeys(("Adam", "AdamW", "Adagrad", "RMSprop"), ("aten::addcdiv_",)),
+    **dict.fromkeys(("Adam", "AdamW", "Adagrad", "RMSprop"), ("aten::addcdiv_", "aten::add_")),
     "SGD": ("aten::mul_", "aten::add_"),
 }
 
@@ -151,8 +151,8 @@ def unapplied_gradients(run: Run) -> Iterator[Diagnosis]:
         yield Diagnosis(
             "unused_gradients",
             share,
-            "The backward pass computes gradients for parameters that the optimizer does not update. "
-            f"That took about {share} of {run.steady_name}.",
+            "The backward pass computes gradients for parameters that the optimizer does not "
+            f"update. That took about {share} of {run.steady_name}.",
             "Call requires_grad_(False) on the part that is frozen, or .detach() its output.",
             waste.cost,
             largest(waste.by_code),

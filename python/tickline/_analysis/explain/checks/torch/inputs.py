@@ -13,6 +13,7 @@ import numpy as np
 from tickline import _kernels
 from tickline._analysis.backward import backward_labels
 from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, largest, mostly_in
+from tickline._analysis.explain.generation import generates
 from tickline._analysis.explain.lines import (
     lines_of,
     rows_on,
@@ -35,7 +36,6 @@ from tickline._text.phrases import percent
 # A CPU's vector holds half as many numbers of float64, and they take twice the bandwidth.
 _FLOAT32_FACTOR = 0.5
 _LAYERS = re.compile(r"^aten::(linear|conv[123]d)$")
-_ATTENTION = re.compile(r"^aten::scaled_dot_product_attention$")
 _FEWEST_CALLS = 200
 # A layer on one long sequence or one large image keeps a core as busy as it does on a batch.
 _FEW_ROWS, _BRIEF_LAYER_NS, _BRIEF_STEP_NS = 32, 250_000, 20_000_000
@@ -102,9 +102,6 @@ def batches_in(run: Run, part: Slice) -> Batches:
     first: list[tuple[int, ...]] = [shape[0] if shape else () for shape in shapes]
     is_one = np.array([len(x) == 1 or (len(x) > 1 and x[0] == 1) for x in first])
     is_short = np.array([len(x) < 4 and math.prod(x[:-1]) <= _FEW_ROWS for x in first])
-    decodes = np.array(
-        [len(x) > 1 and len(x[0]) == len(x[1]) > 2 and x[0][-2] < x[1][-2] for x in shapes]
-    )
     layers = rows_of(_LAYERS)
     small = layers[
         is_one[group[layers]]
@@ -114,7 +111,6 @@ def batches_in(run: Run, part: Slice) -> Batches:
         small=len(small),
         small_ns=int(spans.duration[small].sum()),
         layers_ns=int(spans.duration[layers].sum()),
-        decodes=int(decodes[group[rows_of(_ATTENTION)]].sum()),
         samples_taken=int(run.loading.covers(spans.start[rows_of(_TAKES_SAMPLE)]).sum()),
         batches_made=int(run.loading.covers(spans.start[rows_of(_MAKES_BATCH)]).sum()),
     )
@@ -126,8 +122,7 @@ def small_batches(run: Run) -> Iterator[Diagnosis]:
     parts = run.measured(batches_in)
     counts, by_code = summed(x.counts for x in parts), +summed(x.by_code for x in parts)
     seen, cost = np.sum([x.seen for x in parts], axis=0), by_code.total()
-    # A model that generates text must take its tokens one at a time.
-    by_shapes = counts["small"] >= _FEWEST_CALLS and not counts["decodes"]
+    by_shapes = counts["small"] >= _FEWEST_CALLS and not generates(run)
     by_shapes &= 2 * counts["small_ns"] > counts["layers_ns"]
     # Without shapes, a loader that indexes no more often than it stacks has one sample in a batch.
     by_loader = _FEWEST_CALLS <= counts["samples_taken"] <= counts["batches_made"]
@@ -143,8 +138,8 @@ def small_batches(run: Run) -> Iterator[Diagnosis]:
     yield Diagnosis(
         "small_batches",
         share,
-        f"The model runs on one sample at a time, which took {share} of {run.steady_name}. Each call "
-        "pays Python's overhead, and reads all of the weights.",
+        f"The model runs on one sample at a time, which took {share} of {run.steady_name}. "
+        "Each call pays Python's overhead, and reads all of the weights.",
         "Pass it batches of 32 or more samples.",
         cost,
         largest(by_code),

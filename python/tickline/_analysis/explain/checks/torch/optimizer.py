@@ -27,7 +27,7 @@ from tickline._text.phrases import percent
 # Of a step. Adam takes 10% to 30% in the healthy programs of benchmarks/diagnosed.
 _SHARE = 0.4
 # Making a dense gradient writes the whole table once, and an update reads and writes it about ten
-# times. So an embedding that is most of the parameters takes at least this share of the updates' time.
+# times. So that of a large embedding takes at least this share of the updates' time.
 _DENSE_GRADIENT_SHARE = 0.03
 _DENSE_GRADIENT = re.compile(r"^aten::(embedding_dense_backward|_embedding_bag_dense_backward)$")
 _FUSED = re.compile(r"^aten::_fused_")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 
 from tickline._analysis.explain.blame import caller_of
 from tickline._analysis.explain.diagnosis import Diagnosis, largest, mostly_in
+from tickline._analysis.explain.generation import generates
 from tickline._analysis.explain.lines import lines_of, seen_during
 from tickline._analysis.explain.wording import brief
 from tickline._analysis.intervals import unsorted_union
@@ -21,6 +23,7 @@ from tickline._analysis.run import Run
 from tickline._analysis.sliced_run import summed
 from tickline._analysis.slices import Slice
 from tickline._analysis.tasks import group_rows
+from tickline._analysis.threads.frames import nearest_frame, package_of
 from tickline._model.columns import NO_ROWS, Int64s
 from tickline._text.phrases import percent
 
@@ -84,6 +87,8 @@ def tiny_operators(run: Run) -> Iterator[Diagnosis]:
     cost = min(times.total(), run.steady_ns)
     if cost <= 0 or count < _OPERATORS_IN_STEP * steps:
         return
+    if generates(run) or _is_a_librarys_loop(run, found.seen, least):
+        return
     evidence, share = largest(times), percent(cost, run.steady_ns)
     first = evidence[0].name
     operator = max(
@@ -95,13 +100,25 @@ def tiny_operators(run: Run) -> Iterator[Diagnosis]:
     yield Diagnosis(
         "tiny_operators",
         share,
-        f"{many}, such as {brief(operator[1])}, took {share} of {run.steady_name}{mostly_in(evidence)}.",
+        f"{many}, such as {brief(operator[1])}, took {share} of {run.steady_name}"
+        f"{mostly_in(evidence)}.",
         "Replace the Python loop with operators on whole tensors or batches.",
         cost,
         evidence,
         caller_of(run, first),
         lines=lines_of(run, found.seen, cost),
     )
+
+
+def _is_a_librarys_loop(run: Run, seen: Int64s, repeats: int) -> bool:
+    """Whether a library other than torch issues them, and no loop of the user's has many turns."""
+    if not seen.any():
+        return False
+    known = {"torch", "tickline", *sys.stdlib_module_names}
+    inner = nearest_frame(run.samples, lambda x: x.is_users or package_of(x) not in known)
+    in_library = np.array([*(not frame.is_users for frame in run.samples.frames), False])[inner]
+    turns = run.samples.turns[run.activity.is_main].clip(0).sum()
+    return bool(2 * seen[in_library].sum() > seen.sum() and 5 * turns < repeats)
 
 
 CHECKS, MEASURES = (tiny_operators,), (tally,)
