@@ -3,7 +3,7 @@
 
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
-from fix import either
+from fix import FIXED
 
 
 def count_primes(start):
@@ -17,5 +17,5 @@ def count_primes(start):
     return found
 
 
-with either(ThreadPoolExecutor, ProcessPoolExecutor)(4) as pool:
+with ProcessPoolExecutor() if FIXED else ThreadPoolExecutor(4) as pool:
     print(sum(pool.map(count_primes, range(1_000_000, 1_600_000, 4000))))

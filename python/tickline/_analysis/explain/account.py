@@ -38,7 +38,8 @@ def account_of(run: Run) -> Account:
     idle_lines = lines_of(run, activity.time_in(idle & activity.scope) * activity.is_main)
     if idle_lines and idle_lines[0].time_ns > _NOTABLE_SHARE * activity.scope.length:
         share = percent(sum(line.time_ns for line in idle_lines), activity.scope.length)
-        idleness = f"For {share} of {name}, every thread was idle. The main one waited at {spelt(idle_lines[0])}."
+        place = spelt(idle_lines[0])
+        idleness = f"For {share} of {name}, every thread was idle. The main one waited at {place}."
         account, name = account._replace(idleness=idleness), "the time that was not idle"
     if activity.sightings(activity.run_ns) < FEWEST_SAMPLES:
         return account

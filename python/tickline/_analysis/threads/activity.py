@@ -169,7 +169,7 @@ class Activity:
         claims[stands_in & is_users] = _Claim.WAITS_IN_BACKGROUND
         claims[for_others] = _Claim.WAITS_FOR_OTHERS
         claims[for_others & self._is_idle & ~self.is_in(ThreadState.CHILD)] = _Claim.NONE
-        may_supervise = is_main & is_blocked & ~self.is_in(ThreadState.SOCKET, ThreadState.FILE)
+        may_supervise = is_main & self.is_in(ThreadState.SLEEP, ThreadState.OTHER)
         claims[may_supervise & self._supervising(works).covers(self._start)] = _Claim.NONE
         return claims
 

@@ -162,6 +162,10 @@ def _by_turns(run: Run, rows: Mask, turns: Turns, rise: _Rise) -> float:
     start, end = turns
     bins = np.array_split(np.arange(len(start)), min(len(start), _BINS))
     lengths = np.array([np.median((end - start)[own]) for own in bins])
+    # Turns may suddenly get quicker near the start, as when Python 3.11's profile hook goes off.
+    drops = np.flatnonzero(2 * lengths[1:] < lengths[:-1])
+    if len(drops) and (settled := int(drops[-1]) + 1) <= len(bins) - _FEWEST_TURNS:
+        bins, lengths = bins[settled:], lengths[settled:]
     earlier, later = np.triu_indices(len(lengths), 1)
     if (lengths[later] > lengths[earlier]).mean() < rise.steadiness:
         return 0
