@@ -73,11 +73,12 @@ lint: $(VENV)/has-lint
 	$(BIN)/clang-format --dry-run --Werror $(CPP_FILES)
 
 SAMPLED := py-spy docutils markdown-it-py pygments sqlglot sympy
+DIAGNOSED := beautifulsoup4 joblib jsonschema lxml pydantic pyyaml requests scikit-learn scipy sqlalchemy
 
 # NEWER is a Python of 3.12 or later, for the overhead budget and the comparison with trace0.
 # SKIP names benchmarks to leave out.
 bench: $(VENV)/has-test $(VENV)/has-peers $(READERS)/installed
-	$(PIP) $(SAMPLED)
+	$(PIP) $(SAMPLED) $(DIAGNOSED)
 ifdef NEWER
 	$(MAKE) PYTHON=$(NEWER) VENV=$(VENV)-newer $(VENV)-newer/installed
 	$(VENV)-newer/bin/pip install --quiet trace0==0.1.16 viztracer==1.1.1 pyinstrument $(SAMPLED)

@@ -27,8 +27,8 @@ from tickline._text.phrases import percent
 from tickline._text.units import format_rounded
 
 _NAMES_KEPT = 200
-# In the median step: how far the mean rank is ahead of the last one, over that one's time. Equal
-# ranks on two cores gave up to 6% (benchmarks/diagnosed/healthy/equal_ranks.py).
+# In the median step: how far the mean rank is ahead of the last one, over that one's time. This is
+# three times what straggler.py gives for equal ranks on two cores.
 _UNEVEN_SHARE, _FEWEST_STEPS = 0.15, 6
 _UNITS = {
     "by_step": "in a typical step",
@@ -176,6 +176,8 @@ def merged(
                 least = min(by_rank.values(), key=lambda diagnosis: diagnosis.cost_ns)
                 advice = least.advice if is_partial else least.advice.replace(ASK_ALL_RANKS, "")
                 yield least._replace(advice=advice)
+        elif worst.code == "too_few_cores" and len(by_rank) < len(ranks):
+            continue  # the scheduler gave this rank's turn to another
         elif worst.code == "hotspot":
             yield by_rank.get(-1 if slow_rank is None else slow_rank, worst)
         elif len(by_rank) == len(ranks):

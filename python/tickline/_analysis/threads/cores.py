@@ -16,9 +16,10 @@ if TYPE_CHECKING:
 
 # A quota stops all threads for part of each 100 ms, so cores are counted over longer windows.
 _WINDOW_NS = 250_000_000
-# Of the time for which threads were ready to run. On a quiet machine, the programs of
-# benchmarks/diagnosed that have a core for each thread wait for one for up to 8% of it.
+# Of the time for which threads were ready to run. Even on a quiet machine, the scheduler takes a
+# while to move a thread that wakes to a free core.
 _SHORT_SHARE = 0.15
+_NEARLY_ALL = 0.85
 
 
 class Cores(NamedTuple):
@@ -27,6 +28,11 @@ class Cores(NamedTuple):
     available: float  # fewer still, if other programs took some
     were_short: bool  # threads waited for one for a notable share of their time
     width: NDArray[np.float64]  # for each sample: the cores that its work uses while it runs
+
+    @property
+    def were_taken(self) -> bool:
+        """By other processes."""
+        return self.available < _NEARLY_ALL * self.allowed
 
 
 def find_cores(run: Run) -> Cores | None:

@@ -22,8 +22,7 @@ if TYPE_CHECKING:
 # These build queues, events and futures from locks, which then have no holder.
 _SIGNALLING = ("threading.py", "queue.py", "concurrent/futures/", "multiprocessing/")
 _MOST_SITES, _MOST_CANDIDATES = 8, 24
-# Threads are sampled one after another, so a handover can show two in the lock or none. With the
-# locks of benchmarks/diagnosed, holders overlap by up to 8% and cover at least 80% of the waits.
+# Threads are sampled one after another, so a handover can show two in the lock or none.
 _MOST_OVERLAP, _LEAST_COVER = 1.15, 0.6
 
 

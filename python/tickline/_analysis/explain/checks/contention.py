@@ -21,7 +21,7 @@ from tickline._text.phrases import counted, percent
 # The share of their time on a core or ready for one that threads must have waited. It is higher if
 # other programs took the cores, since one busy neighbour beside two threads already gives a third.
 _CORE_SHARE, _CORE_SHARE_IF_TAKEN = 0.25, 0.42
-_FILLS_CORES = 0.85  # of those that are allowed
+_GIL_SHARE = 0.25  # of the run; a second core saves at most half of this
 
 
 def lock_contention(run: Run) -> Iterator[Diagnosis]:
@@ -32,7 +32,7 @@ def lock_contention(run: Run) -> Iterator[Diagnosis]:
         if not clears_bar(run, waits, waited.length):
             continue
         waiting = lines_of(run, waits, waited.length)
-        holding = lines_of(run, activity.time_in(waited) * lock.holds)
+        holding = lines_of(run, activity.time_in(waited) * lock.holds, waited.length)
         share, holder = percent(waited.length, activity.scope.length), holding[0]
         threads = counted(len(np.unique(run.samples.track[lock.waits])), "thread")
         message = (
@@ -55,6 +55,8 @@ def gil_contention(run: Run) -> Iterator[Diagnosis]:
     waited = activity.when(waits) & activity.scope
     if not clears_bar(run, activity.thread_ns * waits, waited.length):
         return
+    if waited.length < _GIL_SHARE * activity.scope.length:
+        return
     if run.cores is not None and run.cores.allowed < 2:
         return  # processes would take turns too
     # Each process has a GIL of its own.
@@ -70,6 +72,9 @@ def gil_contention(run: Run) -> Iterator[Diagnosis]:
         "Run that work in processes, as with a ProcessPoolExecutor. More threads would not help."
     )
     found = on_lines(run, "gil_contention", share, message, advice, waited.length, lines)
+    if run.cores is not None and run.cores.were_taken:
+        yield found  # what processes would gain depends on the other programs
+        return
     words = "Apart from sending the processes their data, that"
     yield found._replace(remedy=Remedy(words, Change(plenty_of=Resource.GIL)))
 
@@ -81,13 +86,12 @@ def too_few_cores(run: Run) -> Iterator[Diagnosis]:
     waits = activity.thread_ns * activity.is_in(ThreadState.CORE)
     ready = activity.is_in(ThreadState.RUNNING, ThreadState.CORE)
     share = waits.sum() / (activity.thread_ns * ready).sum()
-    fills_cores = cores.available >= _FILLS_CORES * cores.allowed
     cost = int(share * activity.when(ready).shared_with(activity.scope))
-    least = _CORE_SHARE if fills_cores else _CORE_SHARE_IF_TAKEN
+    least = _CORE_SHARE_IF_TAKEN if cores.were_taken else _CORE_SHARE
     if share < least or not clears_bar(run, waits, cost):
         return
     allowed = f"{cores.allowed:.3g} core{'' if cores.allowed == 1 else 's'}"
-    if not fills_cores:
+    if cores.were_taken:
         cause = f"It may use {allowed}, but other processes left it about {cores.available:.1f}."
         advice = "Run it on a quieter machine, or stop what else is using the cores."
     elif cores.has_quota:

@@ -21,7 +21,7 @@ from tickline._model.kinds import Kind
 from tickline._text.phrases import percent
 from tickline._text.units import format_rounded
 
-# Receiving a batch of two tensors from a worker, and first touching its pages, took 1 to 3 ms in
+# Receiving a batch from a worker, and first touching its pages, adds about this to a step in
 # benchmarks/diagnosed. With a device, the thread that pins memory does that.
 _RECEIVING_NS = 2_000_000
 _SHARE_IF_BRIEF = 0.3  # of a step, for a fetch that takes less than that

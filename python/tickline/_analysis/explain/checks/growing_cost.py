@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tickline._analysis.explain.bar import clears_bar
 from tickline._analysis.explain.diagnosis import Diagnosis, on_lines
@@ -33,6 +34,7 @@ _MOST_LINES = 3
 _FEWEST_TURNS, _MOST_CLOCKS, _MOST_TURNS = 12, 200, 1_000_000
 _COVERAGE = 0.7  # of a line's time, for a span's repeats to count as the turns of its loop
 _BINS = 24
+_STEADINESS_OF_HALF = 0.88
 _GROWTH_BY_SAMPLES, _STANDARD_ERRORS = 2, 3
 
 Turns = tuple[Int64s, Int64s]  # their starts and their ends
@@ -69,7 +71,9 @@ def growing_cost(run: Run) -> Iterator[Diagnosis]:
         rows = rows_on(run, line) & (activity.run_ns > 0)
         thread = int(np.bincount(samples.track[rows], samples.duration[rows]).argmax())
         on_thread = (samples.track == thread) & (activity.thread_ns > 0)
-        if not clears_bar(run, activity.run_ns * (rows := rows & on_thread)):
+        # A thread that shares the line with others has turns as long as they leave it.
+        times = activity.run_ns * (rows := rows & on_thread)
+        if times.sum() < _COVERAGE * line.time_ns or not clears_bar(run, times):
             continue
         turns = _steps(run, rows) or _counted(run, rows, on_thread) or _marked(run, thread, rows)
         growth = _by_turns(run, rows, turns, rise) if turns else _by_samples(run, rows, on_thread)
@@ -166,10 +170,13 @@ def _by_turns(run: Run, rows: Mask, turns: Turns, rise: _Rise) -> float:
     drops = np.flatnonzero(2 * lengths[1:] < lengths[:-1])
     if len(drops) and (settled := int(drops[-1]) + 1) <= len(bins) - _FEWEST_TURNS:
         bins, lengths = bins[settled:], lengths[settled:]
-    earlier, later = np.triu_indices(len(lengths), 1)
-    if (lengths[later] > lengths[earlier]).mean() < rise.steadiness:
+    # Growth may level off, or be hidden by the allocator's noise once the data is large.
+    half = len(lengths) // 2
+    rises_at_first = half >= _FEWEST_TURNS and lengths[half:].min() > 2 * lengths[0]
+    rises_at_first = rises_at_first and _steadiness(lengths[:half]) >= _STEADINESS_OF_HALF
+    if _steadiness(lengths) < rise.steadiness and not rises_at_first:
         return 0
-    edge, on_line = max(len(bins) // 6, 2), run.activity.when(rows)
+    edge, on_line = max(len(bins) // 4, 2), run.activity.when(rows)
 
     def in_turn(chosen: slice) -> tuple[float, float]:
         """The time of a turn, and the line's part of it."""
@@ -182,6 +189,11 @@ def _by_turns(run: Run, rows: Mask, turns: Turns, rise: _Rise) -> float:
     if last < rise.factor * first or 3 * (own_last - own_first) < last - first:
         return 0
     return own_last / max(own_first, first / 20)
+
+
+def _steadiness(lengths: NDArray[np.float64]) -> float:
+    earlier, later = np.triu_indices(len(lengths), 1)
+    return float((lengths[later] > lengths[earlier]).mean())
 
 
 def _by_samples(run: Run, rows: Mask, on_thread: Mask) -> float:

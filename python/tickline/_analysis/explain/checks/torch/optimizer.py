@@ -24,7 +24,7 @@ from tickline._analysis.run import Run
 from tickline._model.kinds import Kind
 from tickline._text.phrases import percent
 
-# Of a step. Adam takes 10% to 30% in the healthy programs of benchmarks/diagnosed.
+# Of a step. Adam takes up to a quarter in the healthy programs of benchmarks/diagnosed.
 _SHARE = 0.4
 # Making a dense gradient writes the whole table once, and an update reads and writes it about ten
 # times. So that of a large embedding takes at least this share of the updates' time.
