@@ -202,6 +202,14 @@ def test_the_analysis_code_loads_after_an_attempt_that_ran_out_of_memory(tmp_pat
     assert run_script(tmp_path, source).stdout == "load()\n"
 
 
+def root_with(folder, membership, limits):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in limits.items()}
+    for name, text in {"proc/self/cgroup": membership, **files}.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    return str(folder)
+
+
 @pytest.mark.parametrize(
     ("membership", "limits"),
     [
@@ -211,11 +219,7 @@ def test_the_analysis_code_loads_after_an_attempt_that_ran_out_of_memory(tmp_pat
     ],
 )
 def test_a_containers_memory_limit_is_found(tmp_path, membership, limits):
-    files = {f"sys/fs/cgroup/{name}": text for name, text in limits.items()}
-    for name, text in {"proc/self/cgroup": membership, **files}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    assert memory_limits(str(tmp_path)) == [1000]
+    assert memory_limits(root_with(tmp_path, membership, limits)) == [1000]
 
 
 @pytest.mark.parametrize(
@@ -230,11 +234,7 @@ def test_a_containers_memory_limit_is_found(tmp_path, membership, limits):
     ],
 )
 def test_a_containers_cpu_quota_is_found(tmp_path, membership, limits):
-    files = {f"sys/fs/cgroup/{name}": text for name, text in limits.items()}
-    for name, text in {"proc/self/cgroup": membership, **files}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    assert cpu_quotas(str(tmp_path)) == [0.5]
+    assert cpu_quotas(root_with(tmp_path, membership, limits)) == [0.5]
 
 
 def test_a_million_distinct_names_are_all_kept_and_none_outlives_its_profile():

@@ -95,6 +95,19 @@ def test_an_import_is_unused_only_if_no_code_that_ran_needs_it(tmp_path, rest, i
         assert (found["imports"].lines[0].line, found["imports"].saving_ns > 0.25e9) == (1, True)
 
 
+def test_an_import_is_not_called_unused_while_the_program_may_yet_use_it(tmp_path):
+    write_script(tmp_path / "site-packages", "import time\ntime.sleep(0.3)\nVALUE = 1", "heavy.py")
+    source = """
+        import heavy, tickline
+        def export(): return heavy.VALUE
+        with tickline.profile(): pass
+        export()
+    """
+    run = "-m", "tickline", "run", write_script(tmp_path, source)
+    said = python(*run, env={"PYTHONPATH": tmp_path / "site-packages"}).stderr
+    assert ("hotspot" in said, "no use of" in said) == (True, False)
+
+
 def test_a_run_with_samples_and_no_spans_is_told_its_lines(tmp_path):
     trace, _ = run_sampled(tmp_path, "import time\ntime.sleep(0.3)", "--calls", "none")
     assert findings_of(trace)["hotspot"].lines[0].line == 2

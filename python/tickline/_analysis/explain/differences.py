@@ -41,10 +41,15 @@ class Step:
         self.at, self.is_detailed = at, bool(loop.is_detailed[at])
         self.window = union_of(loop.start[[at]], loop.end[[at]])
         self._threads, self._outside = loop.threads, self.window - run.in_collectives
-        self.seen = seen_during(run, loop.threads, self._outside)
+        self._run = run
         self.by_code, self.by_operator, self.calls = Counter[str](), Counter[str](), Counter[str]()
         self.layers = self.backward_nodes = 0
         self.longest: dict[tuple[int, str], int] = {}  # by a forward operator's label and shapes
+
+    @property
+    def seen(self) -> Int64s:
+        """Its time, for each sample."""
+        return seen_during(self._run, self._threads, self._outside)
 
     def add(self, part: Slice) -> None:
         spans, times = part.spans, part.self_time(self._threads, self._outside)

@@ -10,11 +10,12 @@ import numpy as np
 
 from tickline import _kernels
 from tickline._analysis.diff.names import Function, split_function_name
-from tickline._analysis.intervals import Union, union_of_rows
+from tickline._analysis.intervals import Union, unsorted_union
 from tickline._analysis.lines.report import Line
 from tickline._analysis.run import Run
 from tickline._analysis.slices import Slice
-from tickline._model.columns import Int32s, Int64s, Mask
+from tickline._analysis.tasks import group_rows
+from tickline._model.columns import NO_ROWS, Int32s, Int64s, Mask
 from tickline._model.kinds import Kind
 from tickline._model.samples import STATE_NAMES
 from tickline._text.phrases import shown
@@ -72,9 +73,25 @@ def seen_during(run: Run, tracks: Int32s | Int64s, periods: Union) -> Int64s:
     return times
 
 
-def seen_in_spans(run: Run, part: Slice, rows: Int64s) -> Int64s:
-    """As `seen_during`, for some of a slice's spans."""
-    return seen_during(run, np.unique(part.spans.track[rows]), union_of_rows(part.spans, rows))
+def samples_in(run: Run, part: Slice, rows: Int64s, end: Int64s | None = None) -> Int64s:
+    """The samples that were taken in these spans of a slice, which last until `end` if given.
+
+    A long run has many slices, so this gives rows, which `times_of` turns into times.
+    """
+    samples, spans, found = run.samples, part.spans, [NO_ROWS]
+    end = spans.end(rows) if end is None else end
+    for track, own in group_rows(spans.track[rows]) if len(samples) else ():
+        first, last = samples.track.searchsorted(np.array([track, track + 1], np.int32))
+        periods = part.within(unsorted_union(spans.start[rows[own]], end[own]))
+        found.append(first + np.flatnonzero(periods.covers(samples.start[first:last])))
+    return np.concatenate(found)
+
+
+def times_of(run: Run, parts: Iterable[Int64s]) -> Int64s:
+    """For each sample, its time if it is among these rows."""
+    times, rows = np.zeros(len(run.samples), np.int64), np.concatenate([NO_ROWS, *parts])
+    times[rows] = run.samples.duration[rows]
+    return times
 
 
 def lines_in(run: Run, names: Iterable[str]) -> list[Line]:

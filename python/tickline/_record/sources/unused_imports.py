@@ -19,13 +19,21 @@ from tickline._record.sources.base import Source
 
 class UnusedImports(Source):
     def stop(self) -> None:
-        if unused := _unused_packages(_recorder.take_names_read()):
-            publish(metadata={"unused_packages": sorted(unused)})
+        # The program may start a profile of its own, which stops this one for a while. The list
+        # from that time is then replaced by an empty one.
+        unused = _unused_packages(_recorder.take_names_read())
+        publish(metadata={"unused_packages": sorted(unused)})
 
 
 def _unused_packages(names_read: dict[str, set[str]]) -> set[str]:
     """These include the packages that only an unused one needs."""
-    modules = {name: x for name, x in sys.modules.copy().items() if is_a(x, ModuleType)}
+    if not names_read:
+        return set()
+    modules = {
+        name: x
+        for name, x in sys.modules.copy().items()
+        if type(name) is str and is_a(x, ModuleType)
+    }
     # A package's `__init__` imports names for other modules to use.
     names_read = {
         name: read

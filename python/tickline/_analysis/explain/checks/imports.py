@@ -26,6 +26,8 @@ from tickline._text.units import format_about, format_rounded
 
 def unused_imports(run: Run) -> Iterator[Diagnosis]:
     listed, activity, samples = run.head.metadata.get("unused_packages"), run.activity, run.samples
+    if not listed or run.lacks.died:  # it may have died before it came to use them
+        return
     # The list is of one process, and a child may have used what its parent imported.
     if not isinstance(listed, list) or (activity.process != run.main_process).any():
         return

@@ -13,7 +13,12 @@ from tickline._analysis.backward import backward_passes
 from tickline._analysis.collectives import communication_kernels, host_collectives
 from tickline._analysis.explain.blame import by_code, by_name, time_by_code
 from tickline._analysis.explain.diagnosis import Diagnosis, Evidence, Remedy, largest, mostly_in
-from tickline._analysis.explain.lines import lines_during, lines_of, seen_during, seen_in_spans
+from tickline._analysis.explain.lines import (
+    lines_during,
+    lines_of,
+    samples_in,
+    times_of,
+)
 from tickline._analysis.explain.wording import brief
 from tickline._analysis.intervals import Union, union_of, union_of_rows
 from tickline._analysis.names import (
@@ -140,12 +145,12 @@ def copying(run: Run) -> Iterator[Diagnosis]:
     cost = union_of_rows(run.spans, rows).shared_with(run.steady)
     if cost >= _DEVICE_SHARE * run.steady_ns > 0:
         times = run.steady.overlap(run.spans.start[rows], run.spans.end(rows))
-        seen = seen_during(run, run.spans.track[rows], union_of_rows(run.spans, rows))
+        seen = samples_in(run, run.landmarks, rows)
         marked = _Copies(cost, by_code(run, times, rows), by_name(run, times, rows), seen)
         yield _host_copies(run, marked)
     costs, callers, operators, samples = zip(*run.measured(operator_copies), strict=True)
     if sum(costs) >= _OPERATOR_SHARE * run.steady_ns > 0:
-        found = _Copies(sum(costs), summed(callers), summed(operators), np.sum(samples, axis=0))
+        found = _Copies(sum(costs), summed(callers), summed(operators), np.concatenate(samples))
         yield _host_copies(run, found)
 
 
@@ -153,7 +158,7 @@ class _Copies(NamedTuple):
     cost: int
     by_code: Counter[str]
     by_name: Counter[str]
-    seen: Int64s  # for each sample
+    seen: Int64s  # the samples that were taken in them
 
 
 def _copy_operators(run: Run, part: Slice) -> Int64s:
@@ -167,7 +172,7 @@ def _copy_operators(run: Run, part: Slice) -> Int64s:
 def operator_copies(run: Run, part: Slice) -> _Copies:
     rows = part.own(_copy_operators(run, part))
     times, cost = run.detail.time_of(part, rows), run.detail.cost_of(part, rows)
-    seen = seen_in_spans(run, part, rows)
+    seen = samples_in(run, part, rows)
     return _Copies(cost, part.by_code(times, rows), part.by_name(times, rows), seen)
 
 
@@ -183,7 +188,7 @@ def _host_copies(run: Run, found: _Copies) -> Diagnosis:
         found.cost,
         evidence,
         [kind],
-        lines=lines_of(run, found.seen, found.cost),
+        lines=lines_of(run, times_of(run, [found.seen]), found.cost),
     )
 
 

@@ -10,7 +10,8 @@ import numpy as np
 from tickline._analysis.explain.diagnosis import Diagnosis, on_lines
 from tickline._analysis.explain.lines import (
     lines_of,
-    seen_in_spans,
+    samples_in,
+    times_of,
 )
 from tickline._analysis.names import (
     labels_matching,
@@ -26,20 +27,20 @@ _CHECKS_FOR_NAN = re.compile(r"^aten::(isnan|_is_any_true)$")
 
 
 def checks_in(run: Run, part: Slice) -> tuple[int, Int64s]:
-    """The steady time of the engine's checks of each node's outputs, and the same by sample."""
+    """The steady time of the engine's checks of each node's outputs, and the samples in them."""
     rows = part.rows(labels_matching(run.head, _CHECKS_FOR_NAN, Kind.OPERATOR))
     if len(rows):
         engine = part.backward.rows
         rows = rows[np.isin(part.tree.parent[rows], engine)]
         # A hook of the user's may check a few gradients, but the engine checks them all.
         rows = rows if len(rows) >= len(engine) else rows[:0]
-    return run.detail.cost_of(part, rows) if len(rows) else 0, seen_in_spans(run, part, rows)
+    return run.detail.cost_of(part, rows) if len(rows) else 0, samples_in(run, part, rows)
 
 
 def anomaly_detection(run: Run) -> Iterator[Diagnosis]:
     """It also slows every operator by an amount that no span shows, so no saving is predicted."""
     costs, seen = zip(*run.measured(checks_in), strict=True)
-    cost, times = sum(costs), np.sum(seen, axis=0)
+    cost, times = sum(costs), times_of(run, seen)
     if len(run.samples):
         # Each node keeps the stack on which it was made, which autograd gets from this module.
         formats = any_frame_is(

@@ -13,7 +13,8 @@ from tickline._analysis.backward import backward_labels, backward_passes, forwar
 from tickline._analysis.explain.diagnosis import Diagnosis, largest, mostly_in
 from tickline._analysis.explain.lines import (
     lines_of,
-    seen_in_spans,
+    samples_in,
+    times_of,
 )
 from tickline._analysis.intervals import union_of
 from tickline._analysis.names import (
@@ -43,7 +44,7 @@ _ONCE_A_PARAMETER = {
 class Waste(NamedTuple):
     cost: int
     by_code: Counter[str]
-    seen: Int64s  # for each sample
+    seen: Int64s  # the samples that were taken in it
 
 
 def graphs_in(run: Run, part: Slice) -> Waste:
@@ -74,7 +75,7 @@ def unused_graphs(run: Run) -> Iterator[Diagnosis]:
             "tensors at once.",
             int(_GRAPH_SHARE * waste.cost),
             largest(waste.by_code),
-            lines=lines_of(run, waste.seen, waste.cost),
+            lines=lines_of(run, times_of(run, [waste.seen]), waste.cost),
         )
 
 
@@ -156,7 +157,7 @@ def unapplied_gradients(run: Run) -> Iterator[Diagnosis]:
             "Call requires_grad_(False) on the part that is frozen, or .detach() its output.",
             waste.cost,
             largest(waste.by_code),
-            lines=lines_of(run, waste.seen, waste.cost),
+            lines=lines_of(run, times_of(run, [waste.seen]), waste.cost),
         )
 
 
@@ -165,12 +166,12 @@ def _waste(run: Run, part: Slice, rows: Int64s) -> Waste:
     times = run.working.overlap(part.spans.start[rows], part.spans.end(rows))
     if run.detail.is_partial and len(rows):
         times = np.maximum(times, run.detail.time_of(part, rows))
-    return Waste(int(times.sum()), part.by_code(times, rows), seen_in_spans(run, part, rows))
+    return Waste(int(times.sum()), part.by_code(times, rows), samples_in(run, part, rows))
 
 
 def _added_up(parts: list[Waste]) -> Waste:
     costs, by_code, seen = zip(*parts, strict=True)
-    return Waste(sum(costs), summed(by_code), np.sum(seen, axis=0))
+    return Waste(sum(costs), summed(by_code), np.concatenate(seen))
 
 
 CHECKS, MEASURES = (unapplied_gradients, unused_graphs), (graphs_in, unapplied_in)

@@ -17,8 +17,9 @@ from tickline._analysis.explain.generation import generates
 from tickline._analysis.explain.lines import (
     lines_of,
     rows_on,
+    samples_in,
     seen_during,
-    seen_in_spans,
+    times_of,
 )
 from tickline._analysis.names import (
     labels_matching,
@@ -60,7 +61,7 @@ def _in_float64(run: Run, part: Slice) -> Int64s:
 def float64_in(run: Run, part: Slice) -> tuple[Counter[str], Int64s]:
     rows = _in_float64(run, part)
     times = run.detail.time_of(part, rows) if len(rows) else rows
-    return part.by_name(times, rows), seen_in_spans(run, part, rows)
+    return part.by_name(times, rows), samples_in(run, part, rows)
 
 
 def precision(run: Run) -> Iterator[Diagnosis]:
@@ -81,14 +82,14 @@ def precision(run: Run) -> Iterator[Diagnosis]:
         int(times.total() * (1 - _FLOAT32_FACTOR)),
         evidence,
         remedy=Remedy("Computing in float32", change, needs_operators=True),
-        lines=lines_of(run, np.sum(seen, axis=0), times.total()),
+        lines=lines_of(run, times_of(run, seen), times.total()),
     )
 
 
 class Batches(NamedTuple):
     counts: Counter[str]
     by_code: Counter[str]  # the time of the layers that had a batch of one
-    seen: Int64s  # likewise, for each sample
+    seen: Int64s  # the samples that were taken in those
 
 
 def batches_in(run: Run, part: Slice) -> Batches:
@@ -115,13 +116,13 @@ def batches_in(run: Run, part: Slice) -> Batches:
         batches_made=int(run.loading.covers(spans.start[rows_of(_MAKES_BATCH)]).sum()),
     )
     times = run.detail.time_of(part, small) if len(small) else small
-    return Batches(counts, part.by_code(times, small), seen_in_spans(run, part, small))
+    return Batches(counts, part.by_code(times, small), samples_in(run, part, small))
 
 
 def small_batches(run: Run) -> Iterator[Diagnosis]:
     parts = run.measured(batches_in)
     counts, by_code = summed(x.counts for x in parts), +summed(x.by_code for x in parts)
-    seen, cost = np.sum([x.seen for x in parts], axis=0), by_code.total()
+    seen, cost = times_of(run, [x.seen for x in parts]), by_code.total()
     by_shapes = counts["small"] >= _FEWEST_CALLS and not generates(run)
     by_shapes &= 2 * counts["small_ns"] > counts["layers_ns"]
     # Without shapes, a loader that indexes no more often than it stacks has one sample in a batch.

@@ -10,7 +10,7 @@ import numpy as np
 from tickline import _kernels
 from tickline._analysis.backward import backward_labels, forward_operators
 from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, largest, mostly_in
-from tickline._analysis.explain.lines import lines_of, seen_in_spans
+from tickline._analysis.explain.lines import lines_of, samples_in, times_of
 from tickline._analysis.names import layer_labels
 from tickline._analysis.replay.changes import Change
 from tickline._analysis.run import Run
@@ -21,9 +21,9 @@ from tickline._text.phrases import percent
 
 
 def times_in(run: Run, part: Slice) -> tuple[int, Counter[str], Int64s]:
-    """The steady time that recomputing took, the same by operator, and for each sample."""
+    """The steady time that recomputing took, the same by operator, and the samples in it."""
     rows = _recomputed(part)
-    seen = seen_in_spans(run, part, rows)
+    seen = samples_in(run, part, rows)
     if not len(rows):
         return 0, Counter(), seen
     times = run.detail.time_of(part, rows)
@@ -45,7 +45,7 @@ def recomputation(run: Run) -> Iterator[Diagnosis]:
         cost,
         evidence,
         remedy=Remedy("Keeping the activations", _without_recomputing, needs_operators=True),
-        lines=lines_of(run, np.sum(seen, axis=0), cost),
+        lines=lines_of(run, times_of(run, seen), cost),
     )
 
 

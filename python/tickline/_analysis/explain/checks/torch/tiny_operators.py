@@ -12,9 +12,8 @@ import numpy as np
 from tickline._analysis.explain.blame import caller_of
 from tickline._analysis.explain.diagnosis import Diagnosis, largest, mostly_in
 from tickline._analysis.explain.generation import generates
-from tickline._analysis.explain.lines import lines_of, seen_during
+from tickline._analysis.explain.lines import lines_of, samples_in, times_of
 from tickline._analysis.explain.wording import brief
-from tickline._analysis.intervals import unsorted_union
 from tickline._analysis.names import (
     NO_SPAN,
     optimizer_labels,
@@ -38,7 +37,7 @@ class Tally(NamedTuple):
 
     times: Counter[str]
     counts: Counter[tuple[str, str]]  # by function and operator
-    seen: Int64s  # for each sample, if it was taken in one or just after it
+    seen: Int64s  # the samples that were taken in one, or just after it
 
 
 def tally(run: Run, part: Slice) -> Tally:
@@ -68,17 +67,13 @@ def tally(run: Run, part: Slice) -> Tally:
         issuer, operator = (names[label] for label in divmod(pair, len(names)))
         found.times[issuer] += int(cost[rows[group]] @ weights[group])
         found.counts[issuer, operator] += round(weights[group].sum())
-    periods = unsorted_union(spans.start[rows], end[rows])
-    return found._replace(seen=seen_during(run, np.unique(spans.track[rows]), periods))
+    return found._replace(seen=samples_in(run, part, rows, end[rows]))
 
 
 def tiny_operators(run: Run) -> Iterator[Diagnosis]:
     tallies = run.measured(tally)
-    found = Tally(
-        summed(x.times for x in tallies),
-        summed(x.counts for x in tallies),
-        np.sum([x.seen for x in tallies], axis=0),
-    )
+    found = Tally(summed(x.times for x in tallies), summed(x.counts for x in tallies), NO_ROWS)
+    seen = times_of(run, (x.seen for x in tallies))
     steps = run.steady_steps
     least = _REPEATS_IN_STEP * steps if steps else _REPEATS_IN_RUN
     looping = {issuer for (issuer, _), count in found.counts.items() if count >= least}
@@ -87,7 +82,7 @@ def tiny_operators(run: Run) -> Iterator[Diagnosis]:
     cost = min(times.total(), run.steady_ns)
     if cost <= 0 or count < _OPERATORS_IN_STEP * steps:
         return
-    if generates(run) or _is_a_librarys_loop(run, found.seen, least):
+    if generates(run) or _is_a_librarys_loop(run, seen, least):
         return
     evidence, share = largest(times), percent(cost, run.steady_ns)
     first = evidence[0].name
@@ -106,7 +101,7 @@ def tiny_operators(run: Run) -> Iterator[Diagnosis]:
         cost,
         evidence,
         caller_of(run, first),
-        lines=lines_of(run, found.seen, cost),
+        lines=lines_of(run, seen, cost),
     )
 
 
