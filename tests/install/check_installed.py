@@ -39,7 +39,9 @@ def check_files():
 
 
 def check_demo():
-    result = command("run", "-o", "demo.json", shutil.copy(EXAMPLES / "archive_files.py", "."))
+    result = command(
+        "run", "--tables", "-o", "demo.json", shutil.copy(EXAMPLES / "archive_files.py", ".")
+    )
     files = int(result.stdout.split()[0])
     assert counts("demo.json")["compress"] == files > 100
     [queue] = json.loads(command("queue", "demo.json", "--json").stdout)["queues"]
@@ -56,7 +58,7 @@ def check_bridge():
     Path("add.py").write_text("import torch\nfor _ in range(7): torch.ones(1).add_(1)")
     assert (
         "compiling its bridge"
-        in command("run", "--max-overhead=off", "-o", "add.json", "add.py").stderr
+        in command("run", "--tables", "--max-overhead=off", "-o", "add.json", "add.py").stderr
     )
     assert (counts("add.json")["aten::add_"], tickline.load("add.json").notes) == (7, [])
     assert "through the bridge" in command("doctor").stdout

@@ -113,7 +113,9 @@ def find_contention(run: Run, chains: Chains, graph: Graph) -> Contention | None
 
 def _path_keys(chains: Chains, span: Int32s, key: Int64s) -> Int64s:
     """Extends each key with the labels of its span and of the nearest spans around that."""
-    label, parent = np.append(chains.timeline.spans.label, -1), np.append(chains.tree.parent, -1)
+    label, parent = (
+        np.append(x, np.int32(-1)) for x in (chains.timeline.spans.label, chains.tree.parent)
+    )
     span = np.maximum(span, -1)
     for _ in range(_PATH_DEPTH):
         key = key * (len(chains.timeline.labels) + 1) + label[span] + 1

@@ -106,7 +106,7 @@ class Activity:
             rows = claim == level
             begun, ended = (np.bincount(x[rows], minlength=len(edges)) for x in (first, last))
             threads = (begun - ended).cumsum()[:-1]
-            before = np.append(0, (unclaimed * (threads > 0) / np.maximum(threads, 1)).cumsum())
+            before = np.append(0.0, (unclaimed * (threads > 0) / np.maximum(threads, 1)).cumsum())
             times[rows] = before[last[rows]] - before[first[rows]]
             unclaimed *= threads == 0
         return times.astype(np.int64)
@@ -157,12 +157,13 @@ class Activity:
         in_background = is_blocked & ~is_main & ~self._in_task
         in_background &= run.background_threads[self.samples.track] | ~is_users
         works = self.has_work & ~in_background
-        for_others = self.is_in(ThreadState.LOCK, ThreadState.CHILD) & is_main
+        waits = is_main & (self.is_in(ThreadState.LOCK) | self._main_is_parked)
+        for_others = waits | (is_main & self.is_in(ThreadState.CHILD))
         for_others |= self.is_in(ThreadState.LOCK) & self._in_task
         for_others |= self.is_in(ThreadState.GIL) & self.has_work
         for lock in self.locks:
             for_others |= lock.waits
-        main_waits = self.when(is_main & self.is_in(ThreadState.LOCK))
+        main_waits = self.when(waits)
 
         claims = np.where(works, _Claim.WORKS, _Claim.NONE)
         stands_in = self.has_work & in_background & (self.time_in(main_waits) > 0)
@@ -172,6 +173,13 @@ class Activity:
         may_supervise = is_main & self.is_in(ThreadState.SLEEP, ThreadState.OTHER)
         claims[may_supervise & self._supervising(works).covers(self._start)] = _Claim.NONE
         return claims
+
+    @property
+    def _main_is_parked(self) -> bool:
+        """`attach` found it in a wait that never ended, as for a command on its input."""
+        is_in_one_place = len(np.unique(self.samples.stack[self.is_main])) == 1
+        was_attached = "threads_at_start" in self._run.head.metadata
+        return was_attached and is_in_one_place and bool(self.is_blocked[self.is_main].all())
 
     def _supervising(self, works: Mask) -> Union:
         """From each child's first work to its last, if the children ran more than the main thread

@@ -113,7 +113,7 @@ def _share_in_torch(run: Run, rows: Mask) -> float:
 def _heaviest_inside(run: Run, rows: Mask) -> str:
     """A sentence on the library's function in which a line spends most of its time, if any does."""
     samples, times = run.samples.take(rows), run.activity.run_ns[rows]
-    frames = np.append(samples.frame, -1)[samples.stack]
+    frames = np.append(samples.frame, np.int32(-1))[samples.stack]
     by_name: Counter[str] = Counter()
     for frame, own in group_rows(frames):
         found = samples.frames[frame]

@@ -54,7 +54,7 @@ def _in_float64(run: Run, part: Slice) -> Int64s:
     is_double &= (
         operator_labels(run.head)[part.spans.label] & ~backward_labels(run.head)[part.spans.label]
     )
-    nearest = np.append(_kernels.nearest_member(part.tree.parent, is_double), -1)
+    nearest = np.append(_kernels.nearest_member(part.tree.parent, is_double), np.int32(-1))
     return part.own(np.flatnonzero(is_double & (nearest[part.tree.parent] < 0)))
 
 
