@@ -14,6 +14,7 @@ from tickline._analysis.explain.diagnosis import Diagnosis, largest
 from tickline._analysis.explain.lines import by_function, lines_in, rows_on, spelt
 from tickline._analysis.explain.wording import brief
 from tickline._analysis.intervals import Union
+from tickline._analysis.lines.report import Line
 from tickline._analysis.names import largest_first, operator_labels
 from tickline._analysis.run import Run
 from tickline._analysis.sliced_run import summed
@@ -92,7 +93,7 @@ def _heaviest_line(run: Run, account: Account) -> Diagnosis:
     operator = _heaviest_operator(run) if is_in_torch else None
     if operator:
         message += operator.sentence
-    elif not is_in_torch and (inner := _heaviest_inside(run, rows)):
+    elif not is_in_torch and (inner := _heaviest_inside(run, line, rows)):
         message += inner
     advice = "If the run must be faster, begin there."
     if operator and not run.head.metadata.get("record_shapes"):
@@ -110,14 +111,18 @@ def _share_in_torch(run: Run, rows: Mask) -> float:
     return float(times[in_torch].sum() / max(times.sum(), 1))
 
 
-def _heaviest_inside(run: Run, rows: Mask) -> str:
+def _heaviest_inside(run: Run, line: Line, rows: Mask) -> str:
     """A sentence on the library's function in which a line spends most of its time, if any does."""
     samples, times = run.samples.take(rows), run.activity.run_ns[rows]
     frames = np.append(samples.frame, np.int32(-1))[samples.stack]
     by_name: Counter[str] = Counter()
     for frame, own in group_rows(frames):
         found = samples.frames[frame]
-        if frame >= 0 and not found.is_users and package_of(found) != "tickline":
+        is_inside = not found.is_users and (found.function, found.file) != (
+            line.function,
+            line.file,
+        )
+        if frame >= 0 and is_inside and package_of(found) != "tickline":
             by_name[f"{found.function} ({found.file})"] += int(times[own].sum())
     name, time = next(iter(largest_first(by_name)), ("", 0))
     if 2 * time <= times.sum():
