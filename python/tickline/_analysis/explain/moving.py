@@ -21,7 +21,7 @@ _SLACK = 1.1  # a few percent of the samples of a waiting thread find it running
 
 
 def lacks_cores_for(run: Run, removed: Union) -> bool:
-    """Whether the steady time's work would still fit the cores without these periods of it."""
+    """Whether the steady time's work would overfill the cores once these periods were gone."""
     if (cores := run.cores) is None:
         return False
     activity = run.activity

@@ -20,7 +20,7 @@ from tickline._text.phrases import counted, listed, percent, shown
 from tickline._text.units import format_about, format_rounded
 
 _EVIDENCE_NAME_WIDTH = 90
-_ACCOUNT_LINES, _ACCOUNT_LINES_KEPT, _PROBLEMS_ON_A_SCREEN = 5, 20, 2
+_ACCOUNT_LINES, _ACCOUNT_LINES_KEPT, _IN_FULL_ON_A_SCREEN = 5, 20, 2
 _LEAST_SHARE = 0.03  # of a line or a state, for it to be shown
 _PHASES = {"blocked": "waiting for a device or other ranks", "rest": "the rest"}
 _WAITS = {
@@ -88,12 +88,10 @@ class Explanation(Result):
         if not self._overview:
             return ["There is nothing to explain, since the trace has no spans."]
         blocks: list[Grid | Prose | str] = [self._overview, _account_text(self._account)]
-        problems = sum(x.is_problem for x in self._diagnoses)
-        if not problems:
+        if not any(x.is_problem for x in self._diagnoses):
             blocks.append(without_problems(self.notes))
-        shown_in_full = _PROBLEMS_ON_A_SCREEN if on_one_screen else problems
         for number, found in enumerate(self._diagnoses, 1):
-            is_in_full = number <= shown_in_full or not problems or not on_one_screen
+            is_in_full = number <= _IN_FULL_ON_A_SCREEN or not on_one_screen
             blocks.append(_paragraph(number, found) if is_in_full else _headline(number, found))
         return [*blocks, *self._places_text()]
 

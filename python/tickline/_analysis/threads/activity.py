@@ -183,7 +183,7 @@ class Activity:
 
     def _supervising(self, works: Mask) -> Union:
         """From each child's first work to its last, if the children ran more than the main thread
-        did meanwhile. That thread then only supervises them, however it waits.
+        did meanwhile. Its sleeps are then only those of a supervisor.
         """
         rows = np.flatnonzero(works & (self.process != self._run.main_process))
         each = (rows[own] for _, own in group_rows(self.process[rows]))

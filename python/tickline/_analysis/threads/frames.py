@@ -30,6 +30,13 @@ def any_frame_is(samples: Samples, wanted: Wanted) -> Mask:
     return nearest_frame(samples, wanted) >= 0
 
 
+def inside_users_line(samples: Samples, wanted: Wanted) -> Mask:
+    """The rows that have a wanted frame inside the user's innermost line, or with no such line."""
+    nearest = nearest_frame(samples, lambda frame: frame.is_users or wanted(frame))
+    is_inside: Mask = np.array([*(not frame.is_users for frame in samples.frames), False])[nearest]
+    return is_inside
+
+
 def package_of(frame: Frame) -> str:
     return frame.file.partition("/")[0].removesuffix(".py")
 

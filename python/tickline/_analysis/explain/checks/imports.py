@@ -14,11 +14,9 @@ from tickline._analysis.explain.lines import (
 )
 from tickline._analysis.run import Run
 from tickline._analysis.threads.frames import (
-    Wanted,
-    nearest_frame,
+    inside_users_line,
     package_of,
 )
-from tickline._model.columns import Mask
 from tickline._model.samples import Frame
 from tickline._text.phrases import percent
 from tickline._text.units import format_about, format_rounded
@@ -41,8 +39,10 @@ def unused_imports(run: Run) -> Iterator[Diagnosis]:
         return _imported_package(frame) in unused
 
     # Time goes only if every import that it is inside does, up to the user's line.
-    is_needed = _inside_users_line(run, lambda x: x.is_import and not is_unused(x))
-    times = samples.duration * (_inside_users_line(run, is_unused) & ~is_needed & activity.is_main)
+    is_needed = inside_users_line(samples, lambda x: x.is_import and not is_unused(x))
+    times = samples.duration * (
+        inside_users_line(samples, is_unused) & ~is_needed & activity.is_main
+    )
     cost, whole = int(times.sum()), run.whole.length
     if cost < SHARE * whole or activity.sightings(times) < FEWEST_SAMPLES:
         return
@@ -59,14 +59,6 @@ def unused_imports(run: Run) -> Iterator[Diagnosis]:
 
 def _imported_package(frame: Frame) -> str:
     return frame.called.removeprefix("import ").partition(".")[0] if frame.is_import else ""
-
-
-def _inside_users_line(run: Run, wanted: Wanted) -> Mask:
-    """The samples in which the user's innermost line had led to a wanted frame."""
-    samples = run.samples
-    nearest = nearest_frame(samples, lambda frame: frame.is_users or wanted(frame))
-    is_inside: Mask = np.array([*(not frame.is_users for frame in samples.frames), False])[nearest]
-    return is_inside
 
 
 CHECKS = (unused_imports,)

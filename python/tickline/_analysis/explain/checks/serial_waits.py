@@ -15,7 +15,7 @@ from tickline._analysis.explain.lines import (
     spelt,
 )
 from tickline._analysis.run import Run
-from tickline._analysis.threads.frames import any_frame_is, nearest_frame, package_of
+from tickline._analysis.threads.frames import any_frame_is, inside_users_line, package_of
 from tickline._analysis.waits import recorded_waits
 from tickline._model.columns import Mask
 from tickline._model.samples import Frame, ThreadState
@@ -128,8 +128,8 @@ def _is_called_to_wait(run: Run) -> Mask:
         return not (frame.is_users or is_known or package.startswith("<"))
 
     samples = run.samples
-    nearest = nearest_frame(samples, lambda x: x.is_users or is_other_library(x))
-    is_direct = np.array([*(frame.is_users for frame in samples.frames), False])[nearest]
+    is_direct = any_frame_is(samples, lambda x: x.is_users)
+    is_direct &= ~inside_users_line(samples, is_other_library)
     is_wanted: Mask = is_direct & ~any_frame_is(samples, lambda x: x.function in _STREAMING)
     return is_wanted
 

@@ -22,7 +22,7 @@ from tickline._analysis.run import Run
 from tickline._analysis.sliced_run import summed
 from tickline._analysis.slices import Slice
 from tickline._analysis.tasks import group_rows
-from tickline._analysis.threads.frames import nearest_frame, package_of
+from tickline._analysis.threads.frames import inside_users_line, package_of
 from tickline._model.columns import NO_ROWS, Int64s
 from tickline._text.phrases import percent
 
@@ -110,8 +110,7 @@ def _is_a_librarys_loop(run: Run, seen: Int64s, repeats: int) -> bool:
     if not seen.any():
         return False
     known = {"torch", "tickline", *sys.stdlib_module_names}
-    inner = nearest_frame(run.samples, lambda x: x.is_users or package_of(x) not in known)
-    in_library = np.array([*(not frame.is_users for frame in run.samples.frames), False])[inner]
+    in_library = inside_users_line(run.samples, lambda frame: package_of(frame) not in known)
     turns = run.samples.turns[run.activity.is_main].clip(0).sum()
     return bool(2 * seen[in_library].sum() > seen.sum() and 5 * turns < repeats)
 
