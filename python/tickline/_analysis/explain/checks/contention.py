@@ -33,6 +33,8 @@ def lock_contention(run: Run) -> Iterator[Diagnosis]:
             continue
         waiting = lines_of(run, waits, waited.length)
         holding = lines_of(run, activity.time_in(waited) * lock.holds, waited.length)
+        if not holding:  # the holder was seen only outside the time that is accounted for
+            continue
         share, holder = percent(waited.length, activity.scope.length), holding[0]
         threads = counted(len(np.unique(run.samples.track[lock.waits])), "thread")
         message = (
