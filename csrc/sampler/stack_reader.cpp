@@ -69,7 +69,8 @@ std::string StackReader::called_by(const LiveFrame& frame, const LiveFrame* next
                                     : name;
 }
 
-// A task that is not one of asyncio's, such as trio's, is named after its coroutine.
+// A task is named after its coroutine if it is not one of asyncio's, or if it has stopped running
+// since its stack was read.
 std::string StackReader::task_of(const LiveFrame& coroutine, const Copy& thread,
                                  Address current_tasks) const {
   int32_t field = objects_.layout.thread.task;

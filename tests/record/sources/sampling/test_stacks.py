@@ -254,11 +254,11 @@ def test_a_sample_names_the_running_task_and_an_idle_loop_is_idle(tmp_path, loop
     """
     trace, lines = run_sampled(tmp_path, source)
     samples = samples_of(trace)
-    seen = Counter(
-        samples.tasks[task]
-        for stack, task in zip(samples.stack, samples.task, strict=True)
-        if any(frame.function == "block" for frame in samples.frames_of(stack))
-    )
+    # One row stands for all the samples of a sleep, so rows are weighed by their time.
+    seen = Counter()
+    for stack, task, duration in zip(samples.stack, samples.task, samples.duration, strict=True):
+        if any(frame.function == "block" for frame in samples.frames_of(stack)):
+            seen[samples.tasks[task]] += duration
     assert {name.rstrip("0123456789") for name, _ in seen.most_common(2)} == {"loader", "Task-"}
     assert rows_at(trace, lines["loop"])[0].states["sleep"] > 0.2e9
     assert tickline.explain(trace).findings[-1].lines[0].function == "block"
