@@ -1,5 +1,7 @@
 """Traces of threads that follow an exact schedule, with the samples that a sampler would take."""
 
+from contextlib import contextmanager
+
 import numpy as np
 
 from support.traces import HOST, TraceBuilder
@@ -36,7 +38,17 @@ class Schedule:
             self._rows.append((*row, turns * (time == start)))
         return self
 
-    def build(self, cores=2, quota=None):
+    @contextmanager
+    def span(self, name):
+        """Around what the main thread is given meanwhile."""
+        start = self._ends.get(MAIN, 0)
+        yield
+        self.builder.span(name, start * MS, self._ends[MAIN] * MS, thread=MAIN)
+
+    def step(self, number):
+        return self.span(f"ProfilerStep#{number}")
+
+    def build(self, cores=2, quota=None, ranks=1, **metadata):
         if others := sorted(self._ends.keys() - {MAIN}):
             began, end = self._ends.get(MAIN, 0), max(self._ends.values())
             self.then(MAIN, end - began, "main:90 Thread.join", "lock") if end > began else None
@@ -50,7 +62,8 @@ class Schedule:
         parent, frames = zip(*self._stacks, strict=True)
         stacks = np.array(parent, np.int32), np.arange(len(frames), dtype=np.int32)
         samples = Samples(*(np.array(*pair) for pair in pairs), *stacks, frames, []).in_order()
-        metadata = {"cores": {"allowed": cores, "quota": quota}, "traced_calls": "own"}
+        stated = {"allowed": cores, "quota": quota, "ranks": ranks}
+        metadata |= {"cores": stated, "traced_calls": "own"}
         return self.builder.build(samples=samples, metadata=metadata)
 
 

@@ -71,6 +71,45 @@ def test_waiting_for_a_core_says_what_limits_them(cores, quota, said):
     assert finding.saving_ns == pytest.approx(500 * MS, rel=0.02)
 
 
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_a_rank_is_told_if_its_job_has_more_ranks_than_cores(ranks):
+    schedule = Schedule()
+    for _ in range(50):
+        schedule.then(MAIN, 10, "train:1").then(MAIN, 5, "train:1", "core")
+    found = problems(schedule.build(2, ranks=ranks))
+    said = [(x.code, "has 3 ranks on this machine" in x.message, x.saving_ns) for x in found]
+    assert said == [("too_few_cores", True, None)] * (ranks == 3)
+
+
+@pytest.mark.parametrize(("without_core", "expected"), [(0, ["slow_step"]), (120, [])])
+def test_a_step_that_shared_its_core_is_not_blamed_on_its_input(without_core, expected):
+    schedule = Schedule()
+    for step in range(20):
+        length, waited = (300, without_core) if step == 9 else (10, 0)
+        with schedule.step(step):
+            schedule.then(MAIN, length - waited, "train:1").then(MAIN, waited, "train:1", "core")
+    assert [x.code for x in problems(schedule.build())] == expected
+
+
+@pytest.mark.parametrize(
+    ("length", "lag", "state", "is_uneven"),
+    [(40, 30, "running", True), (40, 30, "core", False), (7, 5, "running", False)],
+)
+def test_ranks_are_uneven_only_beyond_what_the_scheduler_does(
+    tmp_path, length, lag, state, is_uneven
+):
+    for rank in range(2):
+        schedule = Schedule()
+        for step in range(20):
+            own_lag = lag * (step % 2 == rank)
+            with schedule.step(step):
+                schedule.then(MAIN, length, "train:1").then(MAIN, own_lag, "train:1", state)
+                with schedule.span("gloo:all_reduce"):
+                    schedule.then(MAIN, 1 + lag - own_lag, "train:2", "lock")
+        tickline.export(schedule.build(distributedInfo={"rank": rank}), tmp_path / f"{rank}.json")
+    assert ("imbalance" in [x.code for x in problems(tmp_path)]) == is_uneven
+
+
 @pytest.mark.parametrize(("threads", "expected"), [([MAIN], ["serial_waits"]), ([1, 2, 3], [])])
 def test_waits_are_a_finding_only_if_they_come_one_at_a_time(threads, expected):
     schedule = Schedule()

@@ -116,7 +116,8 @@ def _explain_job(
 
     is_partial = lacks_of(notes).ranks
     slow = list(job.straggler(ranks, if_lagging(slowest)))
-    found = list(job.merged(ranks, slow[0].rank if slow else None, is_partial))
+    blamed = next((x.rank for x in [*stuck, *slow] if x.rank in ranks), None)
+    found = list(job.merged(ranks, blamed, is_partial))
     if slow:
         # What only the straggler suffers from explains its lag, so it is listed after that.
         cost = slow[0].cost_ns
@@ -129,5 +130,5 @@ def _explain_job(
         found = [diagnosis for diagnosis in found if diagnosis.code != "exposed_communication"]
     read = counted(len(ranks), "rank") + (", and others may be missing" if is_partial else "")
     overview = f"{read}. {first.overview}"
-    account = (ranks[slow[0].rank] if slow and slow[0].rank is not None else first).account
+    account = (first if blamed is None else ranks[blamed]).account
     return Explanation(ranked(stuck, [*slow, *found]), places, notes, overview, account)

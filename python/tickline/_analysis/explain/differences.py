@@ -23,6 +23,10 @@ from tickline._model.kinds import Extra, Kind
 from tickline._model.operator_inputs import input_shapes
 from tickline._model.samples import ThreadState
 
+# A thread that shares its core with one of OpenMP's waits for only half of the time. In the other
+# half it spins, until that thread has had its turn. The slowest such steps gave 40% to 55%.
+_CORE_SHARE = 1 / 3
+
 
 def examine_steps(run: Run, loop: Loop, chosen: Iterable[int]) -> dict[int, Step]:
     """Each slice is read once, however many of these steps it has."""
@@ -110,15 +114,15 @@ class Difference:
         samples = self._run.samples
         in_layers = innermost_is(samples, lambda frame: frame.file.startswith("torch/nn/"))
         trains = self._run.steps is not None and self._run.steps.bounds.inferred_from != "loader"
-        return trains and self._is_excess_mostly(in_layers)
+        return trains and self._share_of_excess(in_layers) > 0.5
 
     @property
     def lacked_a_core(self) -> bool:
-        return self._is_excess_mostly(self._run.samples.state == ThreadState.CORE)
+        return self._share_of_excess(self._run.samples.state == ThreadState.CORE) > _CORE_SHARE
 
-    def _is_excess_mostly(self, rows: Mask) -> bool:
+    def _share_of_excess(self, rows: Mask) -> float:
         excess = self.slow.seen - self._usual.seen
-        return bool(2 * excess[rows].sum() > excess.sum() > 0)
+        return float(excess[rows].sum() / excess.sum()) if excess.sum() > 0 else 0
 
     def cause(self) -> tuple[str | None, str]:
         """What differed besides the time, if anything, and the advice that follows from it."""

@@ -27,9 +27,12 @@ from tickline._text.phrases import percent
 from tickline._text.units import format_rounded
 
 _NAMES_KEPT = 200
-# In the median step: how far the mean rank is ahead of the last one, over that one's time. This is
-# three times what straggler.py gives for equal ranks on two cores.
+# In the median step: how far the mean rank is ahead of the last one, over that one's time. On two
+# cores, the ranks of benchmarks/diagnosed/healthy/equal_ranks.py reach 14%, which is under 3 ms.
 _UNEVEN_SHARE, _FEWEST_STEPS = 0.15, 6
+_JITTER_NS, _UNEVEN_SHARE_IN_JITTER = 4_000_000, 0.25
+# Three or four equal ranks on two cores wait for the last for up to 1.4 times their wait for a core.
+_CORE_WAIT_FACTOR = 2
 _UNITS = {
     "by_step": "in a typical step",
     "between_collectives": "between two collectives",
@@ -102,6 +105,12 @@ def _lines_beyond(ranks: Mapping[int, RankFacts], rank: int, total: int) -> list
     return [with_time(line, excess * total // whole) for excess, line in beyond]
 
 
+def _share_without_core(ranks: Mapping[int, RankFacts]) -> float:
+    """Of the time outside collectives."""
+    lines = [line for facts in ranks.values() for line in facts.lines_per_step]
+    return sum(x.states.get("core", 0) for x in lines) / max(sum(x.time_ns for x in lines), 1)
+
+
 def imbalance(ranks: Mapping[int, RankFacts]) -> Iterator[Diagnosis]:
     """For a job that has no straggler."""
     basis = Basis.of(facts.pace for facts in ranks.values())
@@ -109,9 +118,12 @@ def imbalance(ranks: Mapping[int, RankFacts]) -> Iterator[Diagnosis]:
         return
     times = np.array([basis.times(facts.pace) for facts in ranks.values()])
     longest, mean = times.max(axis=0), times.mean(axis=0)
-    if np.median((longest - mean) / np.maximum(longest, 1)) < _UNEVEN_SHARE:
+    least = _UNEVEN_SHARE if np.median(longest - mean) > _JITTER_NS else _UNEVEN_SHARE_IN_JITTER
+    if np.median((longest - mean) / np.maximum(longest, 1)) < least:
         return
     cost, first = int((longest - mean).sum()), next(iter(ranks.values()))
+    if cost < _CORE_WAIT_FACTOR * _share_without_core(ranks) * mean.sum():
+        return
     share, evidence = percent(cost, longest.sum()), largest(first.code_per_step)
     whole = sum(line.time_ns for line in first.lines_per_step)
     yield Diagnosis(
@@ -148,7 +160,8 @@ def straggler(ranks: Mapping[int, RankFacts], lagging: Straggler | None) -> Iter
         share,
         f"Rank {lagging.rank} is {role}: {_UNITS[lagging._basis]} it works "
         f"{format_rounded(excess)} ({share}) longer than the others{mostly_in(evidence)}.",
-        f"{advice} Share that work out evenly, or check that rank's machine.",
+        f"{advice} Remove that work or do it in the background, or check that rank's machine. "
+        "Sharing it out among the ranks saves less.",
         lagging.excess_ns,
         evidence,
         saves_cost=True,
@@ -158,9 +171,12 @@ def straggler(ranks: Mapping[int, RankFacts], lagging: Straggler | None) -> Iter
 
 
 def merged(
-    ranks: Mapping[int, RankFacts], slow_rank: int | None, is_partial: bool
+    ranks: Mapping[int, RankFacts], blamed: int | None, is_partial: bool
 ) -> Iterator[Diagnosis]:
-    """The ranks' own diagnoses, with those that several ranks share given once."""
+    """The ranks' own diagnoses, with those that several ranks share given once.
+
+    The hotspot is that of the rank that is `blamed` for holding up the others, if there is one.
+    """
     alike: dict[object, dict[int, Diagnosis]] = defaultdict(dict)
     for rank, facts in ranks.items():
         for diagnosis in facts.diagnoses:
@@ -179,7 +195,7 @@ def merged(
         elif worst.code == "too_few_cores" and len(by_rank) < len(ranks):
             continue  # the scheduler gave this rank's turn to another
         elif worst.code == "hotspot":
-            yield by_rank.get(-1 if slow_rank is None else slow_rank, worst)
+            yield by_rank.get(-1 if blamed is None else blamed, worst)
         elif len(by_rank) == len(ranks):
             yield worst
         else:

@@ -25,6 +25,7 @@ _NEARLY_ALL = 0.85
 class Cores(NamedTuple):
     allowed: float  # by the affinity and the quota
     has_quota: bool  # which allows fewer than the affinity does
+    ranks: int  # of its job, on its machine
     available: float  # fewer still, if other programs took some
     were_short: bool  # threads waited for one for a notable share of their time
     width: NDArray[np.float64]  # for each sample: the cores that its work uses while it runs
@@ -44,6 +45,7 @@ def find_cores(run: Run) -> Cores | None:
     activity, allowed = run.activity, float(affinity)
     if has_quota := isinstance(quota, int | float) and 0 < quota < affinity:
         allowed = float(stated["quota"])
+    ranks = integer_in(stated.get("ranks")) or 1
     width, samples = _widths(run, affinity), run.samples
     window = (samples.start - samples.start.min()) // _WINDOW_NS
     window = np.unique(window, return_inverse=True)[1]
@@ -58,12 +60,12 @@ def find_cores(run: Run) -> Cores | None:
     if not has_quota:  # each process may have been given cores of its own
         allowed = max(allowed, float(np.floor(running.max() / _WINDOW_NS)))
     if waiting.sum() <= _SHORT_SHARE * max((running + waiting).sum(), activity.scope.length):
-        return Cores(allowed, has_quota, allowed, False, width)
+        return Cores(allowed, has_quota, ranks, allowed, False, width)
     is_short = waiting > _SHORT_SHARE * (running + waiting)
     is_ready = activity.is_in(ThreadState.RUNNING, ThreadState.CORE) & is_short[window]
     length = activity.when(is_ready).shared_with(activity.scope)
     available = float(np.clip(used[is_short].sum() / max(length, 1), 0.01, allowed))
-    return Cores(allowed, has_quota, available, True, width)
+    return Cores(allowed, has_quota, ranks, available, True, width)
 
 
 def _widths(run: Run, affinity: int) -> NDArray[np.float64]:

@@ -13,6 +13,7 @@ from tickline import _recorder
 from tickline._record.control_groups import cpu_quotas
 from tickline._record.facts import publish, publish_note
 from tickline._record.import_hooks import when_imported
+from tickline._record.launcher import ranks_on_machine
 from tickline._record.sources.base import Source, Trial
 from tickline._record.sources.code_roots import set_code_roots
 
@@ -95,7 +96,7 @@ class Sampling(Source):
 
     def _publish_cores(self) -> None:
         cores = {"allowed": len(os.sched_getaffinity(0)), "quota": min(cpu_quotas(), default=None)}
-        publish(metadata={"cores": cores})
+        publish(metadata={"cores": cores | {"ranks": ranks_on_machine()}})
 
     def _start_sampler(self, recording: _recorder.Recording) -> None:
         _reap_ended_samplers()

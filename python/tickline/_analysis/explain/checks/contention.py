@@ -8,10 +8,7 @@ import numpy as np
 
 from tickline._analysis.explain.bar import clears_bar
 from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, on_lines
-from tickline._analysis.explain.lines import (
-    lines_of,
-    spelt,
-)
+from tickline._analysis.explain.lines import lines_of, spelt
 from tickline._analysis.explain.wording import brief
 from tickline._analysis.replay.changes import Change, Resource
 from tickline._analysis.run import Run
@@ -89,11 +86,15 @@ def too_few_cores(run: Run) -> Iterator[Diagnosis]:
     ready = activity.is_in(ThreadState.RUNNING, ThreadState.CORE)
     share = waits.sum() / (activity.thread_ns * ready).sum()
     cost = int(share * activity.when(ready).shared_with(activity.scope))
-    least = _CORE_SHARE_IF_TAKEN if cores.were_taken else _CORE_SHARE
+    is_crowded = cores.ranks > max(cores.allowed, 1)
+    least = _CORE_SHARE_IF_TAKEN if cores.were_taken and not is_crowded else _CORE_SHARE
     if share < least or not clears_bar(run, waits, cost):
         return
     allowed = f"{cores.allowed:.3g} core{'' if cores.allowed == 1 else 's'}"
-    if cores.were_taken:
+    if cores.were_taken and is_crowded:
+        cause = f"A rank may use {allowed}, and the job has {cores.ranks} ranks on this machine."
+        advice = "Run fewer ranks on each machine, or give the job more cores."
+    elif cores.were_taken:
         cause = f"It may use {allowed}, but other processes left it about {cores.available:.1f}."
         advice = "Run it on a quieter machine, or stop what else is using the cores."
     elif cores.has_quota:
@@ -107,6 +108,9 @@ def too_few_cores(run: Run) -> Iterator[Diagnosis]:
     found = on_lines(
         run, "too_few_cores", figure, message, advice, cost, lines_of(run, waits, cost)
     )
+    if is_crowded:
+        yield found  # one rank's replay cannot shorten its waits for the others
+        return
     yield found._replace(remedy=Remedy("A core for each thread", Change(plenty_of=Resource.CORES)))
 
 
