@@ -81,11 +81,11 @@ def test_a_rank_is_told_if_its_job_has_more_ranks_than_cores(ranks):
     assert said == [("too_few_cores", True, None)] * (ranks == 3)
 
 
-@pytest.mark.parametrize(("without_core", "expected"), [(0, ["slow_step"]), (120, [])])
+@pytest.mark.parametrize(("without_core", "expected"), [(30, ["slow_step"]), (120, [])])
 def test_a_step_that_shared_its_core_is_not_blamed_on_its_input(without_core, expected):
     schedule = Schedule()
     for step in range(20):
-        length, waited = (300, without_core) if step == 9 else (10, 0)
+        length, waited = (300, without_core) if step == 9 else (10, 1)
         with schedule.step(step):
             schedule.then(MAIN, length - waited, "train:1").then(MAIN, waited, "train:1", "core")
     assert [x.code for x in problems(schedule.build())] == expected
@@ -108,6 +108,19 @@ def test_ranks_are_uneven_only_beyond_what_the_scheduler_does(
                     schedule.then(MAIN, 1 + lag - own_lag, "train:2", "lock")
         tickline.export(schedule.build(distributedInfo={"rank": rank}), tmp_path / f"{rank}.json")
     assert ("imbalance" in [x.code for x in problems(tmp_path)]) == is_uneven
+
+
+@pytest.mark.parametrize(("state", "is_starved"), [("gil", True), ("socket", False)])
+def test_a_task_that_only_waits_for_its_feeders_gil_leaves_its_worker_idle(state, is_starved):
+    schedule = Schedule()
+    for ticket in range(40):
+        start = 20 * ticket * MS
+        schedule.then(MAIN, 20, "parse:3", holds_gil=True)
+        schedule.then(1, 1, "digest:7").then(1, 18, "digest:7", state).then(1, 1, "idle:9", "lock")
+        schedule.builder.enqueue("jobs", start, ticket, MAIN)
+        schedule.builder.task("jobs", start, start + 19 * MS, ticket, thread=1)
+    found = [x.lines[0].line for x in problems(schedule.build()) if x.code == "queue_starved"]
+    assert found == [3] * is_starved
 
 
 @pytest.mark.parametrize(("threads", "expected"), [([MAIN], ["serial_waits"]), ([1, 2, 3], [])])

@@ -19,8 +19,10 @@ from tickline._analysis.replay.changes import Change
 from tickline._analysis.run import Run
 from tickline._analysis.slices import Slice
 from tickline._analysis.tasks import Queue
+from tickline._model.columns import NO_ROWS
 from tickline._model.kinds import Kind
 from tickline._model.metadata import integer_in, object_in
+from tickline._model.samples import ThreadState
 from tickline._text.phrases import counted, percent
 from tickline._text.units import format_rounded
 
@@ -146,9 +148,13 @@ def _advice_without_samples(run: Run, queue: Queue, workers: int, running: float
 def _idle_workers(run: Run, consumer: Consumer) -> Iterator[Diagnosis]:
     gaps, tasks, queue = consumer.gaps, consumer.tasks, consumer.queues[0]
     window, busy = gaps.busy.length + gaps.idle_ns, gaps.busy.length
-    if gaps.idle_ns <= max(_IDLE_SHARE * window, _SHARE * run.working.length):
+    waits, feeder = depth_of(tasks).waits, int(np.bincount(tasks.launch_track + 1).argmax()) - 1
+    # With tasks queued, the workers are not short of work, whatever else they wait for.
+    held_up = _held_up_by(run, consumer, feeder if waits.sum() < window else -1)
+    idle_ns = gaps.idle_ns + held_up.length
+    if idle_ns <= max(_IDLE_SHARE * window, _SHARE * run.working.length):
         return
-    share, waits = percent(gaps.idle_ns, window), depth_of(tasks).waits
+    share = percent(idle_ns, window)
     # Tasks that come in bursts wait too, but the pool is then idle with none of them queued.
     if waits.sum() > _MANY_WAITING * window and 2 * gaps.starved_ns < gaps.idle_ns:
         evidence = largest(by_name(run, tasks.end - tasks.start, tasks.row))
@@ -170,7 +176,11 @@ def _idle_workers(run: Run, consumer: Consumer) -> Iterator[Diagnosis]:
     if busy < _LEAST_BUSY_SHARE * window or 2 * chosen.sum() < len(chosen):
         return
     # The whole gap is blamed, since the feeding thread also delays a task by keeping the GIL.
-    feeding = gaps.launch_track[chosen], gaps.start[chosen], gaps.end[chosen]
+    feeding = (
+        np.append(gaps.launch_track[chosen], np.full(len(held_up.start), feeder, np.int32)),
+        np.append(gaps.start[chosen], held_up.start),
+        np.append(gaps.end[chosen], held_up.end),
+    )
     evidence = largest(blame(run, *feeding))
     periods = unsorted_union(*feeding[1:])
     found = Diagnosis(
@@ -179,7 +189,7 @@ def _idle_workers(run: Run, consumer: Consumer) -> Iterator[Diagnosis]:
         f"The workers of {brief(queue.name)} were idle for {share} of the time, while the thread "
         f"that feeds them was {where(evidence)}.",
         "Move that work into the tasks, or make it faster. More workers would not help.",
-        gaps.idle_ns,
+        idle_ns,
         evidence,
         [queue.name],
         lines=lines_during(run, feeding[0], periods),
@@ -194,6 +204,17 @@ def _idle_workers(run: Run, consumer: Consumer) -> Iterator[Diagnosis]:
         yield found
     else:
         yield found._replace(remedy=Remedy("Feeding them without a pause", Change(*feeding)))
+
+
+def _held_up_by(run: Run, consumer: Consumer, feeder: int) -> Union:
+    """When the tasks in progress only waited for the GIL, and this thread had it."""
+    if not len(samples := run.samples):
+        return union_of(NO_ROWS, NO_ROWS)
+    activity, is_worker = run.activity, np.isin(samples.track, consumer.tasks.track)
+    lacks_gil = is_worker & activity.is_in(ThreadState.GIL)
+    works = is_worker & activity.has_work & ~lacks_gil
+    stalled = (consumer.gaps.busy & activity.when(lacks_gil)) - activity.when(works)
+    return stalled & activity.when((samples.track == feeder) & samples.holds_gil)
 
 
 def _have_room_for(run: Run, consumer: Consumer, moved: Union) -> bool:
