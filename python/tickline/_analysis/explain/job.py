@@ -31,7 +31,7 @@ _NAMES_KEPT = 200
 # cores, the ranks of benchmarks/diagnosed/healthy/equal_ranks.py reach 14%, which is under 3 ms.
 _UNEVEN_SHARE, _FEWEST_STEPS = 0.15, 6
 _JITTER_NS, _UNEVEN_SHARE_IN_JITTER = 4_000_000, 0.25
-# Three or four equal ranks on two cores wait for the last for up to 1.4 times their wait for a core.
+# Three or four equal ranks on two cores wait for the last up to 1.4 times as long as for a core.
 _CORE_WAIT_FACTOR = 2
 _UNITS = {
     "by_step": "in a typical step",

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from tickline import _kernels
 from tickline._analysis.diff.names import Function, split_function_name
 from tickline._analysis.intervals import Union, unsorted_union
+from tickline._analysis.lines.places import times_by_state
 from tickline._analysis.lines.report import Line
 from tickline._analysis.run import Run
 from tickline._analysis.slices import Slice
@@ -36,9 +36,7 @@ def lines_of(run: Run, times: Int64s, total: int | None = None) -> list[Line]:
     counts = np.bincount(place + 1, seen, len(places) + 1)[1:]
     if total is not None:
         times = (times * (total / times.sum())).astype(np.int64)
-    cell = np.where(place < 0, place, place * len(STATE_NAMES) + samples.state)
-    by_state = _kernels.sum_by(cell, times, len(places) * len(STATE_NAMES))
-    by_state = by_state.reshape(-1, len(STATE_NAMES))
+    by_state = times_by_state(samples, times, place, len(places))
     by_place, groups = by_state.sum(axis=1), defaultdict(list)
     for at in np.argsort(-by_place, kind="stable")[: np.count_nonzero(by_place)].tolist():
         groups[places[at].file, places[at].line].append(at)

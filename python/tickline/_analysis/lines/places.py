@@ -8,7 +8,7 @@ import numpy as np
 
 from tickline import _kernels
 from tickline._model.columns import Int32s, Int64s
-from tickline._model.samples import Frame, Samples
+from tickline._model.samples import STATE_NAMES, Frame, Samples
 
 
 class Place(NamedTuple):
@@ -79,3 +79,10 @@ def _called(samples: Samples, stack: int, outermost: int) -> Frame:
             frame, stack = samples.frames[samples.frame[stack]], samples.parent[stack]
             called = frame if frame.is_import else called
     return called
+
+
+def times_by_state(samples: Samples, times: Int64s, place: Int32s, place_count: int) -> Int64s:
+    """Add up a time for each row, into a table of places by states."""
+    states = len(STATE_NAMES)
+    cell = np.where(place < 0, place, place * states + samples.state)
+    return _kernels.sum_by(cell, times, place_count * states).reshape(-1, states)

@@ -10,7 +10,7 @@ import numpy as np
 
 from tickline import _kernels
 from tickline._analysis.lines.estimates import estimate_times
-from tickline._analysis.lines.places import places_of
+from tickline._analysis.lines.places import places_of, times_by_state
 from tickline._analysis.result import Record, Result, Tables
 from tickline._analysis.run import Run
 from tickline._model.notes import Note
@@ -84,14 +84,11 @@ def summarize_lines(run: Run, raw: bool) -> LineSummary:
         return LineSummary([], Coverage(0, 0, 0, 0), run.notes)
     time_ns, unsampled_ns = estimate_times(run)
     places, place = places_of(samples, in_libraries=raw)
-    cell = np.where(place < 0, place, place * len(STATE_NAMES) + samples.state)
-    by_state = _kernels.sum_by(cell, time_ns, len(places) * len(STATE_NAMES))
+    by_state = times_by_state(samples, time_ns, place, len(places))
     counts = _kernels.sum_by(place, samples.count.astype(np.int64), len(places)).tolist()
     lines = [
         Line(*at, sum(times), count, _by_size(zip(STATE_NAMES, times, strict=True)))
-        for at, count, times in zip(
-            places, counts, by_state.reshape(-1, len(STATE_NAMES)).tolist(), strict=True
-        )
+        for at, count, times in zip(places, counts, by_state.tolist(), strict=True)
     ]
     lines_ns = int(by_state.sum())
     coverage = Coverage(

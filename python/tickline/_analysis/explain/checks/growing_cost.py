@@ -1,7 +1,6 @@
 """A line that takes longer each time that it runs.
 
-A loop's turns are known from steps, from the sampler's count, or from a span that recurs in each.
-Failing those, the loop's other lines are seen less and less often as its turns grow longer.
+Where its loop's turns are not known, the loop's other lines are seen less and less often.
 """
 
 from __future__ import annotations
@@ -15,29 +14,17 @@ from numpy.typing import NDArray
 from tickline._analysis.explain.bar import clears_bar
 from tickline._analysis.explain.diagnosis import Diagnosis, on_lines
 from tickline._analysis.explain.generation import generates_without_cache
-from tickline._analysis.explain.lines import (
-    lines_of,
-    rows_on,
-    spelt,
-)
-from tickline._analysis.names import (
-    muted_labels,
-    operator_labels,
-)
+from tickline._analysis.explain.lines import lines_of, rows_on, spelt
+from tickline._analysis.explain.turns import FEWEST_TURNS, MOST_BINS, Turns, clocks_in, turns_around
 from tickline._analysis.run import Run
-from tickline._analysis.slices import Slice
 from tickline._analysis.tasks import group_rows
 from tickline._model.columns import Int64s, Mask
 from tickline._text.phrases import percent
 
 _MOST_LINES = 3
-_FEWEST_TURNS, _MOST_CLOCKS, _MOST_TURNS = 12, 200, 1_000_000
-_COVERAGE = 0.7  # of a line's time, for a span's repeats to count as the turns of its loop
-_BINS = 24
+_ON_ONE_THREAD = 0.7  # of a line's time
 _STEADINESS_OF_HALF = 0.88
 _GROWTH_BY_SAMPLES, _STANDARD_ERRORS = 2, 3
-
-Turns = tuple[Int64s, Int64s]  # their starts and their ends
 
 
 class _Rise(NamedTuple):
@@ -73,9 +60,9 @@ def growing_cost(run: Run) -> Iterator[Diagnosis]:
         on_thread = (samples.track == thread) & (activity.thread_ns > 0)
         # A thread that shares the line with others has turns as long as they leave it.
         times = activity.run_ns * (rows := rows & on_thread)
-        if times.sum() < _COVERAGE * line.time_ns or not clears_bar(run, times):
+        if times.sum() < _ON_ONE_THREAD * line.time_ns or not clears_bar(run, times):
             continue
-        turns = _steps(run, rows) or _counted(run, rows, on_thread) or _marked(run, thread, rows)
+        turns = turns_around(run, thread, rows)
         growth = _by_turns(run, rows, turns, rise) if turns else _by_samples(run, rows, on_thread)
         # This much of its time would go if every turn were as quick as the first ones.
         excess = (
@@ -97,82 +84,18 @@ def growing_cost(run: Run) -> Iterator[Diagnosis]:
             return
 
 
-def _clock_labels(run: Run) -> Mask:
-    """The rarest of the spans that recur, since an outer loop's are the most regular."""
-    calls = run.census.calls
-    fits = (run.is_users | operator_labels(run.head)) & ~muted_labels(run.head)
-    labels = np.flatnonzero(fits & (calls >= _FEWEST_TURNS))
-    labels = labels[np.argsort(calls[labels], kind="stable")][:_MOST_CLOCKS]
-    return np.isin(np.arange(len(calls)), labels[calls[labels].cumsum() <= _MOST_TURNS])
-
-
-def clocks_in(run: Run, part: Slice) -> Int64s:
-    """Rows of a track, a label and a start."""
-    spans, rows = part.spans, part.rows(_clock_labels(run))
-    return np.column_stack([spans.track[rows], spans.label[rows], spans.start[rows]])
-
-
-def _covers(run: Run, rows: Mask, start: Int64s, end: Int64s) -> bool:
-    """Whether these samples are mostly in these turns."""
-    on_line = run.activity.when(rows)
-    return bool(on_line.overlap(start, end).sum() >= _COVERAGE * on_line.length)
-
-
-def _steps(run: Run, rows: Mask) -> Turns | None:
-    if run.steps is None or run.steady_steps < _FEWEST_TURNS:
-        return None
-    start, end = (x[~run.steps.is_warm_up] for x in (run.steps.bounds.start, run.steps.bounds.end))
-    return (start, end) if _covers(run, rows, start, end) else None
-
-
-def _counted(run: Run, rows: Mask, on_thread: Mask) -> Turns | None:
-    """Stretches that have equally many turns of the loop that the sampler followed."""
-    samples = run.samples
-    loop = np.cumsum(samples.turns < 0)
-    own = on_thread & (loop == np.bincount(loop[rows], samples.duration[rows]).argmax())
-    own &= samples.turns != 0
-    counts = np.cumsum(samples.turns[own].clip(0), dtype=np.int64)
-    if len(counts) <= _FEWEST_TURNS:
-        return None
-    bins = min(len(counts) // 2, _BINS)
-    edges = np.interp(np.linspace(0, counts[-1], bins + 1), counts, samples.start[own])
-    start, end = edges[:-1].astype(np.int64), edges[1:].astype(np.int64)
-    return (start, end) if _covers(run, rows, start, end) else None
-
-
-def _marked(run: Run, thread: int, rows: Mask) -> Turns | None:
-    track, label, starts = np.concatenate(run.measured(clocks_in)).T
-    first, last = run.samples.start[rows].min(), run.samples.end()[rows].max()
-    kept = (track == thread) & (first <= starts) & (starts <= last)
-    is_partial = operator_labels(run.head) & run.detail.is_partial
-    for own_label, own in sorted(group_rows(label[kept]), key=lambda pair: len(pair[1])):
-        times = np.sort(starts[kept][own])
-        start, end = times[:-1], times[1:]
-        if len(times) < _FEWEST_TURNS or not _covers(run, rows, start, end):
-            continue
-        if is_partial[own_label]:
-            is_whole = run.detail.periods.overlap(start, end) == end - start
-            start, end = start[is_whole], end[is_whole]
-        # A span that recurs several times in a turn has gaps of all lengths.
-        lengths = np.maximum(end - start, 1)
-        changes = np.abs(np.log(lengths[1:] / lengths[:-1]))
-        if len(start) >= _FEWEST_TURNS and np.percentile(changes, 75) < np.log(1.5):
-            return start, end
-    return None
-
-
 def _by_turns(run: Run, rows: Mask, turns: Turns, rise: _Rise) -> float:
     """How many times as long the line takes in the last turns, or 0 if it does not grow."""
     start, end = turns
-    bins = np.array_split(np.arange(len(start)), min(len(start), _BINS))
+    bins = np.array_split(np.arange(len(start)), min(len(start), MOST_BINS))
     lengths = np.array([np.median((end - start)[own]) for own in bins])
     # Turns may suddenly get quicker near the start, as when Python 3.11's profile hook goes off.
     drops = np.flatnonzero(2 * lengths[1:] < lengths[:-1])
-    if len(drops) and (settled := int(drops[-1]) + 1) <= len(bins) - _FEWEST_TURNS:
+    if len(drops) and (settled := int(drops[-1]) + 1) <= len(bins) - FEWEST_TURNS:
         bins, lengths = bins[settled:], lengths[settled:]
     # Growth may level off, or be hidden by the allocator's noise once the data is large.
     half = len(lengths) // 2
-    rises_at_first = half >= _FEWEST_TURNS and lengths[half:].min() > 2 * lengths[0]
+    rises_at_first = half >= FEWEST_TURNS and lengths[half:].min() > 2 * lengths[0]
     rises_at_first = rises_at_first and _steadiness(lengths[:half]) >= _STEADINESS_OF_HALF
     if _steadiness(lengths) < rise.steadiness and not rises_at_first:
         return 0
@@ -181,9 +104,8 @@ def _by_turns(run: Run, rows: Mask, turns: Turns, rise: _Rise) -> float:
     def in_turn(chosen: slice) -> tuple[float, float]:
         """The time of a turn, and the line's part of it."""
         own, length = np.concatenate(bins[chosen]), float(np.median(lengths[chosen]))
-        return length, length * on_line.overlap(start[own], end[own]).sum() / (end - start)[
-            own
-        ].sum()
+        share = on_line.overlap(start[own], end[own]).sum() / (end - start)[own].sum()
+        return length, length * share
 
     (first, own_first), (last, own_last) = in_turn(slice(edge)), in_turn(slice(-edge, None))
     if last < rise.factor * first or 3 * (own_last - own_first) < last - first:

@@ -118,11 +118,8 @@ def _heaviest_inside(run: Run, line: Line, rows: Mask) -> str:
     by_name: Counter[str] = Counter()
     for frame, own in group_rows(frames):
         found = samples.frames[frame]
-        is_inside = not found.is_users and (found.function, found.file) != (
-            line.function,
-            line.file,
-        )
-        if frame >= 0 and is_inside and package_of(found) != "tickline":
+        is_own = found.is_users or (found.function, found.file) == (line.function, line.file)
+        if frame >= 0 and not is_own and package_of(found) != "tickline":
             by_name[f"{found.function} ({found.file})"] += int(times[own].sum())
     name, time = next(iter(largest_first(by_name)), ("", 0))
     if 2 * time <= times.sum():
@@ -135,12 +132,15 @@ class _Operator(NamedTuple):
     sentence: str
 
 
+def _operator_names(run: Run) -> set[str]:
+    return {run.names[label] for label in np.flatnonzero(operator_labels(run.head))}
+
+
 def _heaviest_operator(run: Run) -> _Operator | None:
     """None if some other code takes longer than any operator does."""
     by_code, by_operator, _ = working_times(run)
-    operators = {run.names[label] for label in np.flatnonzero(operator_labels(run.head))}
     name, time = next(iter(largest_first(by_operator)), ("", 0))
-    if name not in operators:
+    if name not in _operator_names(run):
         return None
     share = percent(time, by_code.total())
     return _Operator(name, f" The heaviest operator is {brief(name)}, with {share}.")
@@ -157,8 +157,8 @@ def _heaviest_span(run: Run) -> Iterator[Diagnosis]:
     if (operator := _heaviest_operator(run)) and operator.name != first.name:
         message += operator.sentence
     if len(evidence) == 1:  # one function, such as `main`, says little about where to look
-        operators = {run.names[label] for label in np.flatnonzero(operator_labels(run.head))}
-        evidence = [first, *(x for x in largest(by_operator) if x.name in operators - {first.name})]
+        others = _operator_names(run) - {first.name}
+        evidence = [first, *(x for x in largest(by_operator) if x.name in others)]
     advice = "If the run must be faster, begin there."
     if not len(run.samples):
         advice += " `tickline table` splits its time further."

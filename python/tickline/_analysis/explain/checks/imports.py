@@ -8,15 +8,9 @@ import numpy as np
 
 from tickline._analysis.explain.bar import FEWEST_SAMPLES, SHARE
 from tickline._analysis.explain.diagnosis import Diagnosis, on_lines
-from tickline._analysis.explain.lines import (
-    lines_of,
-    spelt,
-)
+from tickline._analysis.explain.lines import lines_of, spelt
 from tickline._analysis.run import Run
-from tickline._analysis.threads.frames import (
-    inside_users_line,
-    package_of,
-)
+from tickline._analysis.threads.frames import inside_users_line, package_of
 from tickline._model.samples import Frame
 from tickline._text.phrases import percent
 from tickline._text.units import format_about, format_rounded

@@ -14,10 +14,7 @@ from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, largest, mos
 from tickline._analysis.explain.lines import lines_during
 from tickline._analysis.explain.wording import brief
 from tickline._analysis.intervals import union_of_rows
-from tickline._analysis.names import (
-    ANNOTATION_KINDS,
-    labels_matching,
-)
+from tickline._analysis.names import ANNOTATION_KINDS, labels_matching
 from tickline._analysis.replay.changes import Change
 from tickline._analysis.run import Run
 from tickline._analysis.slices import Slice

@@ -6,9 +6,7 @@ from collections.abc import Iterator
 
 from tickline._analysis.explain.bar import clears_bar
 from tickline._analysis.explain.diagnosis import Diagnosis, on_lines
-from tickline._analysis.explain.lines import (
-    lines_of,
-)
+from tickline._analysis.explain.lines import lines_of
 from tickline._analysis.run import Run
 from tickline._analysis.threads.frames import any_frame_is
 from tickline._model.samples import ThreadState

@@ -9,11 +9,7 @@ import numpy as np
 
 from tickline._analysis.explain.bar import clears_bar
 from tickline._analysis.explain.diagnosis import Diagnosis, on_lines
-from tickline._analysis.explain.lines import (
-    lines_of,
-    rows_on,
-    spelt,
-)
+from tickline._analysis.explain.lines import lines_of, rows_on, spelt
 from tickline._analysis.run import Run
 from tickline._analysis.threads.frames import any_frame_is, inside_users_line, package_of
 from tickline._analysis.waits import recorded_waits

@@ -13,19 +13,10 @@ from tickline._analysis.backward import backward_passes
 from tickline._analysis.collectives import communication_kernels, host_collectives
 from tickline._analysis.explain.blame import by_code, by_name, time_by_code
 from tickline._analysis.explain.diagnosis import Diagnosis, Evidence, Remedy, largest, mostly_in
-from tickline._analysis.explain.lines import (
-    lines_during,
-    lines_of,
-    samples_in,
-    times_of,
-)
+from tickline._analysis.explain.lines import lines_during, lines_of, samples_in, times_of
 from tickline._analysis.explain.wording import brief
 from tickline._analysis.intervals import Union, union_of, union_of_rows
-from tickline._analysis.names import (
-    labels_matching,
-    largest_first,
-    optimizer_step_labels,
-)
+from tickline._analysis.names import labels_matching, largest_first, optimizer_step_labels
 from tickline._analysis.replay.changes import Change
 from tickline._analysis.run import Run
 from tickline._analysis.sliced_run import summed

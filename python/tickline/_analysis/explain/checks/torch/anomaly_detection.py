@@ -8,14 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from tickline._analysis.explain.diagnosis import Diagnosis, on_lines
-from tickline._analysis.explain.lines import (
-    lines_of,
-    samples_in,
-    times_of,
-)
-from tickline._analysis.names import (
-    labels_matching,
-)
+from tickline._analysis.explain.lines import lines_of, samples_in, times_of
+from tickline._analysis.names import labels_matching
 from tickline._analysis.run import Run
 from tickline._analysis.slices import Slice
 from tickline._analysis.threads.frames import any_frame_is

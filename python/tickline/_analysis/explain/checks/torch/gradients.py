@@ -11,16 +11,9 @@ import numpy as np
 
 from tickline._analysis.backward import backward_labels, backward_passes, forward_operators
 from tickline._analysis.explain.diagnosis import Diagnosis, largest, mostly_in
-from tickline._analysis.explain.lines import (
-    lines_of,
-    samples_in,
-    times_of,
-)
+from tickline._analysis.explain.lines import lines_of, samples_in, times_of
 from tickline._analysis.intervals import union_of
-from tickline._analysis.names import (
-    labels_matching,
-    optimizer_step_labels,
-)
+from tickline._analysis.names import labels_matching, optimizer_step_labels
 from tickline._analysis.run import Run
 from tickline._analysis.sliced_run import summed
 from tickline._analysis.slices import Slice

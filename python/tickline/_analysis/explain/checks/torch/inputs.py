@@ -14,17 +14,8 @@ from tickline import _kernels
 from tickline._analysis.backward import backward_labels
 from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, largest, mostly_in
 from tickline._analysis.explain.generation import generates
-from tickline._analysis.explain.lines import (
-    lines_of,
-    rows_on,
-    samples_in,
-    seen_during,
-    times_of,
-)
-from tickline._analysis.names import (
-    labels_matching,
-    operator_labels,
-)
+from tickline._analysis.explain.lines import lines_of, rows_on, samples_in, seen_during, times_of
+from tickline._analysis.names import labels_matching, operator_labels
 from tickline._analysis.replay.changes import Change
 from tickline._analysis.run import Run
 from tickline._analysis.sliced_run import summed

@@ -7,19 +7,11 @@ from collections.abc import Iterator
 
 from tickline._analysis.explain.account import phases_of
 from tickline._analysis.explain.blame import by_name
-from tickline._analysis.explain.diagnosis import (
-    Diagnosis,
-    Evidence,
-)
-from tickline._analysis.explain.lines import (
-    lines_during,
-)
+from tickline._analysis.explain.diagnosis import Diagnosis, Evidence
+from tickline._analysis.explain.lines import lines_during
 from tickline._analysis.explain.wording import brief
 from tickline._analysis.intervals import union_of_rows
-from tickline._analysis.names import (
-    labels_matching,
-    optimizer_step_labels,
-)
+from tickline._analysis.names import labels_matching, optimizer_step_labels
 from tickline._analysis.run import Run
 from tickline._model.kinds import Kind
 from tickline._text.phrases import percent

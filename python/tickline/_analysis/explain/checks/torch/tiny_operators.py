@@ -14,10 +14,7 @@ from tickline._analysis.explain.diagnosis import Diagnosis, largest, mostly_in
 from tickline._analysis.explain.generation import generates
 from tickline._analysis.explain.lines import lines_of, samples_in, times_of
 from tickline._analysis.explain.wording import brief
-from tickline._analysis.names import (
-    NO_SPAN,
-    optimizer_labels,
-)
+from tickline._analysis.names import NO_SPAN, optimizer_labels
 from tickline._analysis.run import Run
 from tickline._analysis.sliced_run import summed
 from tickline._analysis.slices import Slice
