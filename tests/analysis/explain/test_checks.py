@@ -157,6 +157,25 @@ def test_one_slow_step_hides_no_other():
     ]
 
 
+@pytest.mark.parametrize(
+    ("gradient_us", "operators", "is_blamed"),
+    [(8000, 80, True), (1600, 4, True), (1600, 8, False), (200, 4, False)],
+)
+def test_an_embedding_is_blamed_for_the_optimizer_only_if_it_is_large(
+    gradient_us, operators, is_blamed
+):
+    def fill(builder, step, start):
+        update, length = start + 20 * MS, 80 * MS // operators
+        name = "aten::embedding_dense_backward"
+        builder.span(name, start, start + gradient_us * US, Kind.OPERATOR)
+        builder.span("Optimizer.step#Adam.step", update, update + 80 * MS, Kind.SCOPE)
+        for at in range(update, update + 80 * MS, length):
+            builder.span("aten::sqrt", at, at + length, Kind.OPERATOR)
+
+    finding = only(loop(fill))
+    assert (finding.code, "sparse=True" in finding.advice) == ("optimizer", is_blamed)
+
+
 def test_a_function_is_not_taken_to_load_data_because_of_its_name():
     def fill(builder, step, start):
         builder.span("load_balancing_loss", start, start + 70 * MS)

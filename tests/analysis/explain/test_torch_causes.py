@@ -1,5 +1,6 @@
 """Causes in real torch programs, each beside the same program with its fix."""
 
+import gc
 import time
 
 import pytest
@@ -17,6 +18,14 @@ def _one_thread():
     torch.set_num_threads(1)
     yield
     torch.set_num_threads(threads)
+
+
+@pytest.fixture(autouse=True)
+def _no_collections():
+    """A full collection of pytest's objects can take longer than all of a test's steps."""
+    gc.disable()
+    yield
+    gc.enable()
 
 
 def advice_on(code, step, steps=12, **options):
@@ -54,7 +63,7 @@ def test_dense_gradients_of_an_embedding(is_fixed):
 def test_an_optimizer_that_updates_one_tensor_at_a_time(is_fixed):
     model = mlp(256, 12)
     optimizer = torch.optim.AdamW(model.parameters(), amsgrad=True, fused=is_fixed)
-    said = advice_on("optimizer", training(model, optimizer, torch.ones(2, 256)), 40)
+    said = advice_on("optimizer", training(model, optimizer, torch.ones(2, 256)), 150)
     assert ("fused=True" in said) != is_fixed
 
 
