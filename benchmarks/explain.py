@@ -5,6 +5,9 @@ lines say what to expect, as in `# expect: code=data_wait`, and how to run it, a
 `# run: --memory` or `# ranks: 2`. A line that ends in `# at fault` is the one to blame. Those in
 libraries/ use another project's package in a way that its documentation warns of.
 
+torch can abort at exit while anything refers to a process group. So a program with ranks deletes
+its model, and imports torch.distributed.nn before there is a group for its default arguments.
+
 The checks were tuned on these programs, so the figures guard against regressions and overstate how
 often the checks are right about others.
 """

@@ -90,8 +90,9 @@ TRAINING = """
             finish()
             optimizer.step()
 """
+# As in test_launchers.py, nothing may refer to the group at the end, or torch can abort at exit.
 RANKS = f"""{TRAINING}
-    import os, torch.distributed as dist
+    import os, torch.distributed as dist, torch.distributed.nn
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     rank = int(not (child := os.fork()))
     dist.init_process_group("gloo", "file://" + os.path.abspath("meet"), rank=rank, world_size=2)

@@ -6,6 +6,7 @@ from contextlib import nullcontext
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn
 
 import parts
 from fix import FIXED
@@ -19,4 +20,5 @@ for number, (inputs, _) in enumerate(parts.batches(80, 32), 1):
     if number % 4 == 0:
         optimizer.step()
         optimizer.zero_grad()
+del model
 dist.destroy_process_group()

@@ -6,6 +6,7 @@ import time
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn
 
 import parts
 from fix import either
@@ -22,4 +23,5 @@ for batch in parts.batches(25, 64):
     parts.train_step(model, optimizer, *batch)
     if dist.get_rank() == 0:
         write_metrics()
+del model
 dist.destroy_process_group()

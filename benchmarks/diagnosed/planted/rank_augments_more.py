@@ -6,6 +6,7 @@ import time
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn
 
 import parts
 from fix import FIXED
@@ -26,4 +27,5 @@ optimizer = torch.optim.SGD(model.parameters(), 0.01)
 load_checkpoint()
 for inputs, labels in parts.batches(20):
     parts.train_step(model, optimizer, augment(inputs), labels)
+del model
 dist.destroy_process_group()

@@ -6,6 +6,7 @@ import random
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn
 
 import parts
 from fix import either
@@ -19,4 +20,5 @@ for _ in range(30):
     optimizer.zero_grad()
     model(torch.randn(16, either(112 if is_long else 16, 64), 128)).mean().backward()
     optimizer.step()
+del model
 dist.destroy_process_group()

@@ -157,8 +157,9 @@ def test_a_worker_that_keeps_up_saves_the_wait_of_every_epoch():
     assert finding.saving_ns > 0.6 * 30 * 0.04e9
 
 
+# As in test_launchers.py, nothing may refer to the group at the end, or torch can abort at exit.
 RANKS = """
-    import contextlib, os, sys, time, torch, torch.distributed as dist
+    import contextlib, os, sys, time, torch, torch.distributed as dist, torch.distributed.nn
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     torch.set_num_threads(1)
     rank = int(not (child := os.fork()))
@@ -172,6 +173,7 @@ RANKS = """
                 time.sleep(0.15 * (sys.argv[1] == "imbalance" and step % 2 == rank))
                 model(torch.ones(2, 1024)).sum().backward()
         optimizer.step()
+    del model
     dist.destroy_process_group()
     os.waitpid(child, 0) if child else os._exit(0)
 """
