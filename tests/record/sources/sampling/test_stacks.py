@@ -191,22 +191,25 @@ def test_a_generator_of_microseconds_is_found_and_only_under_the_line_that_runs_
     assert sum(stack[-2].line == lines["loop"] for stack in inside) > 0.85 * len(inside)
 
 
+BRIEF_COROUTINES = """
+    import asyncio, time
+    def helper(): return sum(range(20))
+    async def inner():
+        sorted(range(20))
+        helper()  # call
+    async def middle():
+        await inner()
+    async def main():
+        {prepare}
+        end = time.monotonic() + 1
+        while time.monotonic() < end:
+            for _ in range(100): await middle()
+    asyncio.run(main())  # run
+"""
+
+
 def test_a_task_keeps_its_outermost_line_when_its_coroutines_last_microseconds(tmp_path):
-    source = """
-        import asyncio, time
-        def helper(): return sum(range(20))
-        async def inner():
-            sorted(range(20))
-            helper()  # call
-        async def middle():
-            await inner()
-        async def main():
-            end = time.monotonic() + 1
-            while time.monotonic() < end:
-                for _ in range(100): await middle()
-        asyncio.run(main())  # run
-    """
-    stacks, lines = busy_stacks(tmp_path, source)
+    stacks, lines = busy_stacks(tmp_path, BRIEF_COROUTINES.format(prepare=""))
     stacks = [stack for stack in stacks if stack and stack[0].line == lines["run"]]
     in_main = [stack for stack in stacks if len(stack) > 1 and stack[1].function == "main"]
     assert len(in_main) > (0.8 * len(stacks) if REUSES_ADDRESSES else 0)
@@ -216,25 +219,11 @@ def test_a_task_keeps_its_outermost_line_when_its_coroutines_last_microseconds(t
 
 
 def test_a_frame_that_lies_across_two_pages_has_the_callee_of_its_own_line(tmp_path):
-    source = """
-        import asyncio, time
-        def helper(): return sum(range(20))
-        async def inner():
-            sorted(range(20))
-            helper()  # call
-        async def middle():
-            await inner()
-        async def main():
-            # The loop's coroutines reuse the memory of the one that is removed from this list.
-            kept = [inner() for _ in range(2000)]
-            [x.close() for x in kept]
-            kept.remove(min(kept, key=lambda x: abs(-id(x) % 4096 - 100)))
-            end = time.monotonic() + 1
-            while time.monotonic() < end:
-                for _ in range(100): await middle()
-        asyncio.run(main())
-    """
-    stacks, lines = busy_stacks(tmp_path, source)
+    # The loop's coroutines reuse the memory of the one that is removed from this list.
+    prepare = """kept = [inner() for _ in range(2000)]
+        [x.close() for x in kept]
+        kept.remove(min(kept, key=lambda x: abs(-id(x) % 4096 - 100)))"""
+    stacks, lines = busy_stacks(tmp_path, BRIEF_COROUTINES.format(prepare=prepare))
     callers = [stack[-2] for stack in stacks if len(stack) > 1 and stack[-1].function == "helper"]
     strays = [x for x in callers if x.function == "inner" and x.line != lines["call"]]
     assert len(strays) < 0.05 * len(stacks)
