@@ -44,6 +44,15 @@ def test_a_contended_lock_names_its_line_and_its_holder():
     assert finding.saving_ns == pytest.approx((962 - 144) * MS, rel=0.02)
 
 
+def test_a_lock_whose_holder_is_seen_only_before_the_steady_steps_is_no_finding():
+    schedule = Schedule().then(1, 2000, "handle:12 store:30 sleep", "sleep")
+    schedule.then(2, 3000, "handle:11", "lock")
+    for step, length in enumerate([2000, *[100] * 30]):
+        with schedule.step(step):
+            schedule.then(MAIN, length, "train:1")
+    assert problems(schedule.build()) == []
+
+
 def test_a_lock_around_python_code_is_no_finding_since_the_gil_would_take_its_place():
     schedule = Schedule()
     for turn in range(200):

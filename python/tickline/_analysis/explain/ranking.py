@@ -24,7 +24,7 @@ _SYMPTOMS = {
     "event_loop_blocked": ("serial_waits",),
     "queue_starved": ("serial_waits",),
     "queue_backlog": ("serial_waits",),
-    "recompile": ("slow_step",),
+    "recompile": ("slow_step", "growing_cost"),
 }
 
 
