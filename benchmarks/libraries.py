@@ -5,12 +5,15 @@ Run alone, it times one of them under one profiler, and prints JSON.
 
 import argparse
 import contextlib
+import gc
 import inspect
 import json
 import os
 import sys
 import tempfile
 import time
+
+WARM_UP_SECONDS = 0.5
 
 
 def highlight():
@@ -101,9 +104,15 @@ def running(tracer):
 
 
 def measure(library, profiler):
-    """The work runs once beforehand, so that its imports and caches are not what is timed."""
+    """The work runs beforehand, so that what is paid only once is not timed.
+
+    That is its imports, its caches, and Python 3.11's hook until that first goes off.
+    """
     work, figures = WORK[library](), {}
-    work()
+    warm_at = time.perf_counter() + WARM_UP_SECONDS
+    while time.perf_counter() < warm_at:
+        work()
+    gc.collect()  # so that the timed pass has the same collections, however many came before it
     with tempfile.TemporaryDirectory() as folder:
         with profiler_named(profiler, folder) as profile:
             began = time.perf_counter()
