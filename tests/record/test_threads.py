@@ -115,3 +115,18 @@ def test_an_export_holds_one_moment_and_lets_other_threads_run():
     text = b"".join(pieces)
     assert (text.count(b'"work"'), text.count(b'"later"')) == (300_000, 0)
     assert counts(later.trace)["later"] == len(pieces) > 1
+
+
+def test_threads_that_end_at_once_keep_their_names_beside_many_earlier_ones():
+    def end_together(count):
+        barrier = threading.Barrier(count)
+        threads = [threading.Thread(target=barrier.wait) for _ in range(count)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+
+    with tickline.profile(sample_hz=200) as profile:
+        for _ in range(120):
+            end_together(16)
+    assert "hook_failed" not in [note.code for note in profile.trace.notes]

@@ -181,7 +181,7 @@ class Round:
         lost = notes["dropped_spans"] + notes["overwritten_spans"] + notes["endless_spans"]
         context = self.options, least, most, {maker: found[maker] for maker in most}, notes
 
-        assert not NEVER & set(+notes), context
+        assert not [x for x in trace.notes if x.code in NEVER and x.count], (trace.notes, context)
         if notes["overwritten_blocks"]:
             least.clear()
         assert least.total() <= len(trace) + lost, context

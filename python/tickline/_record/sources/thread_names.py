@@ -24,7 +24,7 @@ class ThreadNames(Source):
 
     def flush(self) -> None:
         if threading := imported("threading"):
-            self._name(list(threading._active.values()))
+            self._name(threading._active.copy().values())
 
     def _name(self, threads: Iterable[object]) -> None:
         # Under gevent, many threads are greenlets that share one real thread and its id.
@@ -40,6 +40,8 @@ class ThreadNames(Source):
         without_spans = recording.name_live_threads(names)
         if self.settings.sample_hz and len(self._published) < _MOST_SAMPLED_NAMES:
             only_sampled = {tid: names[tid].decode() for tid in without_spans}
-            if new := dict(only_sampled.items() - self._published.items()):
+            # Other threads may be ending too, so `_published` must not be iterated over.
+            new = {tid: x for tid, x in only_sampled.items() if self._published.get(tid) != x}
+            if new:
                 self._published |= new
                 publish(recording, threads=new)
