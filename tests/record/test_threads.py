@@ -117,7 +117,7 @@ def test_an_export_holds_one_moment_and_lets_other_threads_run():
     assert counts(later.trace)["later"] == len(pieces) > 1
 
 
-def test_threads_that_end_at_once_keep_their_names_beside_many_earlier_ones():
+def test_naming_threads_does_not_fail_when_many_end_at_once():
     def end_together(count):
         barrier = threading.Barrier(count)
         threads = [threading.Thread(target=barrier.wait) for _ in range(count)]

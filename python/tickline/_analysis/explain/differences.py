@@ -23,8 +23,9 @@ from tickline._model.kinds import Extra, Kind
 from tickline._model.operator_inputs import input_shapes
 from tickline._model.samples import ThreadState
 
-# A thread that shares its core with one of OpenMP's waits for only half of the time. In the other
-# half it spins, until that thread has had its turn. The slowest such steps gave 40% to 55%.
+# A slow step is put down to the scheduler if this share of its extra time was a wait for a core.
+# When the main thread shares a core with an OpenMP thread, it waits for only 40% to 55% of the
+# time, and spins for the rest.
 _CORE_SHARE = 1 / 3
 
 

@@ -30,8 +30,10 @@ _NAMES_KEPT = 200
 # In the median step: how far the mean rank is ahead of the last one, over that one's time. On two
 # cores, the ranks of benchmarks/diagnosed/healthy/equal_ranks.py reach 14%, which is under 3 ms.
 _UNEVEN_SHARE, _FEWEST_STEPS = 0.15, 6
+# A lead that is shorter than this may be the scheduler's doing, so it needs a larger share.
 _JITTER_NS, _UNEVEN_SHARE_IN_JITTER = 4_000_000, 0.25
-# Three or four equal ranks on two cores wait for the last up to 1.4 times as long as for a core.
+# Equal ranks look uneven when they lack cores. With three or four on two cores, the wait for the
+# last rank was up to 1.4 times the wait for a core. A real imbalance has to exceed this factor.
 _CORE_WAIT_FACTOR = 2
 _UNITS = {
     "by_step": "in a typical step",
@@ -106,7 +108,7 @@ def _lines_beyond(ranks: Mapping[int, RankFacts], rank: int, total: int) -> list
 
 
 def _share_without_core(ranks: Mapping[int, RankFacts]) -> float:
-    """Of the time outside collectives."""
+    """The share of their time outside collectives for which the ranks waited for a core."""
     lines = [line for facts in ranks.values() for line in facts.lines_per_step]
     return sum(x.states.get("core", 0) for x in lines) / max(sum(x.time_ns for x in lines), 1)
 

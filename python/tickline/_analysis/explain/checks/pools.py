@@ -149,8 +149,10 @@ def _idle_workers(run: Run, consumer: Consumer) -> Iterator[Diagnosis]:
     gaps, tasks, queue = consumer.gaps, consumer.tasks, consumer.queues[0]
     window, busy = gaps.busy.length + gaps.idle_ns, gaps.busy.length
     waits, feeder = depth_of(tasks).waits, int(np.bincount(tasks.launch_track + 1).argmax()) - 1
+    held_up = union_of(NO_ROWS, NO_ROWS)
     # With tasks queued, the workers are not short of work, whatever else they wait for.
-    held_up = _held_up_by(run, consumer, feeder if waits.sum() < window else -1)
+    if len(run.samples) and waits.sum() < window:
+        held_up = _held_up_by(run, consumer, feeder)
     idle_ns = gaps.idle_ns + held_up.length
     if idle_ns <= max(_IDLE_SHARE * window, _SHARE * run.working.length):
         return
@@ -208,9 +210,8 @@ def _idle_workers(run: Run, consumer: Consumer) -> Iterator[Diagnosis]:
 
 def _held_up_by(run: Run, consumer: Consumer, feeder: int) -> Union:
     """When the tasks in progress only waited for the GIL, and this thread had it."""
-    if not len(samples := run.samples):
-        return union_of(NO_ROWS, NO_ROWS)
-    activity, is_worker = run.activity, np.isin(samples.track, consumer.tasks.track)
+    activity, samples = run.activity, run.samples
+    is_worker = np.isin(samples.track, consumer.tasks.track)
     lacks_gil = is_worker & activity.is_in(ThreadState.GIL)
     works = is_worker & activity.has_work & ~lacks_gil
     stalled = (consumer.gaps.busy & activity.when(lacks_gil)) - activity.when(works)

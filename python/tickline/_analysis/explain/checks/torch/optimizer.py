@@ -77,7 +77,7 @@ def optimizer(run: Run) -> Iterator[Diagnosis]:
 
 
 def _one_tensor_dominates(run: Run, updates: Int64s) -> bool:
-    """In the median update."""
+    """Whether a single operator takes a large share of the median update."""
     middle = updates[np.argsort(run.spans.duration[updates])[[len(updates) // 2]]]
     update, longest = union_of_rows(run.spans, middle), 0
     for part in run.slices(update):
