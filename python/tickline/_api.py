@@ -95,6 +95,7 @@ def summarize(
 ) -> Any:
     """Count and time the spans of each "name", "module", operator "shape" or "kernel".
 
+    By "class", it adds up a device's work by its kind, such as gemm or attention.
     By "line", it estimates from samples the time of each of the user's lines.
     `raw` turns off torch.profiler's conventions: nothing is folded, hidden, demangled or grouped.
     By line, it gives the innermost lines, even those of libraries.

@@ -1,23 +1,14 @@
-"""Tells communication from compute. A trace offers nothing but the names to go by."""
+"""Finds collectives, on a device or on the host. A trace offers only their names to go by."""
 
 import re
 
+from tickline._analysis.devices.kernels import communication_kernels
 from tickline._analysis.names import ANNOTATION_KINDS, labels_matching
 from tickline._model.columns import Mask
-from tickline._model.kinds import Kind
 from tickline._model.trace import Timeline
 
-# NCCL and RCCL, MSCCL, DeepEP, and the all-reduce kernels of vLLM and of torch's symmetric memory.
-_KERNELS = re.compile(
-    r"^(void )?(nccl|rccl|msccl)|ncclDevKernel|ncclKernel|deep_ep::|cross_device_reduce"
-    r"|(one_shot|two_shot|multimem)_all_(reduce|gather)"
-)
 _HOST_CALLS = re.compile(r"^(gloo|mpi|ucc):")
 _LAUNCHES = re.compile(r"^(nccl|xccl):")
-
-
-def communication_kernels(timeline: Timeline) -> Mask:
-    return labels_matching(timeline, _KERNELS, Kind.KERNEL)
 
 
 def collectives(timeline: Timeline) -> Mask:

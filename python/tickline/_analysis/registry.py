@@ -14,7 +14,8 @@ ANALYSES = {
         "_analysis.replay.analysis:WhatIf", "the critical path, and what a change would save"
     ),
     "table": Entry(
-        "_analysis.summary.analysis:Table", "time per name, module, input shape, kernel or line"
+        "_analysis.summary.analysis:Table",
+        "time per name, module, input shape, kernel, class or line",
     ),
     "queue": Entry(
         "_analysis.queues.analysis:Queues",

@@ -78,6 +78,16 @@ def from_inputs(name: str, arguments: Arguments, on_device: bool) -> Description
     return Description(kind, on_device, size, is_one_part=kind == "all_gather")
 
 
+def from_operator(name: str, arguments: Arguments) -> Description:
+    """Only the operators of symmetric memory take the buffer that they reduce as a first input."""
+    description = from_inputs(name, {}, on_device=True)
+    if name.startswith("symm_mem::") and description.kind == "all_reduce":
+        with suppress(UnknownError):
+            buffer = Inputs(arguments).tensor(0)
+            return description._replace(size=buffer.elements * buffer.type.size)
+    return description
+
+
 def members_by_shapes(name: str, arguments: Arguments) -> int | None:
     """The size of the group, if this operator's whole buffer has a part for each of its ranks."""
     if name in SIZED_BY_GROUP:

@@ -13,7 +13,7 @@ from tickline._model.columns import Mask
 from tickline._model.trace import Timeline, rows_labelled
 
 _RECORD = re.compile(r"^record_param_comms$")
-_OPERATORS = re.compile(r"^c10d::")
+_OPERATORS = re.compile(r"^c10d::|^symm_mem::\w*all_(reduce|gather)")
 # torch also makes a record when a thread waits for a collective, and nothing around it says which.
 _UNNAMED = "(bookkeeping of a collective)"
 

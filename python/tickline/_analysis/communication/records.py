@@ -9,17 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from tickline import _kernels
-from tickline._analysis.collectives import (
-    collective_launches,
-    communication_kernels,
-    host_collectives,
-)
+from tickline._analysis.collectives import collective_launches, host_collectives
 from tickline._analysis.combinations import combinations
 from tickline._analysis.communication import descriptions as described
 from tickline._analysis.communication.descriptions import NO_ID, Arguments, Description
 from tickline._analysis.communication.groups import Groups
 from tickline._analysis.communication.kinds import NEEDS_EVERY_RANK, kind_of_kernel
 from tickline._analysis.communication.naming import operator_labels_of_c10d, record_labels
+from tickline._analysis.devices.kernels import communication_kernels
 from tickline._analysis.names import ANNOTATION_KINDS, labels_matching
 from tickline._analysis.run import Run
 from tickline._analysis.slices import Slice
@@ -178,7 +175,7 @@ def _describe(
     if launch[0]:
         description = described.from_inputs(*launch, on_device=True)
     elif operator[0]:
-        description = described.from_inputs(operator[0], {}, on_device=True)
+        description = described.from_operator(*operator)
     else:
         description = Description(kind_of_kernel(kernel[0]), on_device=True)
     members, is_even = described.members_by_shapes(*operator), described.splits_evenly(*operator)

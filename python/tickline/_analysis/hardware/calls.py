@@ -10,6 +10,7 @@ import numpy as np
 from tickline import _kernels
 from tickline._analysis.combinations import combinations
 from tickline._analysis.copies import direction_of
+from tickline._analysis.devices.kernels import Trait, with_trait
 from tickline._analysis.hardware.attention import ATTENTION
 from tickline._analysis.hardware.convolutions import CONVOLUTIONS
 from tickline._analysis.hardware.elementwise import ELEMENTWISE
@@ -36,10 +37,6 @@ _COMPILING = re.compile(r"\(dynamo_timed\)$")
 # A memset or a copy of no bytes has no task, so only a kernel's absence shows that work was lost.
 _LAUNCHES = re.compile(r"Launch(Cooperative)?Kernel")
 _GPU_OPERATORS = re.compile(r"^aten::_?(cudnn_|miopen_|(flash|efficient)_attention_forward)")
-# What a product of 32-bit floats was computed in, by the names that cuBLAS, cuDNN, CUTLASS and
-# hipBLASLt give their kernels.
-_TF32_KERNELS = re.compile(r"tf32|tensorop_s1688(gemm|fprop|dgrad|wgrad)|^Cijk_\w+?_S_MX_")
-_FP32_KERNELS = re.compile(r"[sc]gemm|scudnn|simt|ffma|gemv|^Cijk_[A-Za-z]+_[A-Za-z]+_S_?B_")
 UNSTATED, FP32_KERNEL, TF32_KERNEL = range(3)
 
 
@@ -52,16 +49,23 @@ class Calls(NamedTuple):
     time: Int64s  # 0 where the trace does not hold the whole of it
     track: Int32s  # that its tasks ran on, or -1
     kernel_type: Int32s  # UNSTATED, FP32_KERNEL or TF32_KERNEL
+    of_task: Int64s  # for each of the slice's tasks, the position of its call here, or -1
 
 
-def find_calls(part: Slice, tree: Tree, on_device: bool) -> Calls:
-    """Those in the slice's own operators. Their times are those of device tasks, or of the host."""
+def find_calls(part: Slice, tree: Tree, on_device: bool, among: Mask | None = None) -> Calls:
+    """Those in the slice's own operators. Their times are those of device tasks, or of the host.
+
+    Reading arguments is slow, so `among` can pick some of the tasks, whose calls alone are found.
+    """
     timeline, spans = part.timeline, part.spans
     rows = _counted_rows(timeline, tree)
     if part.run is not None:
         rows = rows[part.is_own[tree.outermost(operator_labels(timeline))[rows]]]
-    rows = rows[classify(timeline, META_INPUTS, bool)[0][rows] == 0]
     tasks, launcher, _ = tree.launched
+    if among is not None:
+        launching = _enclosing(tree, rows)[launcher[among & (launcher >= 0)]]
+        rows = rows[np.unique(launching[launching >= 0])]
+    rows = rows[classify(timeline.replace(spans=spans.take(rows)), META_INPUTS, bool)[0] == 0]
     call_of = _enclosing(tree, rows)
     owner = np.where(launcher >= 0, call_of[launcher], -1).astype(np.int32)
 
@@ -80,13 +84,14 @@ def find_calls(part: Slice, tree: Tree, on_device: bool) -> Calls:
     track = np.full(len(rows), -1, np.int32)
     track[owner[owner >= 0]] = spans.track[tasks[owner >= 0]]
     kernel_type = np.full(len(rows), UNSTATED, np.int32)
-    kernel_type[has_task(labels_matching(timeline, _FP32_KERNELS, Kind.KERNEL))] = FP32_KERNEL
-    kernel_type[has_task(labels_matching(timeline, _TF32_KERNELS, Kind.KERNEL))] = TF32_KERNEL
+    kernel_type[has_task(with_trait(timeline, Trait.FP32, Trait.NO_TENSOR_CORES))] = FP32_KERNEL
+    kernel_type[has_task(with_trait(timeline, Trait.TF32))] = TF32_KERNEL
 
     # A copy to or from a device is limited by the link, and `tickline copies` reports it.
     kept = ~has_task(_transfers(timeline))
     work, works = _works(timeline, rows[kept])
-    return Calls(rows[kept], work, works, time[kept], track[kept], kernel_type[kept])
+    of_task = np.append(np.where(kept, kept.cumsum() - 1, -1), -1)[owner]
+    return Calls(rows[kept], work, works, time[kept], track[kept], kernel_type[kept], of_task)
 
 
 def _counted_rows(timeline: Timeline, tree: Tree) -> Int64s:

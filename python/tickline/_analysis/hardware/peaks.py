@@ -76,6 +76,14 @@ GPUS = (
         *(r"\bH200$", 132, (138, 155), "NVIDIA H200 Tensor Core GPU datasheet"),
     ),
     Gpu(
+        Peak("B200", 7700, _rates(37, 75, 1100, 2250, 2250, 4500, 4500)),
+        *(r"\bB200$", 148, (175, 200), "NVIDIA Blackwell datasheet, for one GPU of an HGX B200"),
+    ),
+    Gpu(
+        Peak("MI210", 1638.4, _rates(45.3, 45.3, None, 181, 181, None, 181)),
+        *(r"\bMI210\b", 104, (62, 70), "AMD Instinct MI210 Accelerator brochure"),
+    ),
+    Gpu(
         Peak("MI300X", 5300, _rates(163.4, 163.4, 653.7, 1307.4, 1307.4, 2614.9, 2614.9)),
         *(r"\bMI300X\b", 304, (188, 210), "AMD Instinct MI300X Accelerator data sheet"),
     ),
@@ -95,10 +103,18 @@ def properties_of(metadata: Mapping[str, Any], device: int | str) -> dict[str, A
     return next((entry for entry in entries if entry.get("id") == device), {})
 
 
+def architecture_of(properties: Mapping[str, Any]) -> tuple[int | None, int | None]:
+    return integer_in(properties.get("computeMajor")), integer_in(properties.get("computeMinor"))
+
+
 def known_peak(properties: Mapping[str, Any]) -> Peak | None:
     name = str(properties.get("name"))
     processors = integer_in(properties.get("numSms"))
     memory = integer_in(properties.get("totalGlobalMem"))
+    # Some versions of ROCm give an empty name. Its processors and memory then tell an MI300X from
+    # the other GPUs of its architecture.
+    if not name and processors and memory and architecture_of(properties) == (9, 4):
+        name = "MI300X"
     for gpu in GPUS:
         least, most = gpu.memory_gb
         if (

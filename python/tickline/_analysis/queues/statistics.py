@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tickline._analysis.collectives import communication_kernels
 from tickline._analysis.communication.naming import with_collectives_named
+from tickline._analysis.devices.kernels import communication_kernels
 from tickline._analysis.intervals import union_of
 from tickline._analysis.names import NO_SPAN, largest_first, row_names, sum_by_name
 from tickline._analysis.queues.consumers import Consumer

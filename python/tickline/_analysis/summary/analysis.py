@@ -27,6 +27,7 @@ _GROUPINGS = {
     "module": "_analysis.summary.modules:summarize_modules",
     "shape": "_analysis.summary.shapes:summarize_shapes",
     "kernel": "_analysis.summary.groupings:summarize_kernels",
+    "class": "_analysis.summary.groupings:summarize_classes",
     "line": "_analysis.lines.report:summarize_lines",
 }
 
@@ -44,7 +45,9 @@ class Table(Analysis):
         if self.sort_by is not None:
             sort_key(self.sort_by)
         if self.by not in ("name", *_GROUPINGS):
-            raise ArgumentError(f"by must be name, module, shape, kernel or line, not {self.by!r}")
+            raise ArgumentError(
+                f"by must be name, module, shape, kernel, class or line, not {self.by!r}"
+            )
         if self.by == "line" and self.sort_by is not None:
             raise ArgumentError("lines are always sorted by their time; leave out --sort-by")
         if self.peak is not None:

@@ -1,13 +1,17 @@
-"""What the summaries whose rows are not simply names share, and the one of device tasks alone."""
+"""What the summaries whose rows are not simply names share, and those of device tasks alone."""
 
 from __future__ import annotations
 
 import copy
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from tickline._analysis.costs import SpanCosts
+from tickline._analysis.devices.kernels import CLASSES, UNCLASSIFIED, of_class
 from tickline._analysis.result import unless_unrecognised
 from tickline._analysis.run import Run
 from tickline._analysis.slices import Slice
@@ -15,7 +19,8 @@ from tickline._analysis.summary.rows import Row
 from tickline._analysis.summary.sorting import sorted_rows
 from tickline._analysis.summary.torch_table import TableContext
 from tickline._analysis.summary.totals import Summary, group_by_name, sum_groups
-from tickline._model.kinds import DEVICE_KINDS
+from tickline._model.kinds import DEVICE_KINDS, Kind
+from tickline._model.trace import Label, Timeline
 from tickline._text.grid import Grid, Prose, laid_out, note_lines
 from tickline._text.units import format_share, format_time
 
@@ -62,6 +67,7 @@ class GroupedSummary(Summary):
 
 class KernelSummary(GroupedSummary):
     _when_empty = "No device work: the trace has no kernel, copy or memset."
+    _first_header = "Name"
 
     def _why_empty(self) -> str:
         return unless_unrecognised(self._when_empty, self.notes)
@@ -78,7 +84,19 @@ class KernelSummary(GroupedSummary):
             ]
             for row in rows
         ]
-        return Grid("Device work", ["Name", "Calls", "Total", "Share", "Mean"], cells)
+        return Grid("Device work", [self._first_header, "Calls", "Total", "Share", "Mean"], cells)
+
+
+class ClassSummary(KernelSummary):
+    _first_header = "Class"
+
+    def _below(self, rows: int, unit: str | None) -> Sequence[Grid | str]:
+        if not self:
+            return []
+        unknown = sum(row.total_ns for row in self if row.key == UNCLASSIFIED)
+        share = format_share(unknown, sum(row.total_ns for row in self))
+        sentence = f"Kernels are classified by their names, and {share} of the device time could "
+        return [sentence + ("not be. `--by kernel` lists them all." if unknown else "not be.")]
 
 
 def spell_shapes(shapes: Sequence[Sequence[int]]) -> str:
@@ -87,9 +105,23 @@ def spell_shapes(shapes: Sequence[Sequence[int]]) -> str:
 
 
 def summarize_kernels(run: Run, raw: bool) -> Summary:
+    return KernelSummary(*_device_rows(run, run.outline, raw))
+
+
+def summarize_classes(run: Run, raw: bool) -> Summary:
+    of_label = np.zeros(len(run.head.labels), np.int32)
+    for number, name in enumerate(CLASSES, len(of_label)):
+        of_label[of_class(run.head, name)] = number
+    on_device = of_label[run.spans.label] > 0
+    tasks = replace(run.spans, label=of_label[run.spans.label]).where(on_device)
+    labels = run.head.labels.followed_by(Label(name, Kind.KERNEL) for name in CLASSES)
+    return ClassSummary(*_device_rows(run, run.outline.replace(labels=labels, spans=tasks), raw))
+
+
+def _device_rows(run: Run, outline: Timeline, raw: bool) -> tuple[list[Row], TableContext]:
     """An outline has every device task."""
-    on_device = run.head.labels_of(*DEVICE_KINDS)[run.spans.label]
-    part = Slice(run.outline.replace(spans=run.spans.where(on_device), marks=None, notes=run.notes))
+    tasks = outline.spans.where(outline.labels_of(*DEVICE_KINDS)[outline.spans.label])
+    part = Slice(outline.replace(spans=tasks, marks=None, notes=run.notes))
     costs = SpanCosts(part, raw=raw)
     rows = sorted_rows(list(sum_groups(costs, *group_by_name(costs)).values()), "total_ns")
-    return KernelSummary(rows, TableContext.of(part.timeline, costs.columns))
+    return rows, TableContext.of(part.timeline, costs.columns)

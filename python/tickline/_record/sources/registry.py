@@ -58,6 +58,12 @@ SOURCES = (
         title="PyTorch",
         library="torch",
     ),
+    Entry(
+        "_record.sources.torch.gpus:Gpus",
+        "the GPUs are not named",
+        lambda settings: settings.cuda != "no" or bool(settings.torch_devices),
+        library="torch",
+    ),
     # After torch, because it uses the copy of libcupti that torch loads.
     Entry(
         "_record.sources.cuda.source:Cuda",

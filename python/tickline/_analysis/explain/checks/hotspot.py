@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tickline._analysis.collectives import communication_kernels
+from tickline._analysis.devices.kernels import communication_kernels
 from tickline._analysis.explain.account import Account
 from tickline._analysis.explain.diagnosis import Diagnosis, largest
 from tickline._analysis.explain.lines import by_function, lines_in, rows_on, spelt

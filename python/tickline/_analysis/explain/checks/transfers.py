@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tickline._analysis.backward import backward_passes
-from tickline._analysis.collectives import communication_kernels, host_collectives
+from tickline._analysis.collectives import host_collectives
+from tickline._analysis.devices.kernels import communication_kernels
 from tickline._analysis.explain.blame import by_code, by_name, time_by_code
 from tickline._analysis.explain.diagnosis import Diagnosis, Evidence, Remedy, largest, mostly_in
 from tickline._analysis.explain.lines import lines_during, lines_of, samples_in, times_of
