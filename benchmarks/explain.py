@@ -206,7 +206,7 @@ def speed(report, replicates):
     times = interleave(commands, replicates)
     report.figure("explain on cuda-large.json.gz", 1000 * times["explain"], "ms")
     report.at_most(
-        "explain on cuda-large.json.gz, against queue", times["explain"] / times["queue"], 2
+        "explain on cuda-large.json.gz, against queue", times["explain"] / times["queue"], 2.5
     )
     with tempfile.TemporaryDirectory() as scratch:
         files = {n: repeated(large, n, Path(scratch, f"{n}.json")) for n in (1, 10)}

@@ -32,12 +32,13 @@ if TYPE_CHECKING:
     from tickline._ranks.report import RanksReport
 
 
-def load(path: StrPath) -> Trace:
+def load(path: StrPath, graphs: StrPath | None = None) -> Trace:
     """Read a Chrome trace, plain or gzipped, an SQLite export of Nsight Systems, or a capture.
 
-    A folder of ranks is merged onto one clock, and so must fit in memory.
+    A folder of ranks is merged onto one clock, and so must fit in memory. `graphs` is a trace of
+    the capture of the graphs that it replays, and gives their kernels operators and shapes.
     """
-    return Trace(read_merged([open_path(path)]))
+    return Trace(read_merged([open_path(path).with_graphs(graphs)]))
 
 
 def export(

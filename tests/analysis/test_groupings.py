@@ -30,7 +30,7 @@ def test_by_shape_has_a_row_for_each_operator_and_set_of_inputs():
 
 def test_an_unknown_grouping_is_refused_and_a_missing_one_is_explained():
     trace = worked_example().build()
-    with pytest.raises(tickline.TicklineError, match="module, shape, kernel or line"):
+    with pytest.raises(tickline.TicklineError, match="module, shape, kernel, line or class"):
         tickline.summarize(trace, by="colour")
     assert "--modules" in str(tickline.summarize(trace, by="module"))
 

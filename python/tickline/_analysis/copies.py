@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -12,10 +12,11 @@ from tickline._analysis.base import Analysis
 from tickline._analysis.combining import Combining, column_sums, sums_by_name
 from tickline._analysis.result import Record, Result, Tables, unless_unrecognised
 from tickline._analysis.run import Run
-from tickline._model.columns import Int64s
-from tickline._model.kinds import COPY_KINDS, Extra
+from tickline._analysis.tasks import group_rows
+from tickline._model.columns import Int64s, Mask
+from tickline._model.kinds import COPY_KINDS, Extra, Kind
 from tickline._model.notes import Note, make_note, merge_notes
-from tickline._model.trace import Label
+from tickline._model.trace import Label, Timeline
 from tickline._text.grid import Grid
 from tickline._text.units import format_bytes, format_time
 
@@ -23,6 +24,7 @@ from tickline._text.units import format_bytes, format_time
 _SPELT_OUT = re.compile(r"(host|device)_?to_?(host|device)", re.IGNORECASE)
 # XLA says MemcpyH2D and TensorFlow MEMCPYHtoD. XPU's M is host memory that is not pinned.
 _IN_LETTERS = re.compile(r"memcpy ?([HDMP])(?:2|to)([HDMP])\b", re.IGNORECASE)
+_SMALL_BYTES = 4096  # PCIe moves this in well under the 2 us that the shortest copy takes
 _NO_COPIES = "No copies: the trace has no device copy and none marked with tickline.memcpy."
 
 
@@ -111,6 +113,32 @@ def copies(run: Run) -> CopyReport:
 def _sum_exactly(sizes: Int64s) -> int:
     """Add the high and the low 32 bits apart, so that huge sizes cannot overflow."""
     return (int((sizes >> 32).sum()) << 32) + int((sizes & 0xFFFFFFFF).sum())
+
+
+def copy_labels(timeline: Timeline, *directions: str) -> Mask:
+    """The labels of a device's copies in these directions."""
+    found = timeline.labels_of(Kind.DEVICE_COPY)
+    for index in np.flatnonzero(found).tolist():
+        found[index] = direction_of(timeline.labels[index]) in directions
+    return found
+
+
+def small_copies(timeline: Timeline, tasks: Int64s) -> Mask:
+    """Which of these tasks copy so little that their time is that of starting a copy."""
+    size = timeline.spans.extra(Extra.BYTES).at(tasks)
+    is_copy = timeline.labels_of(Kind.DEVICE_COPY)[timeline.spans.label[tasks]]
+    is_small: Mask = is_copy & (size >= 0) & (size <= _SMALL_BYTES)
+    return is_small
+
+
+def copy_engines(timeline: Timeline, tasks: Int64s) -> Iterator[Int64s]:
+    """For each device and each direction of its link to the host, the positions of its copies."""
+    spans, devices = timeline.spans, dict[object, int]()
+    places = ((track.process.source, track.device) for track in timeline.tracks)
+    device = np.array([devices.setdefault(x, len(devices)) for x in places])[spans.track[tasks]]
+    for direction in ("HtoD", "DtoH"):
+        copies = np.flatnonzero(copy_labels(timeline, direction)[spans.label[tasks]])
+        yield from (copies[own] for _, own in group_rows(device[copies]))
 
 
 def direction_of(label: Label) -> str:

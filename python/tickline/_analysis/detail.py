@@ -82,7 +82,9 @@ class Detail:
     @cached_property
     def periods(self) -> Union:
         """The steady time that is detailed."""
-        return self.units.where(self.units.is_detailed) if self.is_partial else self._run.steady
+        if not self.is_partial:
+            return self._run.steady_on_host
+        return self.units.where(self.units.is_detailed)
 
     @cached_property
     def _sample(self) -> tuple[Union, float]:

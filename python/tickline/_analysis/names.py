@@ -9,7 +9,7 @@ import numpy as np
 from tickline import _kernels
 from tickline._model.columns import Int32s, Int64s, Mask
 from tickline._model.detail import pids_lacking_operators
-from tickline._model.kinds import Kind
+from tickline._model.kinds import LAUNCH_KINDS, Kind
 from tickline._model.metadata import muted_calls_in
 from tickline._model.trace import Label, Timeline
 
@@ -31,6 +31,7 @@ _LAYERS = re.compile(
     r"^aten::(linear|conv[123]d|layer_norm|scaled_dot_product_attention"
     r"|_transformer_encoder_layer_fwd)$"
 )
+_REPLAYS = re.compile(r"GraphLaunch")
 _COMPILE = re.compile(r"compile_inner \(dynamo_timed\)$")
 _BOOKKEEPING = frozenset(
     {
@@ -150,6 +151,18 @@ def optimizer_step_labels(timeline: Timeline) -> Mask:
 
 def operator_labels(timeline: Timeline) -> Mask:
     return labels_matching(timeline, _OPERATOR, Kind.OPERATOR)
+
+
+def module_labels(timeline: Timeline) -> Mask:
+    names = timeline.labels.names
+    return timeline.labels.derived(
+        module_labels, lambda: np.array([x.startswith(MODULE_PREFIX) for x in names], bool)
+    )
+
+
+def replay_labels(timeline: Timeline) -> Mask:
+    """The calls that launch a device's graph."""
+    return labels_matching(timeline, _REPLAYS, *LAUNCH_KINDS)
 
 
 def layer_labels(timeline: Timeline) -> Mask:

@@ -12,7 +12,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from tickline._analysis.intervals import Union, interval, union_of_rows, unsorted_union
+from tickline._analysis.devices.first_use import FirstUse, find_first_use
+from tickline._analysis.intervals import (
+    Union,
+    interval,
+    union_of_rows,
+    unsorted_union,
+)
 from tickline._analysis.names import (
     compile_labels,
     data_wait_labels,
@@ -21,6 +27,7 @@ from tickline._analysis.names import (
 )
 from tickline._analysis.sliced_run import SlicedRun
 from tickline._analysis.slices import Slice
+from tickline._analysis.steps.batches import PHASES
 from tickline._analysis.steps.bounds import StepBounds, find_steps
 from tickline._model.columns import NO_ROWS, Events, Int32s, Int64s, Mask
 from tickline._model.kinds import DEVICE_KINDS, Extra, Kind
@@ -56,6 +63,7 @@ class Run(SlicedRun):
         """With `tracks`, it is that part of `job`."""
         super().__init__(windows, tracks)
         self._job = job
+        self.phase: str | None = None  # of a model server, if this has only those steps
         self._measured: dict[object, list[Any]] = {}
         self._details: dict[int, Detail] = {}
 
@@ -73,6 +81,20 @@ class Run(SlicedRun):
         if len(ranks := sorted(rank for rank in present if rank is not None)) < 2:
             return {next(iter(ranks), None): self} if present else {}
         return {rank: self.only(np.array([x == rank for x in of_track], bool)) for rank in ranks}
+
+    def by_phase(self) -> dict[str, Run]:
+        """A model server's run, once for each phase of its steps. Any other run has none."""
+        found: dict[str, Run] = {}
+        if (loop := self.main_loop) is None:
+            return found
+        for phase in PHASES:
+            if (chosen := np.array([x.phase == phase for x in loop.batches], bool)).any():
+                # These do not depend on which steps are looked at.
+                shared = "landmarks", "census", "consumers", "first_use"
+                found[phase] = own = Run(self._windows, self._tracks, self._job)
+                vars(own).update({name: getattr(self, name) for name in shared})
+                own.loops, own.phase = [loop.where(chosen)], phase
+        return found
 
     @cached_property
     def lacks(self) -> Lacks:
@@ -123,6 +145,10 @@ class Run(SlicedRun):
         """Those of the main process."""
         found = (x for x in self.stepping_processes if x.bounds.source == self.main_process)
         return next(found, None)
+
+    @property
+    def serves_model(self) -> bool:
+        return bool(self.main_loop and self.main_loop.batches)
 
     @property
     def steady_steps(self) -> int:
@@ -332,21 +358,42 @@ class Run(SlicedRun):
         return rows[np.argsort(self.spans.start[rows], kind="stable")]
 
     @cached_property
+    def first_use(self) -> FirstUse:
+        return find_first_use(self)
+
+    @cached_property
     def working(self) -> Union:
-        """The recorded time without imports and the first compilation, which are not its work.
+        """The recorded time without imports, the first compilation and a device's first use.
 
         A program that does all its work while it is being imported is taken whole.
         """
         known = self.recorded - self.unrecorded
         working = known - (self.importing | union_of_rows(self.spans, self.compiles[:1]))
-        return working if working.length > known.length // 100 else known
+        return self._lasting(working if working.length > known.length // 100 else known)
+
+    def _lasting(self, periods: Union) -> Union:
+        once = self.first_use.periods
+        lasting = periods - once if once.length else periods
+        return lasting if lasting.length else periods
 
     @cached_property
     def steady(self) -> Union:
         """What shares are taken of: the steady steps or, without steps, the working time."""
+        steps = self.steady_of(self.main_process)
+        return self.working if steps is None else steps
+
+    def steady_of(self, source: int) -> Union | None:
+        """The steady steps of one process, or None if it has no steps."""
+        found = (x.steady_time for x in self.loops if x.source == source)
+        return next(map(self._lasting, found), None)
+
+    @cached_property
+    def steady_on_host(self) -> Union:
+        """When the host launched the work of `steady`, which may be well before that."""
         if (loop := self.main_loop) is None:
             return self.working
-        return unsorted_union(loop.start[~loop.is_warm_up], loop.end[~loop.is_warm_up])
+        steady = ~loop.is_warm_up
+        return self._lasting(unsorted_union(loop.start[steady], loop.end[steady]))
 
     @cached_property
     def steady_ns(self) -> int:
@@ -355,12 +402,16 @@ class Run(SlicedRun):
 
     @property
     def steady_name(self) -> str:
+        if self.serves_model:
+            return f"the {self.phase} steps" if self.phase else "the steps"
         return self.working_name if self.main_loop is None else "the steady steps"
 
     @property
     def working_name(self) -> str:
         left_out = self.importing.length - self.importing.shared_with(self.working)
         is_notable = left_out > _UNTRACED_SHARE * self.recorded.length
+        if self.first_use.periods.length > _UNTRACED_SHARE * self.recorded.length:
+            return "the run less its start-up"
         return "the run less its imports" if is_notable else "the run"
 
     @cached_property

@@ -6,9 +6,10 @@ So they are compared by their time outside collectives.
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median_high, median_low
 from typing import NamedTuple
 
@@ -16,12 +17,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tickline._analysis.collectives import collectives, host_collectives
+from tickline._analysis.devices.kernels import Trait, with_trait
 from tickline._analysis.intervals import union_of_rows
+from tickline._analysis.names import ANNOTATION_KINDS, labels_matching
 from tickline._analysis.run import Run
 from tickline._analysis.sliced_run import summed
 from tickline._model.columns import Int64s
 from tickline._model.trace import rows_labelled
-from tickline._text.phrases import counted
+from tickline._text.phrases import counted, listed
 from tickline._text.units import format_share, format_time
 
 _UNKNOWN = "Ranks may be missing, so the job's straggler is not known."
@@ -30,6 +33,7 @@ _UNKNOWN = "Ranks may be missing, so the job's straggler is not known."
 # on average, by 10% in half of its steps (benchmarks/diagnosed/healthy/equal_ranks.py).
 _LARGE_SHARE, _MOST_STEPS = 0.15, 0.75
 _SMALL_SHARE, _STANDARD_ERRORS = 0.05, 6
+_SENDS = re.compile(r"^(gloo|mpi|ucc|nccl):(send|recv)")
 
 
 class Pace(NamedTuple):
@@ -39,6 +43,7 @@ class Pace(NamedTuple):
     between_collectives: Counter[int]  # on the host; start-up comes before the first
     whole: Counter[int]  # a single entry
     in_collectives_ns: int  # in the mean steady step
+    sends: bool = False  # to single ranks, as the stages of a pipeline do
 
     @property
     def meets_others(self) -> bool:
@@ -61,7 +66,9 @@ class Pace(NamedTuple):
         between = Counter(dict(enumerate((meetings.start[1:] - meetings.end[:-1]).tolist())))
         whole = run.recorded.length if len(spans) else 0
         whole -= union_of_rows(spans, rows_labelled(spans, collectives(head))).length
-        return cls(by_step, between, Counter({0: whole}), waited // max(len(by_step), 1))
+        sending = with_trait(head, Trait.SENDS) | labels_matching(head, _SENDS, *ANNOTATION_KINDS)
+        sends = len(rows_labelled(spans, sending)) > 0
+        return cls(by_step, between, Counter({0: whole}), waited // max(len(by_step), 1), sends)
 
     @classmethod
     def by_rank(cls, parts: Iterable[tuple[int, Pace]]) -> dict[int, Pace]:
@@ -75,6 +82,7 @@ class Pace(NamedTuple):
                 summed(x.between_collectives for x in own),
                 summed(x.whole for x in own),
                 own[-1].in_collectives_ns,
+                own[-1].sends,
             )
             for rank, own in groups.items()
         }
@@ -116,6 +124,7 @@ class Straggler:
     _lags: bool
     _usual_ns: tuple[float, float]  # in a typical step: its excess, and the others' time
     _basis: str
+    _stage: tuple[int, ...] = ()  # it and its replicas, if a whole stage of a pipeline is slow
 
     def to_dict(self) -> dict[str, int]:
         shown = {key: value for key, value in vars(self).items() if not key.startswith("_")}
@@ -144,7 +153,28 @@ def slowest_rank(paces: Mapping[int, Pace], partial: bool) -> Straggler | None:
 
     # One long pause makes a rank the slowest in all, but not the one that is usually waited for.
     usually_slowest = judged(int(np.argmax(np.median(times, axis=1))))
-    return usually_slowest if usually_slowest._lags else judged(int(np.argmax(totals)))
+    slowest = usually_slowest if usually_slowest._lags else judged(int(np.argmax(totals)))
+    is_pipeline = basis.steps and all(pace.sends for pace in paces.values())
+    if is_pipeline and slowest.rank in (stage := _slow_stage(ranks, times.mean(axis=1))):
+        return replace(slowest, _lags=False, _stage=stage)
+    return slowest
+
+
+def _slow_stage(ranks: list[int], means: NDArray[np.float64]) -> tuple[int, ...]:
+    """The slower ranks, if they stand apart and are placed as the replicas of one stage would be.
+
+    A launcher numbers those in a row or at equal distances, perhaps in blocks of one size.
+    """
+    ordered = np.sort(means)
+    at = int(np.argmax(ordered[1:] / ordered[:-1]))
+    slow = np.sort(np.array(ranks)[means > ordered[at]])
+    stands_apart = ordered[at + 1] - ordered[at] > _LARGE_SHARE * ordered[at + 1]
+    if not stands_apart or len(slow) < 2 or len(ranks) % len(slow):
+        return ()
+    stages = len(ranks) // len(slow)
+    sizes = (size for size in range(1, len(slow) + 1) if len(slow) % size == 0)
+    is_regular = any(len(set(slow // size % stages)) == 1 for size in sizes)
+    return tuple(slow.tolist()) if is_regular else ()
 
 
 def _lags(excess: NDArray[np.float64], whole: Int64s) -> bool:
@@ -180,6 +210,10 @@ def straggler_sentence(slowest: Straggler | None, unit: str | None, partial: boo
     if not slowest.steps:
         over = "its trace" if slowest._basis == "whole" else "its run after start-up"
     who = "The straggler" if slowest._lags else "No rank was shown to lag consistently. The slowest"
+    if slowest._stage:
+        who = (
+            f"Ranks {listed(slowest._stage)} all lag, as one stage of a pipeline does. The slowest"
+        )
     if partial:
         who = f"{_UNKNOWN} The slowest of those read"
     return (

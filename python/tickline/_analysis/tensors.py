@@ -141,6 +141,10 @@ def whole_numbers(value: Any) -> tuple[int, ...]:
     return tuple(value)
 
 
+def without_event_numbers(arguments: str) -> str:
+    return _EVENT_NUMBERS.sub("", arguments)
+
+
 def distinct_arguments(timeline: Timeline, rows: Int64s) -> tuple[Int64s, list[dict[str, Any]]]:
     """The distinct sets of arguments of these spans, and which one each span has.
 
@@ -151,7 +155,7 @@ def distinct_arguments(timeline: Timeline, rows: Int64s) -> tuple[Int64s, list[d
     sets: list[dict[str, Any]] = []
     found = np.empty(len(ids), np.int64)
     for at, index in enumerate(ids.tolist()):
-        text = _EVENT_NUMBERS.sub("", timeline.args[index]) if index >= 0 else ""
+        text = without_event_numbers(timeline.args[index]) if index >= 0 else ""
         if text not in numbers:
             numbers[text] = len(sets)
             try:

@@ -8,10 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from tickline import _kernels
-from tickline._analysis.names import operator_labels
+from tickline._analysis.names import operator_labels, replay_labels
 from tickline._model.columns import NO_ROWS, Int32s, Int64s, Mask
 from tickline._model.kinds import DEVICE_KINDS, Extra
-from tickline._model.launches import device_links, operators_by_external_id
+from tickline._model.launches import (
+    device_links,
+    operators_by_external_id,
+    operators_inside_launches,
+)
 from tickline._model.trace import Timeline, rows_labelled
 from tickline._model.windows import EARLIEST, LATEST
 
@@ -23,7 +27,8 @@ class Launched(NamedTuple):
     """Each device task, with two host spans that caused it. All are rows, and -1 is none."""
 
     tasks: Int64s
-    launcher: Int64s  # its launch call or, without one, the operator that its External id names
+    # Its launch call. Without one, or in a joined graph, the operator that its External id names.
+    launcher: Int64s
     owner: Int64s  # the innermost operator around the launcher, or else the launcher
 
 
@@ -112,6 +117,8 @@ class Tree:
         launcher = np.where(
             links.matched, links.launches, operators_by_external_id(timeline, links)
         )
+        joined = operators_inside_launches(timeline, links, replay_labels(timeline))
+        launcher = np.where(joined >= 0, joined, launcher)
         operator = self.nearest(launcher, operator_labels(timeline))
         return Launched(links.tasks, launcher, np.where(operator >= 0, operator, launcher))
 

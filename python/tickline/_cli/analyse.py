@@ -28,6 +28,7 @@ class AnalysisCommand:
         add = parser.add_argument
         add("trace", metavar="TRACE", help=TRACE_HELP)
         add("--raw", action="store_true", help="keep names as written, and fold or hide no span")
+        add_graphs_option(parser)
         form = parser.add_mutually_exclusive_group()
         form.add_argument("--json", action="store_true", help="print every row as JSON")
         form.add_argument("--csv", action="store_true", help="print the main table's rows as CSV")
@@ -44,7 +45,7 @@ class AnalysisCommand:
     def execute(self, arguments: argparse.Namespace) -> int:
         options = {field.name for field in fields(self._kind)} & vars(arguments).keys()
         analysis = self._kind(**{name: getattr(arguments, name) for name in options})
-        opened = open_path(arguments.trace)
+        opened = open_path(arguments.trace).with_graphs(arguments.graphs)
         with ProgressBar() as bar:
             ask = _ask_ranks if opened.has_ranks and analysis.combining() else _ask_together
             result = ask(opened, analysis, arguments, bar)
@@ -90,6 +91,14 @@ def _ask_ranks(
             on_progress=lambda done, total: bar.update("Analysing ranks", done, total),
         )
     return combined(report)
+
+
+def add_graphs_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--graphs",
+        metavar="FILE",
+        help="a trace or folder of graph capture, which has the operators behind replayed graphs",
+    )
 
 
 def positive_count(text: str) -> int:

@@ -2,6 +2,7 @@
 
 import argparse
 
+from tickline._cli.analyse import add_graphs_option
 from tickline._cli.printing import tell, tell_notes
 from tickline._cli.progress import ProgressBar
 from tickline._io.export import check_output, write_export
@@ -21,13 +22,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--from", type=_time, dest="start", metavar="T", help="keep what ends after this time")
     add("--to", type=_time, dest="end", metavar="T", help="keep what starts before this time")
     add("--min-duration", type=_time, metavar="T", help="keep the spans that last this long")
+    add_graphs_option(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
     chosen = check_output(arguments.output)
     cut = Cut(arguments.step, arguments.start, arguments.end, arguments.min_duration)
     with ProgressBar() as bar:
-        whole = read_merged(list(map(open_path, arguments.traces)), bar.for_file)
+        inputs = [open_path(path).with_graphs(arguments.graphs) for path in arguments.traces]
+        whole = read_merged(inputs, bar.for_file)
     part, warning = write_export(whole, arguments.output, chosen, cut)
     out_of = "" if cut == WHOLE else f" of {len(whole.spans):,}"
     tell(f"Wrote {len(part.spans):,}{out_of} spans to {arguments.output}")

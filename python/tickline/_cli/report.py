@@ -3,7 +3,7 @@
 import argparse
 from functools import partial
 
-from tickline._cli.analyse import TRACE_HELP, positive_count
+from tickline._cli.analyse import TRACE_HELP, add_graphs_option, positive_count
 from tickline._cli.printing import tell, tell_notes
 from tickline._cli.progress import ProgressBar
 from tickline._io.export import check_output
@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="show this rank in full; may be repeated (default: the slowest and the fastest)",
     )
     add("--workers", type=positive_count, metavar="N", help="analyse N ranks at a time")
+    add_graphs_option(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -37,7 +38,7 @@ def execute(arguments: argparse.Namespace) -> int:
     if len(set(arguments.rank)) > _MOST_RANKS:
         raise ArgumentError(f"a page shows at most {_MOST_RANKS} ranks in full; name fewer")
     check_output(output)
-    opened = open_path(arguments.trace)
+    opened = open_path(arguments.trace).with_graphs(arguments.graphs)
     with ProgressBar() as bar:
         if opened.has_ranks:
             # Imported here, so that the report of one file does not wait for multiprocessing.

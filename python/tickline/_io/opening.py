@@ -45,6 +45,15 @@ class Opened(NamedTuple):
             return self.whole[0].windows(keep_args=keep_args)
         return InMemory(read_merged([self]))
 
+    def with_graphs(self, capture: StrPath | None) -> Opened:
+        """Its traces gain the operators behind their graphs, from a trace of their capture."""
+        if capture is None:
+            return self
+        from tickline._io.graphs import Capture, WithGraphs
+
+        shared = Capture(os.fspath(capture))
+        return self._replace(traces=[WithGraphs(x, shared) for x in self.traces], whole=())
+
     def name_of(self, file: str) -> str:
         """What tells one of its files from the others, which may be in other subfolders."""
         return os.path.relpath(file, self.path) if self.format is None else os.path.basename(file)

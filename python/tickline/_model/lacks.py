@@ -14,6 +14,7 @@ class Lacks(NamedTuple):
     operators: bool  # an overhead budget had them off for part of the time
     device_work: bool  # it seems to have some that was not recognised
     collectives: bool  # likewise
+    host_time: bool  # of the operators that were joined to it from a capture of its graphs
     ranks: bool  # some may be missing, so the slowest that was read need not be the straggler
     valid_json: bool  # its file had to be repaired
 
@@ -27,6 +28,7 @@ _CODES = {
     "operators": {"operators_partial"},
     "device_work": {"device_work_unrecognised"},
     "collectives": {"collectives_unrecognised"},
+    "host_time": {"graphs_joined"},
     "ranks": {"ranks_missing", "passed_over", "unreadable_rank"},
     "valid_json": {"truncated", "non_finite", "bad_encoding", "bad_escape", "trailing_comma"},
 }

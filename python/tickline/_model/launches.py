@@ -55,6 +55,23 @@ def operators_by_external_id(timeline: Timeline, links: Links) -> Int64s:
     return np.where(real & (spans.start[found] <= spans.start[tasks]), found, -1)
 
 
+def operators_inside_launches(timeline: Timeline, links: Links, is_graph: Mask) -> Int64s:
+    """For each task of a graph, the operator inside its launch call that it names, or -1.
+
+    Those operators were joined to the trace from the graph's capture.
+    """
+    spans, found = timeline.spans, np.full(len(links.tasks), -1)
+    chosen = np.flatnonzero(links.matched & is_graph[spans.label[links.launches]])
+    if len(chosen):
+        calls, callers = links.launches[chosen], timeline.rows_of(spans, Kind.OPERATOR)
+        named = _link(spans, links.tasks[chosen], spans, callers, Extra.EXTERNAL_ID).launches
+        is_inside = (spans.start[named] > spans.start[calls]) & (
+            spans.end(named) < spans.end(calls)
+        )
+        found[chosen] = np.where(is_inside, named, -1)
+    return found
+
+
 def _link(
     spans: Events,
     tasks: Int64s,

@@ -278,6 +278,28 @@ _ANALYSES = {
     "steps_from_optimizer": _remark(
         "steps were not marked, so each was taken to end with the optimizer's step", "steps"
     ),
+    "steps_on_device": _remark(
+        "the host ran ahead of the device, so a step's time is the device's period", "steps"
+    ),
+    "steps_without_tasks": _remark(
+        "a model server's steps are left out where their device work is not in the trace", "steps"
+    ),
+    "graphs_unjoined": _remark(
+        "{share} of the device time is in replayed graphs, whose kernels have no operators or "
+        "shapes. Record their capture, and pass that trace with --graphs: in vLLM, set "
+        "capture_torch_profiler in --profiler-config; in SGLang, pass --enable-profile-cuda-graph "
+        "and set SGLANG_ENABLE_CUDA_GRAPH_CAPTURE_TRACE=1; elsewhere, profile the code that "
+        "captures them, with record_shapes=True",
+        "tasks",
+    ),
+    "graphs_joined": _remark(
+        "the operators behind graphs' kernels are from the trace of their capture. They did not "
+        "run on the host here, so their host time means nothing",
+        "tasks",
+    ),
+    "graphs_unmatched": _remark(
+        "some replayed graphs got no operators; for the first of them, {cause}", "launches"
+    ),
     "steps_from_loader": _remark(
         "steps were not marked, so each was taken to begin as a DataLoader's batch was fetched",
         "steps",

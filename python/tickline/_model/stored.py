@@ -15,6 +15,8 @@ OnProgress = Callable[[int], None]
 
 
 class StoredTrace(ABC):
+    graphs: str | None = None  # the path of the capture that is joined to it
+
     def __init__(self, path: str) -> None:
         self.path = path  # opening this path, in any process, finds this trace again
 

@@ -15,6 +15,7 @@ from typing import Any
 from tickline._analysis.base import Analysis
 from tickline._io.opening import open_path
 from tickline._model.errors import ClusterError, MissingExtraError
+from tickline._model.stored import StoredTrace
 from tickline._ranks.worker import Failure, Outcome, analyse_rank
 
 _CONNECT_SECONDS = 10
@@ -58,7 +59,9 @@ def _without_dasks_log() -> Iterator[None]:
         logging.disable(before)
 
 
-def run_on_cluster(files: Sequence[str], analysis: Analysis, client: Any) -> Iterator[Outcome]:
+def run_on_cluster(
+    traces: Sequence[StoredTrace], analysis: Analysis, client: Any
+) -> Iterator[Outcome]:
     """Yields outcomes as they come. Raises ClusterError if the cluster cannot give them all."""
     distributed = _import_distributed()
     if not isinstance(client, distributed.Client):
@@ -66,8 +69,10 @@ def run_on_cluster(files: Sequence[str], analysis: Analysis, client: Any) -> Ite
     if client.status != "running":
         raise ClusterError(_CLOSED)
     # Turn off Dask's cache of results, since a file may have changed under the same name.
+    files = [stored.path for stored in traces]
     paths = list(map(os.path.abspath, files))
-    futures = client.map(_analyse_path, paths, analysis=analysis, pure=False)
+    graphs = [stored.graphs and os.path.abspath(stored.graphs) for stored in traces]
+    futures = client.map(_analyse_path, paths, graphs, analysis=analysis, pure=False)
     file_of = {future.key: file for future, file in zip(futures, files, strict=True)}
     outcomes: SimpleQueue[Outcome | None] = SimpleQueue()
 
@@ -115,9 +120,9 @@ def _next_outcome(outcomes: SimpleQueue[Outcome | None], client: Any) -> Outcome
             )
 
 
-def _analyse_path(path: str, analysis: Analysis) -> Outcome:
+def _analyse_path(path: str, graphs: str | None, analysis: Analysis) -> Outcome:
     """This runs on a worker, which has to open the rank for itself."""
-    stored = next(each for each in open_path(path).traces if each.path == path)
+    stored = next(each for each in open_path(path).with_graphs(graphs).traces if each.path == path)
     return analyse_rank(stored, analysis)
 
 

@@ -35,7 +35,7 @@ def ask_ranks(
     if client is None:
         outcomes = run_locally(folder.traces, analysis, workers)
     else:
-        outcomes = run_on_cluster(files, analysis, client)
+        outcomes = run_on_cluster(folder.traces, analysis, client)
     by_file = {}
     for outcome in outcomes:
         by_file[outcome.file] = outcome

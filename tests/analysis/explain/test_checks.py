@@ -240,7 +240,7 @@ def test_a_synchronising_call_is_charged_no_more_than_it_waited():
     builder.launch(MS, 30 * MS + US, 2, "cudaStreamSynchronize").span("plan", 31 * MS, 130 * MS)
     builder.launch(130 * MS, 131 * MS, 3).kernel(130 * MS + US, 140 * MS, correlation=3)
     assert [(x.code, x.names, x.saving_ns // MS) for x in problems(builder)] == [
-        ("queue_starved", ["plan"], 70),
+        ("queue_starved", ["plan"], 39),  # the device has only that much work to overlap
         ("synchronisation", ["log", "aten::item"], 29),
     ]
 

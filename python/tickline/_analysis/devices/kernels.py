@@ -63,7 +63,6 @@ class Trait(Enum):
     SOFTMAX_BACKWARD = r"SoftMaxBackward(?!.*LogSoftMax)|softmax_warp_backward<[^>]*?\d, false"
     MANY_TENSORS = r"multi_tensor_apply|^triton_for_"
     SENDS = r"Kernel_SendRecv"
-    REDUCES_ACROSS_RANKS = r"AllReduce|ReduceScatter"
 
 
 def of_class(timeline: Timeline, *classes: str) -> Mask:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from tickline._analysis.devices.first_use import is_all_start_up
+from tickline._analysis.devices.kernels import CLASSES, of_class
 from tickline._analysis.explain.bar import FEWEST_SAMPLES
 from tickline._analysis.explain.lines import lines_of, spelt, with_time
 from tickline._analysis.lines.report import Line
@@ -14,7 +17,7 @@ from tickline._analysis.slices import Slice
 from tickline._model.columns import Int64s
 from tickline._text.phrases import percent
 
-_NOTABLE_SHARE = 0.1
+_NOTABLE_SHARE, _LEAST_CLASS_SHARE = 0.1, 0.03
 
 
 class Account(NamedTuple):
@@ -23,13 +26,14 @@ class Account(NamedTuple):
     whole_ns: int  # the time of all the lines
     whole_name: str
     idleness: str = ""  # a sentence, if no thread had work for much of the time
+    of_device: Sequence[str] = ()  # a sentence, or one for each phase of a model server
 
 
 NO_ACCOUNT = Account({}, (), 0, "")
 
 
 def account_of(run: Run) -> Account:
-    account = NO_ACCOUNT._replace(phases=phases_of(run))
+    account = NO_ACCOUNT._replace(phases=phases_of(run), of_device=list(_device_sentences(run)))
     if not len(run.samples):
         return account
     activity = run.activity
@@ -52,8 +56,28 @@ def account_of(run: Run) -> Account:
     return account._replace(lines=lines, whole_ns=whole, whole_name=name)
 
 
+def _device_sentences(run: Run) -> Iterator[str]:
+    """Of several devices, the busiest is described."""
+    if not run.devices or is_all_start_up(run):
+        return
+    for own in run.by_phase().values() or [run]:
+        device = max(own.devices, key=lambda each: each.gaps.busy.length)
+        tasks, steady = device.tasks, own.steady
+        if not (times := steady.overlap(tasks.start, tasks.end)).any():
+            continue
+        label = run.spans.label[tasks.row]
+        by_class = Counter({x: int(times[of_class(run.head, x)[label]].sum()) for x in CLASSES})
+        shares = ", ".join(
+            f"{name} {percent(time, times.sum())}"
+            for name, time in by_class.most_common()
+            if time >= _LEAST_CLASS_SHARE * times.sum()
+        )
+        idle = percent(steady.length - device.gaps.busy.shared_with(steady), steady.length)
+        yield f"The device was idle for {idle} of {own.steady_name}. Its work: {shares}."
+
+
 def phases_in(run: Run, part: Slice) -> Int64s | None:
-    if run.steps is None:
+    if run.steps is None or run.serves_model:
         return None
     from tickline._analysis.steps.phases import phase_times
 
@@ -63,7 +87,7 @@ def phases_in(run: Run, part: Slice) -> Int64s | None:
 
 def phases_of(run: Run) -> dict[str, int]:
     """They are those of `tickline steps`."""
-    if run.steps is None:
+    if run.steps is None or run.serves_model:
         return {}
     from tickline._analysis.steps.report import steady_of
 

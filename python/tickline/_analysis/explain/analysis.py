@@ -9,10 +9,12 @@ import numpy as np
 from tickline._analysis.base import Analysis
 from tickline._analysis.combining import Combining, Job
 from tickline._analysis.detail import detail_notes
+from tickline._analysis.devices.graphs import graph_notes
 from tickline._analysis.explain import hangs, job
 from tickline._analysis.explain.account import NO_ACCOUNT, account_of, phases_in
 from tickline._analysis.explain.checks.hotspot import hotspot, times_in
 from tickline._analysis.explain.checks.registry import checks_for
+from tickline._analysis.explain.lagging import imbalance, straggler
 from tickline._analysis.explain.ranking import problems_among, ranked
 from tickline._analysis.explain.report import Explanation
 from tickline._analysis.result import Result
@@ -56,7 +58,9 @@ def explain(run: Run) -> Explanation:
     ranks = {rank: _examine(own) for rank, own in parts.items()}
     of_steps = (note for own in parts.values() for note in step_notes(own.stepping_processes))
     of_detail = next(filter(None, map(detail_notes, parts.values())), [])  # ranks hardly differ
-    notes = merge_notes([*notes_of_job(run.head, run.notes), *of_steps, *of_detail])
+    notes = merge_notes(
+        [*notes_of_job(run.head, run.notes), *of_steps, *of_detail, *graph_notes(run)]
+    )
     paces = {rank: facts.pace for rank, facts in ranks.items()} if len(ranks) > 1 else {}
     return _explain_job(ranks, slowest_rank(paces, lacks_of(notes).ranks), notes)
 
@@ -66,9 +70,12 @@ def _examine(run: Run) -> job.RankFacts:
     run.measure(times_in, phases_in, job.code_outside_collectives, *measures)
     account, found = NO_ACCOUNT, []
     if not run.lacks.died or (run.whole - run.importing).length >= _LEAST_WORK_NS:
-        account = account_of(run)
-        problems = problems_among(run, [x for check in checks for x in check(run)])
-        found = [*problems, *hotspot(run, account)]
+        account, phases = account_of(run), run.by_phase().values()
+        found = problems_among(run, [x for check in checks for x in check(run)])
+        for own in phases:
+            found += problems_among(own, [x for check in checks_for(own)[0] for x in check(own)])
+        for own in phases or [run]:
+            found += [x._replace(phase=own.phase) for x in hotspot(own, account)]
     return job.RankFacts(
         diagnoses=found,
         account=account,
@@ -78,6 +85,7 @@ def _examine(run: Run) -> job.RankFacts:
         pace=Pace.of(run),
         code_per_step=job.code_per_step(run),
         lines_per_step=job.lines_per_step(run),
+        kernels=job.kernels_per_step(run),
     )
 
 
@@ -93,10 +101,22 @@ def _overview(run: Run) -> str:
         sentence += f". Of that, {format_rounded(run.unrecorded.length)} is not in the recording"
     if run.steps is None:
         return f"{sentence}."
+    if run.serves_model:
+        return " ".join([f"{sentence}.", *map(_phase_overview, run.by_phase().values())])
     median = format_rounded(float(np.median(run.steps.plain_ns[~run.steps.is_warm_up])))
     sentence += f". It has {counted(run.steady_steps, 'steady step')}, with a median of {median}"
     if warm_up := int(run.steps.is_warm_up.sum()):
         sentence += f", after {counted(warm_up, 'warm-up step')}"
+    return f"{sentence}."
+
+
+def _phase_overview(run: Run) -> str:
+    assert run.steps is not None
+    steps, median = counted(run.steady_steps, f"{run.phase} step"), np.median(run.steps.total_ns)
+    sentence = f"It has {steps}, with a median of {format_rounded(float(median))}"
+    tokens = [batch.tokens or 0 for batch in run.steps.bounds.batches]
+    if all(tokens) and run.steady_ns:
+        sentence += f" and {1e9 * sum(tokens) / run.steady_ns:,.0f} tokens a second"
     return f"{sentence}."
 
 
@@ -115,8 +135,11 @@ def _explain_job(
         return Explanation(found, places, notes, first.overview, first.account, first)
 
     is_partial = lacks_of(notes).ranks
-    slow = list(job.straggler(ranks, if_lagging(slowest)))
+    slow = list(straggler(ranks, if_lagging(slowest)))
+    uneven = [] if slow else list(imbalance(ranks, slowest))
     blamed = next((x.rank for x in [*stuck, *slow] if x.rank in ranks), None)
+    if blamed is None and uneven and slowest:
+        blamed = slowest.rank  # the others' heaviest work may be their wait for it
     found = list(job.merged(ranks, blamed, is_partial))
     if slow:
         # What only the straggler suffers from explains its lag, so it is listed after that.
@@ -125,7 +148,7 @@ def _explain_job(
             x._replace(cost_ns=min(x.cost_ns, cost)) if x.rank == slow[0].rank else x for x in found
         ]
     else:
-        found += job.imbalance(ranks)
+        found += uneven
     if stuck:  # the wait in the last collective is the hang, and not a problem of its own
         found = [diagnosis for diagnosis in found if diagnosis.code != "exposed_communication"]
     read = counted(len(ranks), "rank") + (", and others may be missing" if is_partial else "")

@@ -12,8 +12,12 @@ _SHARE_OF_WORK = 0.03
 FEWEST_SAMPLES = 10
 
 
-def least_cost(run: Run) -> float:
-    return max(SHARE * run.steady_ns, _SHARE_OF_WORK * run.working.length, 1)
+def least_cost(run: Run, *, in_kernels: bool = False) -> float:
+    """Waste in kernels is compared with the device's time, so that idle time does not hide it."""
+    whole = run.steady_ns
+    if in_kernels:
+        whole = max(device.gaps.busy.shared_with(run.steady) for device in run.devices)
+    return max(SHARE * whole, _SHARE_OF_WORK * run.working.length, 1)
 
 
 def clears_bar(run: Run, times: Int64s, cost: int | None = None) -> bool:

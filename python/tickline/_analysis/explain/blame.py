@@ -12,6 +12,7 @@ from tickline._analysis.names import NO_SPAN, sum_by_name
 from tickline._analysis.run import Run
 from tickline._analysis.slices import Slice
 from tickline._model.columns import Int32s, Int64s
+from tickline._model.kinds import Kind
 
 
 def by_name(run: Run, times: Int64s, rows: Int64s) -> Counter[str]:
@@ -66,3 +67,21 @@ def caller_of(run: Run, name: str) -> list[str]:
         return part.by_name(part.spans.duration[rows[is_users]], callers[is_users])
 
     return [caller for caller, _ in run.add_up(measure).most_common(2) if caller != name][:1]
+
+
+def calls_within(run: Run, track: Int32s, start: Int64s, end: Int64s) -> Counter[str]:
+    """The outermost functions and spans that lie wholly in these intervals of their tracks.
+
+    A library's function may be all that happened in one, where the user's code only encloses it.
+    """
+    periods = unsorted_union(start, end)
+
+    def measure(part: Slice) -> Counter[str]:
+        spans = part.spans
+        rows = part.rows(run.head.labels_of(Kind.CALL, Kind.SCOPE, Kind.SPAN))
+        rows = rows[np.isin(spans.track[rows], track) & ~part.tree.outside[rows]]
+        rows = rows[periods.overlap(spans.start[rows], spans.end(rows)) == spans.duration[rows]]
+        rows = rows[~np.isin(part.tree.parent[rows], rows)]
+        return part.by_name(spans.duration[rows], rows)
+
+    return run.add_up(measure, periods)

@@ -29,12 +29,23 @@ class Evidence(NamedTuple):
         return self.name != NO_SPAN
 
 
+class Room(NamedTuple):
+    """Work that is only moved cannot save more than the length of what it then runs beside."""
+
+    ns: int
+    if_too_little: str  # the advice in that case
+
+
 class Remedy(NamedTuple):
-    words: str  # the subject of a sentence, such as "Loading in workers"
+    # The subject of a sentence, such as "Loading in workers". None if `change` removes more than
+    # the advice can, so that a replay of it only ranks the finding.
+    words: str | None
     change: Change | Callable[[Slice], Change]  # the latter if it concerns very many spans
     needs_operators: bool = False  # so that a replay shows it only in the detailed steps
     # The advice if it would not save enough. With none, there is then nothing to report.
     otherwise: str | None = None
+    is_ideal: bool = False  # the advice cannot do better than `change`, and may do worse
+    room: Room | None = None
 
 
 class Diagnosis(NamedTuple):
@@ -45,7 +56,10 @@ class Diagnosis(NamedTuple):
     cost_ns: int  # what it costs the whole run, by which diagnoses are ranked
     evidence: Sequence[Evidence] = ()
     other_names: Sequence[str] = ()  # what it concerns besides the evidence, such as a caller
-    saves_cost: bool = False  # whether following the advice is known to save `cost_ns`
+    saving_ns: int | None = None  # from following the advice, if that is known
+    is_bound: bool = False  # the advice may save less than that
+    in_kernels: bool = False  # the cost is part of the device's work, and not a wait for anything
+    phase: str | None = None  # of a model server
     step: int | None = None
     rank: int | None = None
     remedy: Remedy | None = None  # if there is one, what a replay of it saves replaces `cost_ns`

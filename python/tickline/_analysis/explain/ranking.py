@@ -30,23 +30,27 @@ _SYMPTOMS = {
 
 def problems_among(run: Run, found: Sequence[Diagnosis]) -> list[Diagnosis]:
     """Those that clear the bar, each with its saving and its lines."""
-    found = [x for x in found if x.cost_ns >= least_cost(run)]
+    found = [x for x in found if x.cost_ns >= least_cost(run, in_kernels=x.in_kernels)]
     if any(x.remedy for x in found):
         # A short run would otherwise spend much of its report loading the replay.
         from tickline._analysis.explain.savings import with_savings
 
         found = list(with_savings(run, found))
     # A remedy is not needed again, and could not be sent between processes.
-    return [x._replace(remedy=None, lines=x.lines or lines_in(run, x.names)) for x in found]
+    return [
+        x._replace(remedy=None, lines=x.lines or lines_in(run, x.names), phase=run.phase)
+        for x in found
+    ]
 
 
 def ranked(stuck: Sequence[Diagnosis], found: Sequence[Diagnosis]) -> list[Diagnosis]:
     """A hang first, then the problems by their cost, and last the hotspot.
 
-    A lack of cores follows what can be changed in the program.
+    A lack of cores follows what can be changed in the program. Waste in kernels counts half, since
+    it is measured against ideal kernels and the remedy may change the model's numbers.
     """
     problems = [x for x in found if x.is_problem and not _is_symptom(x, found)]
-    problems.sort(key=lambda x: (x.code == "too_few_cores", -x.cost_ns))
+    problems.sort(key=lambda x: (x.code == "too_few_cores", -x.cost_ns / (1 + x.in_kernels)))
     chosen = [*stuck, *problems[:_MOST_PROBLEMS], *(x for x in found if not x.is_problem)]
     return list(map(_with_main_lines, chosen))
 

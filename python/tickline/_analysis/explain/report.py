@@ -37,7 +37,10 @@ _WAITS = {
 
 @dataclass(frozen=True)
 class Finding:
-    """`saving_ns` is what the whole run would gain from the advice, if that can be predicted."""
+    """`saving_ns` is what the whole run would gain from the advice, if that can be predicted.
+
+    With `is_bound`, it is the most that the run could gain.
+    """
 
     code: str
     message: str
@@ -47,6 +50,8 @@ class Finding:
     step: int | None
     rank: int | None
     lines: list[Line]
+    is_bound: bool
+    phase: str | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,10 +72,12 @@ class Explanation(Result):
                 x.message,
                 x.advice,
                 x.names,
-                x.cost_ns if x.saves_cost else None,
+                x.saving_ns,
                 x.step,
                 x.rank,
                 list(x.lines),
+                x.is_bound,
+                x.phase,
             )
             for x in self._diagnoses
         ]
@@ -129,7 +136,7 @@ def _account_text(account: Account) -> Prose:
     if account.phases:
         shares = (f"{_PHASES.get(x, x)} {percent(ns, step_ns)}" for x, ns in account.phases.items())
         text.append(f"The host's time in a step: {', '.join(shares)}.")
-    text += [account.idleness] if account.idleness else []
+    text += [*account.of_device, *filter(None, [account.idleness])]
     lines, whole = account.lines, account.whole_ns
     count = max(sum(x.time_ns >= _LEAST_SHARE * whole for x in lines[:_ACCOUNT_LINES]), 1)
     if lines:
@@ -151,8 +158,17 @@ def _row(line: Line, whole: int) -> str:
 
 
 def _heading(number: int, diagnosis: Diagnosis) -> str:
-    cost = f", costing {format_about(diagnosis.cost_ns)}" if diagnosis.saves_cost else ""
-    return f"{number}. {diagnosis.code}{cost}"
+    heading = f"{number}. {diagnosis.code}" + (f" in {diagnosis.phase}" if diagnosis.phase else "")
+    if diagnosis.saving_ns is None:
+        return heading
+    verb = "saving" if diagnosis.is_bound else "costing"
+    return f"{heading}, {verb} {spelt_saving(diagnosis)}"
+
+
+def spelt_saving(diagnosis: Diagnosis) -> str:
+    if (saving := diagnosis.saving_ns) is None:
+        return ""
+    return f"up to {format_rounded(saving, 2)}" if diagnosis.is_bound else format_about(saving)
 
 
 def _headline(number: int, diagnosis: Diagnosis) -> str:

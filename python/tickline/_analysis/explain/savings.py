@@ -37,25 +37,34 @@ def with_savings(run: Run, found: Sequence[Diagnosis]) -> Iterator[Diagnosis]:
 def _with_saving(
     run: Run, diagnosis: Diagnosis, remedy: Remedy, outcome: Outcome
 ) -> list[Diagnosis]:
-    saving = max(outcome.saved_ns, 0)
+    saving, least = max(outcome.saved_ns, 0), least_cost(run, in_kernels=diagnosis.in_kernels)
     # An unexplained wait replays at full length, which can hide a saving. A server's wait for its
     # clients is one, and so is every wait if none was recorded.
     knows_waits = outcome.caveats.has_recorded_waits or len(blocking_calls(run.outline))
     may_hide_saving = not knows_waits or outcome.caveats.is_paced_from_outside
-    if isinstance(remedy.change, Change) and remedy.change.plenty_of and saving >= least_cost(run):
+    if isinstance(remedy.change, Change) and remedy.change.plenty_of and saving >= least:
         # Contention itself makes some waits long, such as the one for a new thread to start.
         may_hide_saving = outcome.caveats.has_clients
     if outcome.is_unknown or (2 * saving < diagnosis.cost_ns and may_hide_saving):
         return [diagnosis]
-    if saving < least_cost(run):
+    if saving < least:
         return [diagnosis._replace(advice=remedy.otherwise)] if remedy.otherwise else []
+    if remedy.room and remedy.room.ns < least:
+        return [diagnosis._replace(advice=remedy.room.if_too_little)]
+    # Fewer kernels also take fewer launches, but the host's part has a finding of its own.
+    cost = min(saving, diagnosis.cost_ns) if diagnosis.in_kernels else saving
+    if remedy.words is None:
+        return [diagnosis._replace(cost_ns=cost)]
+    possible = min(saving, remedy.room.ns) if remedy.room else saving
+    is_bound = remedy.is_ideal or possible < saving
     subject, before, after = _effect(run, outcome, is_usual=diagnosis.step is None)
+    after += (before - after) * (1 - possible / saving)
     prediction = (
-        f"{remedy.words} would take {subject} from {format_rounded(before)} to "
-        f"{format_about(after)}."
+        f"{remedy.words} would {'at best ' if is_bound else ''}take {subject} from "
+        f"{format_rounded(before)} to {format_about(after)}."
     )
     advice = f"{diagnosis.advice} {prediction}"
-    return [diagnosis._replace(cost_ns=saving, saves_cost=True, advice=advice)]
+    return [diagnosis._replace(cost_ns=cost, saving_ns=possible, is_bound=is_bound, advice=advice)]
 
 
 def _effect(run: Run, outcome: Outcome, *, is_usual: bool) -> tuple[str, float, float]:
@@ -64,6 +73,7 @@ def _effect(run: Run, outcome: Outcome, *, is_usual: bool) -> tuple[str, float, 
         steady = ~run.steps.is_warm_up
         before, after = (lengths[steady] for lengths in outcome.step_lengths(run.steps.bounds))
         if 2 * (np.median(before) - np.median(after)) >= before.mean() - after.mean() > 0:
-            return "a step", float(np.median(before)), float(np.median(after))
+            subject = f"a {run.phase} step" if run.phase else "a step"
+            return subject, float(np.median(before)), float(np.median(after))
     length = run.whole.length - outcome.overhead_ns
     return "the run", length, length - outcome.saved_ns

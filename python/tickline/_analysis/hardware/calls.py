@@ -9,7 +9,7 @@ import numpy as np
 
 from tickline import _kernels
 from tickline._analysis.combinations import combinations
-from tickline._analysis.copies import direction_of
+from tickline._analysis.copies import copy_labels
 from tickline._analysis.devices.kernels import Trait, with_trait
 from tickline._analysis.hardware.attention import ATTENTION
 from tickline._analysis.hardware.convolutions import CONVOLUTIONS
@@ -88,7 +88,7 @@ def find_calls(part: Slice, tree: Tree, on_device: bool, among: Mask | None = No
     kernel_type[has_task(with_trait(timeline, Trait.TF32))] = TF32_KERNEL
 
     # A copy to or from a device is limited by the link, and `tickline copies` reports it.
-    kept = ~has_task(_transfers(timeline))
+    kept = ~has_task(timeline.labels_of(Kind.DEVICE_COPY) & ~copy_labels(timeline, "DtoD"))
     work, works = _works(timeline, rows[kept])
     of_task = np.append(np.where(kept, kept.cumsum() - 1, -1), -1)[owner]
     return Calls(rows[kept], work, works, time[kept], track[kept], kernel_type[kept], of_task)
@@ -143,13 +143,6 @@ def _launches_without_task(timeline: Timeline) -> Int64s:
 
 def _is_unstamped(timeline: Timeline, tasks: Int64s) -> Mask:
     return np.isin(tasks, unstamped_rows(timeline))
-
-
-def _transfers(timeline: Timeline) -> Mask:
-    copies = timeline.labels_of(Kind.DEVICE_COPY)
-    for index in np.flatnonzero(copies).tolist():
-        copies[index] = direction_of(timeline.labels[index]) != "DtoD"
-    return copies
 
 
 def _works(timeline: Timeline, rows: Int64s) -> tuple[Int32s, list[Work | None]]:

@@ -91,7 +91,7 @@ class WorkByRow:
             is_outermost = tree.outermost(operator_labels(self._head)) == np.arange(len(group))
             self._whole_ns += int(part.spans.duration[is_outermost & part.is_own].sum())
         tracks = set(calls.track.tolist())
-        devices = {track: _device(self._head, track, self._override) for track in tracks}
+        devices = {track: device_of(self._head, track, self._override) for track in tracks}
         columns = group[calls.row], calls.work, calls.track, calls.kernel_type, calls.time > 0
         number, cases = combinations(*columns)
         counts = np.bincount(number, minlength=len(cases)).tolist()
@@ -126,7 +126,7 @@ class WorkByRow:
         row.timed_flops += count * work.flops
         row.timed_bytes += count * work.bytes
         name, peak = device
-        limits = _limits(work, peak, kernel_type) if peak else f"{name} has no known peak rates"
+        limits = limits_of(work, peak, kernel_type) if peak else f"{name} has no known peak rates"
         if isinstance(limits, str):
             row.has_roofline = False
             # Nobody expects a roofline for a CPU unless they have given its rates.
@@ -160,7 +160,7 @@ class WorkByRow:
         return Measured(self._rows, coverage, notes)
 
 
-def _device(timeline: Timeline, track: int, override: Override) -> tuple[str, Peak | None]:
+def device_of(timeline: Timeline, track: int, override: Override) -> tuple[str, Peak | None]:
     if track < 0:
         return "the host", override.applied_to(None)
     properties = properties_of(timeline.metadata, timeline.tracks[track].device)
@@ -168,7 +168,7 @@ def _device(timeline: Timeline, track: int, override: Override) -> tuple[str, Pe
     return name, override.applied_to(known_peak(properties))
 
 
-def _limits(work: Work, peak: Peak, kernel_type: int) -> tuple[float, float] | str:
+def limits_of(work: Work, peak: Peak, kernel_type: int) -> tuple[float, float] | str:
     """The nanoseconds that compute and memory each need at their peaks, or why that is unknown."""
     if peak.gb_per_s is None:
         return "the memory's peak rate is unknown"

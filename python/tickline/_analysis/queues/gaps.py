@@ -9,7 +9,7 @@ from tickline._analysis.tasks import UNKNOWN_LAUNCH, Tasks
 from tickline._model.columns import Int32s, Int64s, Mask
 
 # An idle device starts a task within some microseconds of its launch.
-_LONGEST_LATENCY_NS = 1_000_000
+LONGEST_LATENCY_NS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Gaps:
     @property
     def is_stall(self) -> Mask:
         """The gaps in which a task that had been launched took far too long to start."""
-        return np.logical_and(self.launch_track >= 0, self.end - self.fed > _LONGEST_LATENCY_NS)
+        return np.logical_and(self.launch_track >= 0, self.end - self.fed > LONGEST_LATENCY_NS)
 
     @property
     def stalled_ns(self) -> int:

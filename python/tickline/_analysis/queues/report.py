@@ -66,6 +66,10 @@ class DeviceStats:
     communication_ns: int
     overlap_ns: int  # the time in which both ran
     stalled_ns: int  # the part of latency_ns in gaps where that is far too long to be a launch's
+    # The other figures run from its first task to its last. These two count from the start of each
+    # steady step to its end, and are None without steps.
+    steps_ns: int | None = None
+    idle_in_steps_ns: int | None = None
 
 
 @dataclass(frozen=True)
@@ -115,7 +119,10 @@ class QueueReport(Result):
     def _verdicts(self) -> list[Prose]:
         devices = [device for device in self.devices if device.device != CPU_DEVICE]
         return [
-            *(Prose([*_idle_sentences(d), *_overlap_sentences(d)]) for d in devices),
+            *(
+                Prose([*_step_sentences(d), *_idle_sentences(d), *_overlap_sentences(d)])
+                for d in devices
+            ),
             *(Prose(list(_idle_sentences(q))) for q in self.queues if q.device == CPU_DEVICE),
         ]
 
@@ -200,6 +207,14 @@ def _host_activity(gap: Gap) -> str:
     return gap.host if gap.inside is None else f"{gap.host} in {gap.inside}"
 
 
+def _step_sentences(device: DeviceStats) -> Iterator[str]:
+    if (whole := device.steps_ns) and (idle := device.idle_in_steps_ns) is not None:
+        yield (
+            f"{device.name} was idle for {format_time(idle)} of the steady steps' "
+            f"{format_time(whole)} ({format_share(idle, whole)})."
+        )
+
+
 def _idle_sentences(stats: DeviceStats | QueueStats) -> Iterator[str]:
     busy, idle = stats.busy_ns, stats.idle_ns
     if not busy + idle:
@@ -207,6 +222,8 @@ def _idle_sentences(stats: DeviceStats | QueueStats) -> Iterator[str]:
         return
     share = format_share(busy, busy + idle)
     opening = f"{stats.name} was busy for {format_time(busy)} of {format_time(busy + idle)}"
+    if isinstance(stats, DeviceStats) and stats.steps_ns:
+        opening = f"From its first task to its last, {opening}"
     yield f"{opening} ({share}) and " + (
         f"idle for {format_time(idle)}:" if idle else "never idle."
     )

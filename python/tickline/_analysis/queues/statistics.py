@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from tickline._analysis.communication.naming import with_collectives_named
+from tickline._analysis.devices.graphs import graph_notes
 from tickline._analysis.devices.kernels import communication_kernels
 from tickline._analysis.intervals import union_of
 from tickline._analysis.names import NO_SPAN, largest_first, row_names, sum_by_name
@@ -29,7 +31,6 @@ from tickline._analysis.tasks import Queue, Tasks, group_rows
 from tickline._model.columns import Int64s, Mask
 from tickline._model.kinds import CPU_DEVICE, Kind
 from tickline._model.notes import merge_notes
-from tickline._model.trace import Timeline
 
 NO_LAUNCH = "(launch unknown)"
 
@@ -65,11 +66,13 @@ def queue_depth(run: Run, raw: bool = False) -> QueueReport:
     of_operators = run.detail.coverage_notes() if operators and run.lacks.operators else []
     return QueueReport(
         queues=[_queue_stats(queue, owner) for owner in consumers for queue in owner.queues],
-        devices=[*_device_stats(run.outline, devices), *_host_stats(consumers)],
+        devices=[*_device_stats(run, devices), *_host_stats(consumers)],
         blame=[Blame(name, time) for name, time in largest_first(blamed) if time],
         syncs=syncs.ranked(),
         operators=sorted(operators, key=lambda row: (-row.device_ns, row.name)),
-        notes=merge_notes([*run.notes, *queue_notes(run.outline, queues), *of_operators]),
+        notes=merge_notes(
+            [*run.notes, *queue_notes(run.outline, queues), *of_operators, *graph_notes(run)]
+        ),
         gaps=[gap for each in longest for gap in each.rows()],
     )
 
@@ -112,7 +115,8 @@ def _queue_stats(queue: Queue, owner: Consumer) -> QueueStats:
     )
 
 
-def _device_stats(timeline: Timeline, devices: Sequence[Consumer]) -> list[DeviceStats]:
+def _device_stats(run: Run, devices: Sequence[Consumer]) -> list[DeviceStats]:
+    timeline = run.outline
     communicates = communication_kernels(timeline)
     computes = timeline.labels_of(Kind.KERNEL) & ~communicates
 
@@ -126,7 +130,11 @@ def _device_stats(timeline: Timeline, devices: Sequence[Consumer]) -> list[Devic
         communication = union_of(*running(device.tasks, communicates))
         queue = device.queues[0]
         overlap = compute.length, communication.length, compute.shared_with(communication)
-        stats.append(_totals(str(queue.device_name), queue.device, [device.gaps], *overlap))
+        totals = _totals(str(queue.device_name), queue.device, [device.gaps], *overlap)
+        if (steps := run.steady_of(queue.process.source)) is not None:
+            idle = steps.length - device.gaps.busy.shared_with(steps)
+            totals = replace(totals, steps_ns=steps.length, idle_in_steps_ns=idle)
+        stats.append(totals)
     return stats
 
 

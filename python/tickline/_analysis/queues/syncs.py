@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tickline._analysis.names import labels_matching
+from tickline._analysis.names import labels_matching, replay_labels
 from tickline._analysis.queues.gaps import Gaps
 from tickline._analysis.slices import Slice
 from tickline._analysis.tasks import group_rows
@@ -21,7 +21,6 @@ from tickline._model.trace import Timeline, rows_labelled
 # Freeing memory synchronises, and so does a copy that is not async or that uses pageable memory.
 _MAY_WAIT = re.compile(r"[Ss]ynchronize|^(cuda|hip|cuMem)Free(?!Async)|^ur(QueueFinish|EventWait)")
 _COPY_CALLS = re.compile(r"[Mm]emcpy")
-_GRAPH_LAUNCH = re.compile("GraphLaunch")
 _SLOWEST_LAUNCH_NS = 1_000_000
 
 
@@ -76,7 +75,7 @@ def blocking_calls(timeline: Timeline) -> Int64s:
     is_copy = labels_matching(timeline, _COPY_CALLS, *LAUNCH_KINDS)[spans.label[calls]]
     waited = is_copy & (spans.end(tasks) <= spans.end(calls))
     # A graph's launch is slow because it starts many tasks, and not because it waits.
-    is_graph = labels_matching(timeline, _GRAPH_LAUNCH, *LAUNCH_KINDS)[spans.label[calls]]
+    is_graph = replay_labels(timeline)[spans.label[calls]]
     waited |= (spans.duration[calls] > _SLOWEST_LAUNCH_NS) & ~is_graph
     named = rows_labelled(spans, labels_matching(timeline, _MAY_WAIT, *LAUNCH_KINDS))
     return np.union1d(named, calls[waited])

@@ -32,7 +32,7 @@ class Change(NamedTuple):
     start: Int64s = NO_ROWS
     end: Int64s = NO_ROWS
     factor: float = 0
-    ends_waits: bool = False  # in these periods, the tracks no longer wait for anything either
+    ends_waits: bool = False  # in these periods, the threads no longer wait for anything either
     doubled_pools: Sequence[str] = ()  # these get twice the workers
     kept_ns: int = 0  # what takes the place of the work in each period takes this long
     plenty_of: Resource | None = None  # nothing waits for this any more
@@ -66,7 +66,7 @@ def changed(model: Model, change: Change) -> Graph:
         # An edge's cost is the end of the time that it spans. The rest was spent waiting.
         removed = periods.overlap(arrival - cost[edges], arrival)
         cost[edges] -= np.rint(removed * (1 - change.factor)).astype(np.int64)
-        if change.ends_waits:
+        if change.ends_waits and not model.chains.is_stream[chain]:
             waits = edges[graph.is_wait[edges] & periods.covers(arrival - 1)]
             source[waits], cost[waits] = len(model.chains), 0  # the node of the run's start
         if change.kept_ns:

@@ -13,8 +13,9 @@ from tickline._analysis.replay.model import Model, Replay
 from tickline._analysis.run import Run
 from tickline._analysis.slices import Slice
 from tickline._analysis.steps.bounds import StepBounds
+from tickline._analysis.steps.on_device import Timing
 from tickline._analysis.waits import wait_marks
-from tickline._model.columns import Events, Int32s, Int64s
+from tickline._model.columns import Events, Int64s
 
 
 def stretches(run: Run) -> Iterator[tuple[Slice, Model]]:
@@ -40,16 +41,15 @@ def _standing_alone(run: Run, part: Slice) -> Slice:
 class _Moved:
     """Where replays move the bounds of each process's steps, and of the main process's units."""
 
-    def __init__(self, bounds: dict[int | None, tuple[Int32s, Int64s]]) -> None:
-        """For each key: the tracks, and an array of the starts and the ends."""
+    def __init__(self, bounds: dict[int | None, Timing]) -> None:
         self.saved_ns = 0
         self._bounds = bounds
-        self._moved = {key: times.copy() for key, (_, times) in bounds.items()}
+        self._moved = {key: np.array(timing[:2]) for key, timing in bounds.items()}
 
     def add(self, part: Slice, model: Model, replay: Replay) -> None:
         saved = self.saved_ns + model.baseline_ns - model.length_of(replay)
-        for key, (track, edges) in self._bounds.items():
-            for times, moved in zip(edges, self._moved[key], strict=True):
+        for key, timing in self._bounds.items():
+            for times, track, moved in zip(timing[:2], timing[2:], self._moved[key], strict=True):
                 own, later = part.holds(times), times >= part.end
                 moved[own] = model.when(replay, track[own], times[own]) - self.saved_ns
                 moved[later] = times[later] - saved
@@ -69,12 +69,11 @@ class Outcome:
     def __init__(self, run: Run, *, needs_operators: bool = False) -> None:
         self._run, self._is_scaled_up = run, needs_operators and run.lacks.operators
         self.caveats, self._has_replayed, self._has_skipped = Caveats(), False, False
-        bounds: dict[int | None, tuple[Int32s, Int64s]] = {
-            x.source: (x.track, np.array([x.start, x.end])) for x in run.loops
-        }
+        bounds: dict[int | None, Timing] = {x.source: x.timing for x in run.loops}
         if self._is_scaled_up and run.detail.is_partial:
             start, end = run.detail.units[:2]
-            bounds[None] = np.full(len(start), run.main_thread, np.int32), np.array([start, end])
+            thread = np.full(len(start), run.main_thread, np.int32)
+            bounds[None] = Timing(start, end, thread, thread)
         self._before, self._after = _Moved(bounds), _Moved(bounds)
 
     def add(self, part: Slice, model: Model, replay: Replay) -> None:

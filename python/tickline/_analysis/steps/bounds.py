@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from tickline._analysis.intervals import Union, union_of_rows
+from tickline._analysis.intervals import Union, union_of_rows, unsorted_union
 from tickline._analysis.names import (
     ANNOTATION_KINDS,
     STEP_PREFIX,
@@ -17,12 +18,17 @@ from tickline._analysis.names import (
     optimizer_labels,
     optimizer_step_labels,
 )
+from tickline._analysis.steps.batches import Batch, batch_labels, batch_named
+from tickline._analysis.steps.on_device import Timing, extents, periods
 from tickline._analysis.steps.start_up import SlicesDuring, first_step_start
 from tickline._analysis.steps.stretches import detailed_stretches
 from tickline._analysis.steps.turns import ends_of_turns
+from tickline._analysis.tasks import Tasks
 from tickline._model.columns import Events, Int32s, Int64s, Mask
 from tickline._model.kinds import DEVICE_KINDS, DEVICE_STEP_CATEGORY, Kind
+from tickline._model.launches import device_links, is_unstamped
 from tickline._model.trace import Timeline, rows_labelled
+from tickline._model.windows import EARLIEST
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -47,6 +53,31 @@ class StepBounds(NamedTuple):
     inferred_from: Literal["optimizer", "loader", None] = None
     first_start_is_estimated: bool = False
     stretches: Union | None = None  # in which operators were recorded, unless that is always
+    on_device: Timing | None = None  # if the host's spans are not when the work was done
+    batches: Sequence[Batch] = ()  # of a model server
+    without_tasks: int = 0  # a server's steps that are left out, since their work is not recorded
+
+    @property
+    def timing(self) -> Timing:
+        """What a step's time is. `start` and `end` are when the host launched its work."""
+        return self.on_device or Timing(self.start, self.end, self.track, self.track)
+
+    @property
+    def steady_time(self) -> Union:
+        """A server's step includes the gap before it, if its requests were waiting in that."""
+        start, end = self.timing.where(~self.is_warm_up)[:2]
+        waited = np.array([batch.waited_ns for batch in self.batches] or 0, np.int64)
+        return unsorted_union(start - waited, end)
+
+    def where(self, keep: Mask) -> StepBounds:
+        return self._replace(
+            number=self.number[keep],
+            start=self.start[keep],
+            end=self.end[keep],
+            track=self.track[keep],
+            on_device=self.on_device and self.on_device.where(keep),
+            batches=list(compress(self.batches, keep)),
+        )
 
     @property
     def is_detailed(self) -> Mask:
@@ -61,9 +92,11 @@ class StepBounds(NamedTuple):
         """The leading steps that are clearly slower than the rest, up to half of all steps.
 
         The first step that is found in an unmarked program is the first that it ever ran, and so
-        is always one of them.
+        is always one of them. A server's steps differ by their batches, and none is warm-up.
         """
-        durations = self.end - self.start
+        if self.batches:
+            return np.zeros(len(self.start), bool)
+        durations = self.timing.end - self.timing.start
         half = len(durations) // 2
         typical = _median(durations[half:])
         deviation = _median(np.abs(durations[half:] - typical))
@@ -89,11 +122,31 @@ def _median(values: NDArray[Any]) -> float:
 
 
 def find_steps(timeline: Timeline, slices: SlicesDuring) -> Iterator[StepBounds]:
-    """From ProfilerStep spans, or else `step()` marks, a device's own marks, the optimizer's steps
-    or the DataLoader. `timeline` may be an outline.
+    """From a model server's spans, or else ProfilerStep spans, `step()` marks, a device's own
+    marks, the optimizer's steps or the DataLoader. `timeline` may be an outline.
     """
+    tasks = Tasks.linked(timeline, device_links(timeline))
     for bounds in _marked_or_inferred(timeline, slices):
-        yield bounds._replace(stretches=detailed_stretches(timeline, bounds.source))
+        own = tasks.where(timeline.tracks_of(bounds.source)[tasks.track] & tasks.matched)
+        bounds = bounds._replace(stretches=detailed_stretches(timeline, bounds.source))
+        yield _timed_on_device(bounds, own) if len(own) else bounds
+
+
+def _timed_on_device(bounds: StepBounds, tasks: Tasks) -> StepBounds:
+    tasks = tasks.where(~is_unstamped(tasks.start, tasks.end, tasks.launch))
+    tasks = tasks.pick(np.arange(len(tasks)))
+    if not bounds.batches:
+        return bounds._replace(on_device=periods(tasks, bounds.timing))
+    timing, has_tasks = extents(tasks, bounds.timing)
+    if not has_tasks.any():
+        return bounds
+    bounds, gaps = bounds.where(has_tasks), (timing.start[1:] - timing.end[:-1]).tolist()
+    # Before a step of prefill alone, the server may have had no requests.
+    batches = [
+        batch if batch.phase == "prefill" else batch._replace(waited_ns=gap)
+        for batch, gap in zip(bounds.batches, [0, *gaps], strict=True)
+    ]
+    return bounds._replace(on_device=timing, batches=batches, without_tasks=int((~has_tasks).sum()))
 
 
 def _marked_or_inferred(timeline: Timeline, slices: SlicesDuring) -> Iterator[StepBounds]:
@@ -105,9 +158,12 @@ def _marked_or_inferred(timeline: Timeline, slices: SlicesDuring) -> Iterator[St
     # A loader on another thread is prefetching, and its batches are not the loop's steps.
     is_main = np.fromiter((track.is_first_thread for track in timeline.tracks), bool)
     fetches = rows_labelled(spans, data_wait_labels(timeline))
+    served = rows_labelled(spans, batch_labels(timeline))
     for source in sorted({track.process.source for track in timeline.tracks}):
         tracks = timeline.tracks_of(source)
-        if len(rows := _by_time(spans, step_spans, tracks)):
+        if bounds := _of_server(timeline, source, _by_time(spans, served, tracks)):
+            yield bounds
+        elif len(rows := _by_time(spans, step_spans, tracks)):
             numbers = _numbers(timeline, spans.label[rows])
             yield StepBounds(source, numbers, spans.start[rows], spans.end(rows), spans.track[rows])
         # The first mark is the profile's start, so a lone one means that step() was never called.
@@ -126,7 +182,7 @@ def _marked_or_inferred(timeline: Timeline, slices: SlicesDuring) -> Iterator[St
 def step_labels(timeline: Timeline) -> Mask:
     """The labels of the spans that `find_steps` looks for."""
     marked = labels_matching(timeline, _STEP, *ANNOTATION_KINDS)
-    return marked | optimizer_labels(timeline) | data_wait_labels(timeline)
+    return marked | batch_labels(timeline) | optimizer_labels(timeline) | data_wait_labels(timeline)
 
 
 def _by_time(events: Events, rows: Int64s, tracks: Mask) -> Int64s:
@@ -137,6 +193,19 @@ def _by_time(events: Events, rows: Int64s, tracks: Mask) -> Int64s:
 def _numbers(timeline: Timeline, labels: Int32s) -> Int64s:
     names = (timeline.labels[label].name for label in labels.tolist())
     return np.fromiter((int(name.removeprefix(STEP_PREFIX)) for name in names), np.int64)
+
+
+def _of_server(timeline: Timeline, source: int, rows: Int64s) -> StepBounds | None:
+    """One engine's span may lie inside another's, and an idle server marks steps with no batch."""
+    spans = timeline.spans
+    reach = np.maximum.accumulate(spans.end(rows))
+    rows = rows[spans.start[rows] >= np.append(EARLIEST, reach)[:-1]]
+    batches = [batch_named(timeline.labels.names[label]) for label in spans.label[rows].tolist()]
+    is_busy = np.array([batch.requests > 0 for batch in batches], bool)
+    if not is_busy.any():
+        return None
+    columns = np.arange(len(rows)), spans.start[rows], spans.end(rows), spans.track[rows]
+    return StepBounds(source, *columns, batches=batches).where(is_busy)
 
 
 def device_step_labels(timeline: Timeline) -> Mask:

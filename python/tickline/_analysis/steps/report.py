@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 from tickline._analysis.detail import Detail, detail_notes
 from tickline._analysis.result import Record, Result, Tables
 from tickline._analysis.run import Run
+from tickline._analysis.steps.batches import PHASES
 from tickline._analysis.steps.phases import phase_times
 from tickline._analysis.steps.split import StepTimes, step_notes
 from tickline._analysis.straggler import (
@@ -22,7 +23,7 @@ from tickline._analysis.straggler import (
     straggler_sentence,
 )
 from tickline._analysis.whole_job import notes_of_job
-from tickline._model.columns import Int64s
+from tickline._model.columns import Int64s, Mask
 from tickline._model.lacks import lacks_of
 from tickline._model.notes import Note, merge_notes
 from tickline._text.grid import Grid
@@ -30,8 +31,8 @@ from tickline._text.phrases import counted
 from tickline._text.units import format_share, format_time
 
 _NO_STEPS = (
-    "No steps: the trace has no ProfilerStep span, no optimizer step and no DataLoader loop. "
-    "Call prof.step() at the end of each step."
+    "No steps: the trace has no ProfilerStep span, no optimizer step, no DataLoader loop and no "
+    "step of vLLM or SGLang. Call prof.step() at the end of each step."
 )
 # The columns that are shown if some step has them.
 _OPTIONAL = {"Blocked": "blocked_ns", "In collectives": "collective_ns", "Launched": "launched_ns"}
@@ -67,13 +68,18 @@ class Step:
     # These two are None unless an overhead budget left out some of the process's operators.
     detailed: bool | None = None  # all of its operators were recorded
     overhead_ns: int | None = None  # the part of `total_ns` that this was measured to add
+    # These are a model server's. Its marks do not always give the tokens.
+    phase: str | None = None
+    requests: int | None = None
+    tokens: int | None = None
+    tokens_per_s: float | None = None
 
 
 @dataclass(frozen=True)
 class Steady:
     """The steps of one process that are not warm-up, less their `overhead_ns`.
 
-    The four phases are means for a step.
+    The four phases are means for a step. A model server has one of these for each `phase`.
     """
 
     steps: int
@@ -87,6 +93,7 @@ class Steady:
     optimizer_ns: int | None
     rank: int | None
     detailed_steps: int | None = None  # as Step's `detailed`
+    phase: str | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -136,7 +143,13 @@ class StepReport(Result):
             ]
             for step in self.steps
         ]
-        return Grid("Steps", ["Step", "Total", *parts], rows)
+        if not any(step.phase for step in self.steps):
+            return Grid("Steps", ["Step", "Total", *parts], rows)
+        for row, step in zip(rows, self.steps, strict=True):
+            figures = step.requests, step.tokens, step.tokens_per_s
+            row[1:1] = [step.phase or "-", *("-" if x is None else f"{x:,.0f}" for x in figures)]
+        headers = ["Step", "Phase", "Requests", "Tokens", "Tokens/s", "Total", *parts]
+        return Grid("Steps", headers, rows)
 
     def _phase_grid(self) -> Iterator[Grid]:
         if not any(x.forward_ns or x.backward_ns or x.optimizer_ns for x in self.steady):
@@ -151,8 +164,9 @@ class StepReport(Result):
 
     def _spreads(self) -> Iterator[str]:
         for steady in self.steady:
+            noun = f"{steady.phase or 'steady'} step"
             whose = "" if steady.rank is None else f" of rank {steady.rank}"
-            sentence = f"{counted(steady.steps, 'steady step')}{whose}: "
+            sentence = f"{counted(steady.steps, noun)}{whose}: "
             sentence += f"the median took {format_time(steady.median_ns)}"
             if steady.steps > 1:
                 low, high = format_time(steady.p10_ns), format_time(steady.p90_ns)
@@ -180,8 +194,9 @@ class StepReport(Result):
 
 
 def _record(row: Step | Steady) -> Record:
-    """A phase that is not known is null. Any other field that does not apply is left out."""
-    return {k: v for k, v in vars(row).items() if v is not None or k in _PHASES.values()}
+    """A figure that is not known is null. A field that does not apply is left out."""
+    always = *_PHASES.values(), *(("tokens", "tokens_per_s") if row.phase else ())
+    return {k: v for k, v in vars(row).items() if v is not None or k in always}
 
 
 def step_name(step: Step) -> str:
@@ -196,25 +211,43 @@ def steps(run: Run) -> StepReport:
     every = [step for rows, _ in found for step in rows]
     ranks = {times.rank for times in processes} - {None}
     slowest = slowest_of_run(run, lacks_of(notes).ranks) if len(ranks) > 1 else None
-    return StepReport(every, notes, [steady for _, steady in found], slowest)
+    return StepReport(every, notes, [one for _, steady in found for one in steady], slowest)
 
 
-def _described(run: Run, times: StepTimes) -> tuple[list[Step], Steady]:
+def _described(run: Run, times: StepTimes) -> tuple[list[Step], list[Steady]]:
     bounds, detail = times.bounds, run.detail_of(times.bounds.source)
+    if bounds.batches:
+        return _of_server(times)
     parts = (phase_times(part, bounds, detail) for part in run.slices_of_steps(bounds))
     recorded, corrected = reduce(np.add, parts)
-    return _rows(times, recorded), steady_of(times, detail, corrected)
+    known = np.where(bounds.is_detailed, recorded, np.array(None))
+    return _rows(times, known.tolist()), [steady_of(times, detail, corrected)]
 
 
-def _rows(times: StepTimes, phases: Int64s) -> list[Step]:
+def _of_server(times: StepTimes) -> tuple[list[Step], list[Steady]]:
+    rows, unknown = [], [[None] * len(times.total_ns)] * 3
+    for step, (phase, requests, tokens, _) in zip(
+        _rows(times, unknown), times.bounds.batches, strict=True
+    ):
+        rate = 1e9 * tokens / step.total_ns if tokens and step.total_ns else None
+        rows.append(replace(step, phase=phase, requests=requests, tokens=tokens, tokens_per_s=rate))
+    by_phase = {x: np.array([step.phase == x for step in rows]) for x in PHASES}
+    return rows, [
+        Steady(*_spread(times, chosen), None, None, None, times.rank, phase=phase)
+        for phase, chosen in by_phase.items()
+        if chosen.any()
+    ]
+
+
+def _rows(times: StepTimes, phases: Sequence[Sequence[int | None]]) -> list[Step]:
     bounds = times.bounds
     columns = [
-        *(bounds.number, bounds.start, times.total_ns),
+        *(bounds.number, bounds.timing.start, times.total_ns),
         *(times.device_ns, times.data_wait_ns, times.host_ns),
         *(times.collective_ns, times.launched_ns, times.blocked_ns),
     ]
     fields = [column.tolist() for column in columns]
-    fields += np.where(bounds.is_detailed, phases, None).tolist()  # type: ignore[call-overload]
+    fields += phases
     count = len(bounds.start)
     is_estimated = [bounds.first_start_is_estimated, *[False] * (count - 1)]
     fields += [times.is_warm_up.tolist(), [times.rank] * count, is_estimated]
@@ -223,17 +256,20 @@ def _rows(times: StepTimes, phases: Int64s) -> list[Step]:
     return list(map(Step, *fields))
 
 
+def _spread(times: StepTimes, chosen: Mask) -> tuple[int, int, int, int, int, int]:
+    """The first fields of Steady."""
+    count, plain = int(chosen.sum()), times.plain_ns[chosen]
+    median, p10, p90 = map(int, np.percentile(plain, [50, 10, 90]))
+    mean, data_wait = (int(x.sum()) // count for x in (plain, times.data_wait_ns[chosen]))
+    return count, median, p10, p90, mean, data_wait
+
+
 def steady_of(times: StepTimes, detail: Detail, phases: Int64s) -> Steady:
     steady, bounds = ~times.is_warm_up, times.bounds
-    count, plain = int(steady.sum()), times.plain_ns[steady]
-    median, p10, p90 = map(int, np.percentile(plain, [50, 10, 90]))
-    mean, data_wait = (int(x.sum()) // count for x in (plain, times.data_wait_ns[steady]))
-    detailed = int(bounds.is_detailed[steady].sum())
+    count, detailed = int(steady.sum()), int(bounds.is_detailed[steady].sum())
     weights = detail.weights(bounds.start) if detail.is_partial else steady
     forward, backward, optimizer = (
         max(int(total), 0) // count if detailed else None for total in phases @ weights
     )
-    spread = count, median, p10, p90, mean, data_wait
-    return Steady(
-        *spread, forward, backward, optimizer, times.rank, detailed if detail.is_partial else None
-    )
+    rest = forward, backward, optimizer, times.rank, detailed if detail.is_partial else None
+    return Steady(*_spread(times, steady), *rest)

@@ -49,12 +49,16 @@ def split_steps(run: Run) -> list[StepTimes]:
 
 
 def step_notes(processes: Iterable[StepTimes]) -> list[Note]:
-    inferred: Counter[str | None] = Counter()
-    for times in processes:
-        inferred[times.bounds.inferred_from] += len(times.total_ns)
+    counts: Counter[str | None] = Counter()
+    for bounds in (times.bounds for times in processes):
+        counts[bounds.inferred_from] += len(bounds.start)
+        counts["on device"] += len(bounds.start) if bounds.on_device and not bounds.batches else 0
+        counts["without tasks"] += bounds.without_tasks
     return [
-        make_note("steps_from_optimizer", inferred["optimizer"]),
-        make_note("steps_from_loader", inferred["loader"]),
+        make_note("steps_from_optimizer", counts["optimizer"]),
+        make_note("steps_from_loader", counts["loader"]),
+        make_note("steps_on_device", counts["on device"]),
+        make_note("steps_without_tasks", counts["without tasks"]),
     ]
 
 
@@ -71,9 +75,10 @@ class _Splitter:
         tracks = self._timeline.tracks_of(bounds.source)
         tasks = self._tasks.where(tracks[self._tasks.track])
         busy = union_of_rows(spans, tasks.row)
+        start, end = bounds.timing[:2]
         data_wait, blocked, meeting = np.zeros((3, len(bounds.start)), np.int64)
         for track, chosen in group_rows(bounds.track):
-            window = bounds.start[chosen], bounds.end[chosen]
+            window = start[chosen], end[chosen]
             # Only the stepping thread's fetches count: a prefetching thread delays nothing.
             loading = union_of_rows(spans, self._fetches[spans.track[self._fetches] == track])
             data_wait[chosen] = (loading - busy).overlap(*window)
@@ -82,11 +87,11 @@ class _Splitter:
             on_collective = waiting.on_collective(threads) - (on_device | busy | loading)
             blocked[chosen] = on_device.overlap(*window)
             meeting[chosen] = on_collective.overlap(*window)
-        total, device = bounds.end - bounds.start, busy.overlap(bounds.start, bounds.end)
+        total, device = end - start, busy.overlap(start, end)
         communicating = union_of_rows(
             spans, self._collectives[tracks[spans.track[self._collectives]]]
         )
-        in_collectives = communicating.overlap(bounds.start, bounds.end)
+        in_collectives = communicating.overlap(start, end)
         is_detailed, is_warm_up = bounds.is_detailed, bounds.is_warm_up
         # Without operators, work beside a collective looks like waiting for it. So a plain step is
         # taken to wait for as much of its collectives as the detailed ones do.

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from tickline._analysis.base import Analysis
 from tickline._analysis.combining import Combining, column_sums, sums_by_name
 from tickline._analysis.costs import SpanCosts
+from tickline._analysis.devices.graphs import graph_notes
 from tickline._analysis.result import Result, Tables
 from tickline._analysis.run import Run
 from tickline._analysis.summary.sorting import SORT_KEYS, Measure, sort_key
@@ -27,8 +28,8 @@ _GROUPINGS = {
     "module": "_analysis.summary.modules:summarize_modules",
     "shape": "_analysis.summary.shapes:summarize_shapes",
     "kernel": "_analysis.summary.groupings:summarize_kernels",
-    "class": "_analysis.summary.groupings:summarize_classes",
     "line": "_analysis.lines.report:summarize_lines",
+    "class": "_analysis.summary.groupings:summarize_classes",
 }
 
 
@@ -46,7 +47,7 @@ class Table(Analysis):
             sort_key(self.sort_by)
         if self.by not in ("name", *_GROUPINGS):
             raise ArgumentError(
-                f"by must be name, module, shape, kernel, class or line, not {self.by!r}"
+                f"by must be name, module, shape, kernel, line or class, not {self.by!r}"
             )
         if self.by == "line" and self.sort_by is not None:
             raise ArgumentError("lines are always sorted by their time; leave out --sort-by")
@@ -87,8 +88,12 @@ class Table(Analysis):
 
             run = Run.of(clipped_to_step(run, self.step))
         result = self._by_name(run) if self.by == "name" else self._grouped(run)
-        if run.lacks.operators and isinstance(result, Summary) and self.step is None:
-            notes = [*result.notes, *run.detail.coverage_notes()]
+        if isinstance(result, Summary):
+            notes = list(result.notes)
+            if run.lacks.operators and self.step is None:
+                notes += run.detail.coverage_notes()
+            if self.by not in ("kernel", "class"):
+                notes += graph_notes(run)
             result._context = result._context._replace(notes=notes)
         return result
 

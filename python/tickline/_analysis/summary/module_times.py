@@ -6,7 +6,7 @@ import numpy as np
 
 from tickline import _kernels
 from tickline._analysis.backward import backward_labels
-from tickline._analysis.names import MODULE_PREFIX, partial_labels
+from tickline._analysis.names import module_labels, partial_labels
 from tickline._analysis.slices import Slice
 from tickline._analysis.summary.module_paths import Call, Identity, module_identities
 from tickline._model.columns import ABSENT, Int32s, Int64s, Mask, Sparse
@@ -39,10 +39,7 @@ class ModuleTimes:
         a span is counted only if operators were being recorded when it began.
         """
         timeline, spans, tree, backward = part.timeline, part.spans, part.tree, part.backward
-        is_module = timeline.labels.derived(
-            MODULE_PREFIX,
-            lambda: np.array([x.startswith(MODULE_PREFIX) for x in timeline.labels.names], bool),
-        )
+        is_module = module_labels(timeline)
         rows = rows_labelled(spans, is_module)
         call = np.full(len(spans) + 1, -1, np.int32)  # the last entry is for row -1
         module = np.append(tree.inside(is_module), np.int32(-1))

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from tickline._analysis.explain.diagnosis import Diagnosis, Evidence
 from tickline._analysis.explain.hangs import Place
-from tickline._analysis.explain.report import Explanation, without_problems
+from tickline._analysis.explain.report import Explanation, spelt_saving, without_problems
 from tickline._analysis.straggler import Straggler, is_far_behind
 from tickline._model.lacks import lacks_of
 from tickline._text.phrases import counted, listed, percent
-from tickline._text.units import format_about, format_rounded
+from tickline._text.units import format_rounded
 
 
 class Card(NamedTuple):
@@ -39,19 +39,19 @@ def findings_of(explanation: Explanation, slowest: Straggler | None, ranks: int)
     cards = list(map(_card, found))
     is_healthy = explanation._overview and not any(card.is_problem for card in cards)
     verdict = without_problems(explanation.notes) if is_healthy else ""
-    if ranks > 1 and not any(x.code in ("straggler", "hang") for x in found):
+    if ranks > 1 and not any(x.code in ("straggler", "imbalance", "hang") for x in found):
         cards.append(_without_straggler(slowest, ranks, lacks_of(explanation.notes).ranks))
     return Findings(explanation._overview, verdict, cards, list(map(_place, explanation.places)))
 
 
 def _card(found: Diagnosis) -> Card:
     return Card(
-        found.code.replace("_", " ").capitalize(),
+        found.code.replace("_", " ").capitalize() + (f" in {found.phase}" if found.phase else ""),
         found.figure,
         found.message,
         found.advice,
         found.is_problem,
-        format_about(found.cost_ns) if found.saves_cost else "",
+        spelt_saving(found),
         found.evidence,
         found.step,
         found.rank,

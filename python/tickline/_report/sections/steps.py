@@ -61,6 +61,8 @@ def draw_steps(
 
 
 def _slow_ones(steady: Sequence[Step]) -> list[Step]:
+    if steady[0].phase:  # a model server's steps differ by their batches
+        return []
     is_slow = slow_among(np.array([step.total_ns for step in steady], np.int64))
     return [steady[at] for at in np.flatnonzero(is_slow).tolist()]
 

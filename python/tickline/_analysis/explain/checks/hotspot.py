@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from tickline._analysis.devices.kernels import communication_kernels
 from tickline._analysis.explain.account import Account
 from tickline._analysis.explain.diagnosis import Diagnosis, largest
 from tickline._analysis.explain.lines import by_function, lines_in, rows_on, spelt
-from tickline._analysis.explain.wording import brief
+from tickline._analysis.explain.wording import brief, device_time_name
 from tickline._analysis.intervals import Union
 from tickline._analysis.lines.report import Line
 from tickline._analysis.names import largest_first, operator_labels
@@ -23,6 +24,7 @@ from tickline._analysis.tasks import group_rows
 from tickline._analysis.threads.frames import any_frame_is, package_of
 from tickline._model.columns import Int64s, Mask
 from tickline._model.kinds import Kind
+from tickline._model.metadata import is_own_recording
 from tickline._text.phrases import percent
 
 _NOTABLE_SHARE = 0.1  # of the time, for the finding to say that it rests on inference
@@ -66,12 +68,20 @@ def times_in(run: Run, part: Slice) -> Times:
 def _self_time(run: Run, part: Slice, during: Union) -> Int64s:
     if run.steps is not None:
         return run.detail.less_overhead(part, part.self_time(run.main_threads, during), during)
-    times = part.self_time(np.arange(len(run.head.tracks)), during)
+    times = part.self_time(_working_tracks(run), during)
     run.idleness.take_known(part, times)
     imports = run.head.labels_of(Kind.IMPORT)
     if imports.any() and not run.working.shared_with(run.importing):
         times[part.tree.inside(imports) >= 0] = 0
     return times
+
+
+def _working_tracks(run: Run) -> Int64s:
+    """Other tools do not say which threads only sleep. With a device, those that launch count."""
+    if not run.devices or is_own_recording(run.head.metadata):
+        return np.arange(len(run.head.tracks))
+    launching = np.concatenate([device.tasks.launch_track for device in run.devices])
+    return np.setdiff1d(np.append(launching, run.main_thread), [-1]).astype(np.int64)
 
 
 def working_times(run: Run) -> Times:
@@ -133,7 +143,7 @@ class _Operator(NamedTuple):
 
 
 def _operator_names(run: Run) -> set[str]:
-    return {run.names[label] for label in np.flatnonzero(operator_labels(run.head))}
+    return set(compress(run.names, operator_labels(run.head)))
 
 
 def _heaviest_operator(run: Run) -> _Operator | None:
@@ -180,13 +190,14 @@ def _on_device(run: Run, account: Account) -> Iterator[Diagnosis]:
         is_operator &= ~communication_kernels(run.head)[spans.label[tasks]]
         return part.by_name(times, np.where(is_operator, owner, tasks))
 
-    evidence = largest(run.add_up(measure))
+    if not (evidence := largest(run.add_up(measure))):
+        return
     first = evidence[0]
     share = percent(first.ns, first.whole_ns)
     yield Diagnosis(
         "hotspot",
         share,
-        f"The heaviest work is {brief(first.name)}, with {share} of the device time.",
+        f"The heaviest work is {brief(first.name)}, with {share} of {device_time_name(run)}.",
         "If the run must be faster, begin there. `tickline table --by kernel` lists its kernels.",
         first.ns,
         evidence,

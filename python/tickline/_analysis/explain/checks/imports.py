@@ -48,7 +48,7 @@ def unused_imports(run: Run) -> Iterator[Diagnosis]:
         "Import it in the function that needs it, unless it is there for a side effect. That would "
         f"take the run from {format_rounded(whole)} to {format_about(whole - cost)}."
     )
-    yield on_lines(run, "imports", share, message, advice, cost, lines)._replace(saves_cost=True)
+    yield on_lines(run, "imports", share, message, advice, cost, lines)._replace(saving_ns=cost)
 
 
 def _imported_package(frame: Frame) -> str:

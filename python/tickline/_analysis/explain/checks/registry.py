@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from importlib import import_module
 from typing import Any
 
+from tickline._analysis.devices.first_use import is_all_start_up
 from tickline._analysis.explain.diagnosis import Diagnosis
 from tickline._analysis.run import Measure, Run
 from tickline._model.kinds import Kind
@@ -17,8 +18,8 @@ def _always(run: Run) -> bool:
     return True
 
 
-def _has_steps(run: Run) -> bool:
-    return run.steps is not None
+def _trains(run: Run) -> bool:
+    return run.steps is not None and not run.serves_model
 
 
 def _has_samples(run: Run) -> bool:
@@ -31,16 +32,16 @@ def _has_operators(run: Run) -> bool:
 
 def _computes_on_host(run: Run) -> bool:
     """With a device, an operator's time on the host is not what it costs."""
-    return _has_operators(run) and not run.devices
+    return _has_operators(run) and not run.devices and not run.first_use.by_cause
 
 
 # Each module has `CHECKS`, and `MEASURES` if they need something of every slice, which is then read
 # only once. Of two diagnoses with equal costs, the one from the earlier check comes first.
 _MODULES = {
-    "data": _has_steps,
+    "data": _trains,
     "pauses": _always,
-    "slow_steps": _always,
-    "devices": lambda run: bool(run.devices),
+    "slow_steps": lambda run: not run.serves_model,  # whose steps differ by their batches
+    "devices.first_use": lambda run: bool(run.first_use.by_cause),
     "transfers": _always,
     "memory": lambda run: bool(run.head.labels_of(Kind.ALLOCATION).any()),
     "pools": lambda run: bool(run.consumers),
@@ -57,9 +58,14 @@ _MODULES = {
     "torch.anomaly_detection": _has_operators,
     "torch.inputs": _computes_on_host,
 }
+# A model server gets these for each of its phases, in place of once for the whole run.
+_DEVICE_MODULES = ("devices.idle", "devices.transfers", "devices.kernels", "devices.optimizer")
 
 
 def checks_for(run: Run) -> tuple[list[Check], list[Measure[Any]]]:
-    modules = [import_module(f"{__package__}.{x}") for x, fits in _MODULES.items() if fits(run)]
+    names = [] if run.phase else [name for name, fits in _MODULES.items() if fits(run)]
+    if (run.phase or not run.serves_model) and run.devices and not is_all_start_up(run):
+        names += _DEVICE_MODULES
+    modules = [import_module(f"{__package__}.{name}") for name in names]
     checks = [check for module in modules for check in module.CHECKS]
     return checks, [measure for module in modules for measure in getattr(module, "MEASURES", ())]

@@ -1,4 +1,4 @@
-"""Time spent moving data: communication with no compute beside it, and copies."""
+"""Time that the host spends moving data: its collectives, and its copies."""
 
 from __future__ import annotations
 
@@ -11,54 +11,35 @@ import numpy as np
 
 from tickline._analysis.backward import backward_passes
 from tickline._analysis.collectives import host_collectives
-from tickline._analysis.devices.kernels import communication_kernels
+from tickline._analysis.explain.bar import SHARE
 from tickline._analysis.explain.blame import by_code, by_name, time_by_code
-from tickline._analysis.explain.diagnosis import Diagnosis, Evidence, Remedy, largest, mostly_in
+from tickline._analysis.explain.diagnosis import Diagnosis, largest, mostly_in
 from tickline._analysis.explain.lines import lines_during, lines_of, samples_in, times_of
 from tickline._analysis.explain.wording import brief
 from tickline._analysis.intervals import Union, union_of, union_of_rows
 from tickline._analysis.names import labels_matching, largest_first, optimizer_step_labels
-from tickline._analysis.replay.changes import Change
 from tickline._analysis.run import Run
 from tickline._analysis.sliced_run import summed
 from tickline._analysis.slices import Slice
-from tickline._model.columns import Int64s, Mask
+from tickline._model.columns import Int64s
 from tickline._model.kinds import Kind
 from tickline._model.trace import rows_labelled
 from tickline._text.phrases import percent
 
-_DEVICE_SHARE = 0.1  # of the steady time
 _HOST_COLLECTIVE_SHARE = 0.35  # every job on CPUs waits for its gradients for a while
 _OPERATOR_SHARE = 0.3
 _COPY_OPERATORS = re.compile(r"^aten::(to|_to_copy|copy_|clone|contiguous|cat|concat|stack)$")
 _REDUCES = re.compile(r"all_?reduce|reduce_scatter")
 
 ASK_ALL_RANKS = " If it is waiting for a slower rank, explain all the ranks together."
-_OVERLAP = (
+SEND_LESS = (
     "Send less, or less often, as with larger buckets, gradient accumulation or compression, or "
     f"overlap it with compute.{ASK_ALL_RANKS}"
 )
-_COPY_LESS = (
-    "Copy less, and use pinned memory with non_blocking=True on a stream of its own, so that "
-    "copies overlap compute."
-)
-_IN_COLLECTIVES = (
-    "This device's collectives are made of copies too. Send or copy less, or overlap it with "
-    "compute."
-)
+NO_SYNC = "Run all but the last micro-batch, with its forward pass, under `with model.no_sync():`."
 
 
 def exposed_communication(run: Run) -> Iterator[Diagnosis]:
-    communicates = communication_kernels(run.head)
-    if exposed := _beside_no_compute(run, communicates):
-        cost, evidence, change = exposed
-        share = percent(cost, run.steady_ns)
-        message = f"Communication with no compute beside it took {share} of {run.steady_name}."
-        remedy = Remedy("Hiding all of it", change)
-        yield Diagnosis(
-            "exposed_communication", share, message, _OVERLAP, cost, evidence, remedy=remedy
-        )
-        return
     rows = run.rows(host_collectives(run.head))
     if not len(rows):
         return
@@ -77,7 +58,7 @@ def exposed_communication(run: Run) -> Iterator[Diagnosis]:
         lines = lines_during(run, threads, waiting, cost)
         # Collectives on the host take cores too, so there is no saying how much could be hidden.
         yield Diagnosis(
-            "exposed_communication", share, message, _OVERLAP, cost, evidence, [kind], lines=lines
+            "exposed_communication", share, message, SEND_LESS, cost, evidence, [kind], lines=lines
         )
 
 
@@ -85,28 +66,34 @@ def frequent_collectives(run: Run) -> Iterator[Diagnosis]:
     """Gradients that are reduced after a backward pass which no update follows."""
     spans = run.spans
     rows = run.rows(host_collectives(run.head) & labels_matching(run.head, _REDUCES, *Kind))
-    updates = np.sort(spans.start[run.rows(optimizer_step_labels(run.head))])
-    if not len(rows) or not len(updates):
+    if not len(rows):
         return
-    nodes, begins = backward_passes(run.outline)
-    passes = np.sort(spans.start[nodes[begins & run.own_tracks[spans.track[nodes]]]])
-    accumulates = np.diff(updates.searchsorted(passes)) == 0
-    needless = union_of(passes[:-1][accumulates], passes[1:][accumulates])
+    needless, each = accumulating(run)
     waiting = run.in_collectives & run.detail.periods & needless & union_of_rows(spans, rows)
     if not (cost := _scaled_up(run, waiting)):
         return
     share, threads = percent(cost, run.steady_ns), np.setdiff1d(run.main_threads, spans.track[rows])
-    each = round(len(passes) / max(len(passes) - accumulates.sum(), 1))
     yield Diagnosis(
         "frequent_collectives",
         share,
         f"The ranks reduce in each of the {each} backward passes of a step. Waiting for that in "
         f"all but the last took {share} of {run.steady_name}.",
-        "Run all but the last micro-batch, with its forward pass, under `with model.no_sync():`.",
+        NO_SYNC,
         cost,
         largest(time_by_code(run, threads, waiting)),
         lines=lines_during(run, threads, waiting, cost),
     )
+
+
+def accumulating(run: Run) -> tuple[Union, int]:
+    """From each backward pass that no update follows up to the next, and the passes in a step."""
+    spans = run.spans
+    updates = np.sort(spans.start[run.rows(optimizer_step_labels(run.head))])
+    nodes, begins = backward_passes(run.outline)
+    passes = np.sort(spans.start[nodes[begins & run.own_tracks[spans.track[nodes]]]])
+    accumulates = (np.diff(updates.searchsorted(passes)) == 0) & (len(updates) > 0)
+    each = round(len(passes) / max(len(passes) - accumulates.sum(), 1))
+    return union_of(passes[:-1][accumulates], passes[1:][accumulates]), each
 
 
 def _scaled_up(run: Run, periods: Union) -> int:
@@ -114,28 +101,9 @@ def _scaled_up(run: Run, periods: Union) -> int:
 
 
 def copying(run: Run) -> Iterator[Diagnosis]:
-    timeline = run.head
-    if exposed := _beside_no_compute(run, timeline.labels_of(Kind.DEVICE_COPY)):
-        cost, evidence, change = exposed
-        share = percent(cost, run.steady_ns)
-        tasks, launcher, _ = run.landmarks.tree.launched
-        chosen = timeline.labels_of(Kind.DEVICE_COPY)[run.spans.label[tasks]] & (launcher >= 0)
-        askers = by_code(run, run.spans.duration[tasks[chosen]], launcher[chosen])
-        advice = _IN_COLLECTIVES if run.lacks.collectives else _COPY_LESS
-        yield Diagnosis(
-            "copies",
-            share,
-            f"Copies with no compute beside them took {share} of {run.steady_name}"
-            f"{mostly_in(evidence)}.",
-            advice,
-            cost,
-            evidence,
-            [name for name, _ in askers.most_common(1)],
-            remedy=Remedy("Hiding them all", change),
-        )
-    rows = run.rows(timeline.labels_of(Kind.HOST_COPY))
+    rows = run.rows(run.head.labels_of(Kind.HOST_COPY))
     cost = union_of_rows(run.spans, rows).shared_with(run.steady)
-    if cost >= _DEVICE_SHARE * run.steady_ns > 0:
+    if cost >= SHARE * run.steady_ns > 0:
         times = run.steady.overlap(run.spans.start[rows], run.spans.end(rows))
         seen = samples_in(run, run.landmarks, rows)
         marked = _Copies(cost, by_code(run, times, rows), by_name(run, times, rows), seen)
@@ -182,26 +150,6 @@ def _host_copies(run: Run, found: _Copies) -> Diagnosis:
         [kind],
         lines=lines_of(run, times_of(run, [found.seen]), found.cost),
     )
-
-
-def _beside_no_compute(run: Run, labels: Mask) -> tuple[int, list[Evidence], Change] | None:
-    """The most time that a device spent on tasks with these labels and ran no other kernel.
-
-    The change hides them on every device, since one that kept them would hold the run back.
-    """
-    spans = run.spans
-    computes = run.head.labels_of(Kind.KERNEL) & ~communication_kernels(run.head)
-    worst, changes = None, []
-    for device in run.devices:
-        rows = device.tasks.row
-        chosen = rows[labels[spans.label[rows]]]
-        compute = union_of_rows(spans, rows[computes[spans.label[rows]]])
-        exposed = (union_of_rows(spans, chosen) - compute) & run.steady
-        changes.append(Change.during(np.unique(spans.track[chosen]), exposed))
-        if exposed.length > (worst[0] if worst else _DEVICE_SHARE * run.steady_ns):
-            times = exposed.overlap(spans.start[chosen], spans.end(chosen))
-            worst = exposed.length, largest(by_name(run, times, chosen))
-    return None if worst is None else (*worst, Change.of_all(changes))
 
 
 CHECKS, MEASURES = (frequent_collectives, exposed_communication, copying), (operator_copies,)

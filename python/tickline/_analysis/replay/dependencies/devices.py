@@ -7,7 +7,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from tickline._analysis.names import labels_matching
+from tickline._analysis.copies import copy_engines
+from tickline._analysis.names import labels_matching, replay_labels
 from tickline._analysis.queues.syncs import blocking_calls
 from tickline._analysis.replay.chains import last_at_most, latest_of
 from tickline._analysis.replay.graph import GraphBuilder, NoSpan
@@ -19,6 +20,8 @@ from tickline._model.metadata import integer_in
 
 _SLOW_LAUNCH_NS = 100_000
 _QUEUE_SLOTS = 1024  # a launch blocks when about this many of its stream's tasks are waiting
+# Events take slots too, so a queue may be full with fewer tasks than that.
+_NEARLY_FULL, _USUAL_LAUNCH_NS = _QUEUE_SLOTS * 3 // 4, 15_000
 # How soon after the end of a task something must happen, to be taken as having waited for it.
 _STREAM_WAKES_NS, _THREAD_WAKES_NS = 20_000, 200_000
 _WAITS_FOR_ALL = re.compile(r"(Device|Ctx|Thread)Synchronize|^(cuda|hip|cuMem)Free(?!Async)")
@@ -51,8 +54,10 @@ class DeviceDependencies:
             return
         self._add_launches()
         self._add_full_queues()
+        self._add_copy_engines()
         recorded_calls, recorded_tasks = self._add_recorded_waits()
-        self._add_host_waits(np.setdiff1d(blocking_calls(self._timeline), recorded_calls))
+        waiting = np.union1d(blocking_calls(self._timeline), self._held_by_full_queue())
+        self._add_host_waits(np.setdiff1d(waiting, recorded_calls))
         self._infer_stream_waits(recorded_tasks)
 
     def _add_launches(self) -> None:
@@ -79,6 +84,30 @@ class DeviceDependencies:
             kept = (calls >= 0) & (self._end[earlier] <= self._spans.start[calls])
             ends = self._chains.end_of(self._rows[earlier[kept]])
             self._builder.link("full queue", ends, self._chains.end_of(calls[kept]))
+
+    def _held_by_full_queue(self) -> Int64s:
+        """The launches that had to wait for a free slot, which may take no longer than one task."""
+        held = [NO_ROWS]
+        for tasks in self._by_stream.values():
+            calls = self._launches[tasks]
+            queued = np.arange(len(tasks)) - np.sort(self._end[tasks]).searchsorted(
+                self._launched[tasks]
+            )
+            is_held = (calls >= 0) & (queued >= _NEARLY_FULL)
+            held.append(calls[is_held & (self._spans.duration[calls] > _USUAL_LAUNCH_NS)])
+        calls = np.concatenate(held)
+        return calls[~replay_labels(self._timeline)[self._spans.label[calls]]]
+
+    def _add_copy_engines(self) -> None:
+        """A device's copies from the host take turns, whatever their streams, as do those to it."""
+        rows, chains = self._rows, self._chains
+        for copies in copy_engines(self._timeline, rows):
+            copies = copies[np.argsort(self._start[copies], kind="stable")]
+            earlier, later = copies[:-1], copies[1:]
+            kept = self._stream[earlier] != self._stream[later]
+            kept &= self._end[earlier] <= self._start[later]
+            source, target = chains.end_of(rows[earlier[kept]]), self._first[later[kept]]
+            self._builder.link("copy engine", source, target, owner=NoSpan.BETWEEN_TASKS)
 
     def _last_launched(self, stream: Int64s, time: Int64s) -> Int64s:
         return last_at_most(self._stream, self._launched, stream, time)

@@ -31,7 +31,7 @@ _DOMINANT_SHARE = 0.2
 _ON_ONE_TENSOR = re.compile(r"^aten::(?!_foreach_|_fused_)")
 _DENSE_GRADIENT = re.compile(r"^aten::(embedding_dense_backward|_embedding_bag_dense_backward)$")
 _FUSED = re.compile(r"^aten::_fused_")
-_CAN_FUSE = re.compile(r"#(Adam|AdamW|Adagrad|SGD)\.step")
+CAN_FUSE = re.compile(r"#(Adam|AdamW|Adagrad|SGD)\.step")
 
 
 def optimizer(run: Run) -> Iterator[Diagnosis]:
@@ -56,7 +56,7 @@ def optimizer(run: Run) -> Iterator[Diagnosis]:
             "Give the embedding sparse=True, and an optimizer that takes sparse gradients, such as "
             "SparseAdam or SGD."
         )
-    elif not total_ns(_FUSED) and _CAN_FUSE.search(name):
+    elif not total_ns(_FUSED) and CAN_FUSE.search(name):
         cause = "It updates one tensor at a time, with several operators for each."
         advice = (
             "Pass fused=True to the optimizer, or use a larger batch so that it steps less often."
