@@ -70,6 +70,14 @@ def device_traces(real_traces):
 
 
 @pytest.fixture(scope="session")
+def diagnosed_traces(real_traces):
+    """Another folder beside it, with real GPU traces whose problems are known."""
+    if not (folder := real_traces.parent / "diagnoses").is_dir():
+        pytest.skip("needs the folder diagnoses beside that of TICKLINE_TEST_TRACES")
+    return folder
+
+
+@pytest.fixture(scope="session")
 def perfetto():
     """Runs SQL on a file in the real Perfetto engine, having checked that it lost nothing."""
     if not shutil.which("node"):

@@ -13,6 +13,7 @@ import pytest
 
 import tickline
 from support.folders import ROOT
+from support.gpu_jobs import capture_of, decoding
 from support.nsight import Export
 from support.recording import python, run_script, write_script
 from support.traces import complete, kernel_event, launch_event, write_trace
@@ -61,6 +62,9 @@ def folder(tmp_path):
     for name in ("before.json", "after.json"):
         shutil.copy(trace, tmp_path / name)
     (tmp_path / "trace.json.gz").write_bytes(gzip.compress(Path(trace).read_bytes()))
+    decoding(8).save(tmp_path / "server.json.gz")
+    (tmp_path / "capture_traces").mkdir()
+    capture_of(8).save(tmp_path / "capture_traces" / "8.json")
     export = Export()
     export.call(0, 10, 1)
     export.kernel(20, 900, 1)

@@ -31,6 +31,7 @@ _LAYERS = re.compile(
     r"^aten::(linear|conv[123]d|layer_norm|scaled_dot_product_attention"
     r"|_transformer_encoder_layer_fwd)$"
 )
+_LAUNCHES_KERNEL = re.compile(r"Launch(Cooperative)?Kernel")
 _REPLAYS = re.compile(r"GraphLaunch")
 _COMPILE = re.compile(r"compile_inner \(dynamo_timed\)$")
 _BOOKKEEPING = frozenset(
@@ -158,6 +159,10 @@ def module_labels(timeline: Timeline) -> Mask:
     return timeline.labels.derived(
         module_labels, lambda: np.array([x.startswith(MODULE_PREFIX) for x in names], bool)
     )
+
+
+def kernel_launch_labels(timeline: Timeline) -> Mask:
+    return labels_matching(timeline, _LAUNCHES_KERNEL, *LAUNCH_KINDS)
 
 
 def replay_labels(timeline: Timeline) -> Mask:

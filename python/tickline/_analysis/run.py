@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from tickline._analysis.devices.first_use import FirstUse, find_first_use
 from tickline._analysis.intervals import (
     Union,
     interval,
@@ -39,6 +38,7 @@ from tickline._model.windows import EARLIEST, LATEST, InMemory, Windows
 
 if TYPE_CHECKING:
     from tickline._analysis.detail import Detail
+    from tickline._analysis.devices.first_use import FirstUse
     from tickline._analysis.idleness import Idleness
     from tickline._analysis.memory.allocations import Ledger
     from tickline._analysis.queues.consumers import Consumer
@@ -63,7 +63,9 @@ class Run(SlicedRun):
         """With `tracks`, it is that part of `job`."""
         super().__init__(windows, tracks)
         self._job = job
-        self.phase: str | None = None  # of a model server, if this has only those steps
+        # If this has only the steps of one of a model server's phases: that, and the whole run.
+        self.phase: str | None = None
+        self.all_phases: Run | None = None
         self._measured: dict[object, list[Any]] = {}
         self._details: dict[int, Detail] = {}
 
@@ -93,7 +95,7 @@ class Run(SlicedRun):
                 shared = "landmarks", "census", "consumers", "first_use"
                 found[phase] = own = Run(self._windows, self._tracks, self._job)
                 vars(own).update({name: getattr(self, name) for name in shared})
-                own.loops, own.phase = [loop.where(chosen)], phase
+                own.loops, own.phase, own.all_phases = [loop.where(chosen)], phase, self
         return found
 
     @cached_property
@@ -359,6 +361,8 @@ class Run(SlicedRun):
 
     @cached_property
     def first_use(self) -> FirstUse:
+        from tickline._analysis.devices.first_use import find_first_use
+
         return find_first_use(self)
 
     @cached_property

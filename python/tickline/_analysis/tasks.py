@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tickline._analysis.names import kernel_launch_labels
 from tickline._model.columns import Int32s, Int64s, Mask
 from tickline._model.kinds import CPU_DEVICE, Extra
 from tickline._model.launches import Links, device_links, host_links, is_unstamped
@@ -81,6 +82,12 @@ class Queue(NamedTuple):
 
 def find_queues(timeline: Timeline) -> list[Queue]:
     return [*_streams(timeline), *_host_queues(timeline)]
+
+
+def kernels_not_recorded(timeline: Timeline) -> Int64s:
+    """The launches whose kernel is missing. A copy of no bytes has no task, and so is not one."""
+    rows = device_links(timeline).unanswered
+    return rows[kernel_launch_labels(timeline)[timeline.spans.label[rows]]]
 
 
 def group_rows(ids: NDArray[Any]) -> Iterator[tuple[int, Int64s]]:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tickline._analysis.diff.names import split_function_name
+from tickline._analysis.steps.batches import batch_labels
 from tickline._model.columns import Mask
 from tickline._model.kinds import Kind
 from tickline._model.metadata import own_files_in
@@ -47,7 +48,7 @@ def user_labels(timeline: Timeline) -> Mask:
         wanted = timeline.labels_of(Kind.SPAN, Kind.SCOPE, Kind.TASK, Kind.CALL, Kind.IMPORT)
         for index in np.flatnonzero(wanted).tolist():
             wanted[index] = _is_users(timeline.labels[index], is_own_file)
-        return wanted
+        return wanted & ~batch_labels(timeline)
 
     return timeline.labels.derived((user_labels, files, traces_only_own), find).copy()
 

@@ -11,6 +11,7 @@ class Lacks(NamedTuple):
     was_killed: bool  # its program ended without stopping the recording
     died: bool  # its program ended with an uncaught exception
     spans: bool  # some were dropped or overwritten
+    edges: bool  # events may be missing at its start or its end, inside spans that it has
     operators: bool  # an overhead budget had them off for part of the time
     device_work: bool  # it seems to have some that was not recognised
     collectives: bool  # likewise
@@ -25,6 +26,10 @@ _CODES = {
     "was_killed": {"incomplete"},
     "died": {"program_died"},
     "spans": {"overwritten_spans", "dropped_spans"},
+    "edges": {
+        *("cut_by_window", "cut_by_duration", "truncated", "overwritten_spans", "dropped_spans"),
+        *("cuda_missing", "cuda_started_late", "cuda_unflushed"),
+    },
     "operators": {"operators_partial"},
     "device_work": {"device_work_unrecognised"},
     "collectives": {"collectives_unrecognised"},

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import re
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ import numpy as np
 from tickline._analysis.devices.graphs import find_captures
 from tickline._analysis.names import (
     ANNOTATION_KINDS,
+    kernel_launch_labels,
     labels_matching,
     module_labels,
     operator_labels,
@@ -18,11 +21,11 @@ from tickline._analysis.tree import Tree
 from tickline._model.columns import Int64s
 from tickline._model.kinds import LAUNCH_KINDS, Extra, Kind
 from tickline._model.metadata import rank_in
+from tickline._model.operator_inputs import input_shapes
 from tickline._model.trace import Label, Timeline, rows_labelled
 
 # The span around all the graphs of one batch size, as in capture_32_FULL.
 _BATCH = re.compile(r"^capture_(\d{1,12})(_|$)")
-_ADDS_NODE = re.compile(r"Launch(Cooperative)?Kernel|[Mm]emcpy|[Mm]emset")
 _MOVES_MEMORY = re.compile(r"[Mm]emcpy|[Mm]emset")
 
 
@@ -52,7 +55,9 @@ class Batch(NamedTuple):
 
 def read_batches(capture: Timeline) -> list[Batch]:
     spans, tree, rank = capture.spans, Tree(capture), rank_in(capture.metadata)
-    adds_node = labels_matching(capture, _ADDS_NODE, *LAUNCH_KINDS)
+    adds_node = kernel_launch_labels(capture) | labels_matching(
+        capture, _MOVES_MEMORY, *LAUNCH_KINDS
+    )
     calls = rows_labelled(spans, adds_node)
     calls = calls[tree.outermost(adds_node)[calls] == calls]  # the runtime calls the driver
     # Autograd launches the backward pass from a thread of its own.
@@ -60,17 +65,24 @@ def read_batches(capture: Timeline) -> list[Batch]:
     track, start, end = find_captures(capture)
     labelled = labels_matching(capture, _BATCH, *ANNOTATION_KINDS)
     around = tree.nearest(tree.innermost_at(track, start), labelled)
-    by_span: dict[int, Batch] = {}
-    single = []
-    bounds = spans.start[calls].searchsorted([start, end]).T
+    batches: list[Batch] = []
+    bounds, last_key = spans.start[calls].searchsorted([start, end]).T, None
     for (first, last), span in zip(bounds.tolist(), around.tolist(), strict=True):
         graph = _graph(capture, tree, calls[first:last])
-        if span < 0:
-            single.append(Batch(None, rank, [graph]))
-        else:
-            size = int(_BATCH.findall(capture.labels.names[spans.label[span]])[0][0])
-            by_span.setdefault(span, Batch(size, rank, [])).graphs.append(graph)
-    return [*by_span.values(), *single]
+        name = capture.labels.names[spans.label[span]] if span >= 0 else ""
+        size = int(found[1]) if (found := _BATCH.match(name)) else _usual_rows(graph)
+        if (key := (span, size)) != last_key or size is None:
+            batches.append(Batch(size, rank, []))
+        batches[-1].graphs.append(graph)
+        last_key = key
+    return batches
+
+
+def _usual_rows(graph: Graph) -> int | None:
+    """Most of a language model's operators take a matrix with a row for each token."""
+    inputs = (input_shapes(json.loads(f"{{{x.arguments or ''}}}")) for x in graph.callers)
+    rows = Counter(shapes[0][0] for shapes in inputs if shapes and len(shapes[0]) > 1)
+    return rows.most_common(1)[0][0] if rows else None
 
 
 def _graph(capture: Timeline, tree: Tree, calls: Int64s) -> Graph:

@@ -117,6 +117,8 @@ def _phase_overview(run: Run) -> str:
     tokens = [batch.tokens or 0 for batch in run.steps.bounds.batches]
     if all(tokens) and run.steady_ns:
         sentence += f" and {1e9 * sum(tokens) / run.steady_ns:,.0f} tokens a second"
+        if any(batch.gap_ns for batch in run.steps.bounds.batches):
+            sentence += ", counting the gaps before them"
     return f"{sentence}."
 
 

@@ -17,7 +17,9 @@ def least_cost(run: Run, *, in_kernels: bool = False) -> float:
     whole = run.steady_ns
     if in_kernels:
         whole = max(device.gaps.busy.shared_with(run.steady) for device in run.devices)
-    return max(SHARE * whole, _SHARE_OF_WORK * run.working.length, 1)
+    # The rest of a server's time is spent waiting for requests.
+    work = run.all_phases.steady_ns if run.all_phases else run.working.length
+    return max(SHARE * whole, _SHARE_OF_WORK * work, 1)
 
 
 def clears_bar(run: Run, times: Int64s, cost: int | None = None) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tickline._analysis.explain.bar import least_cost
 from tickline._analysis.explain.diagnosis import Diagnosis, Remedy
+from tickline._analysis.names import operator_labels
 from tickline._analysis.queues.syncs import blocking_calls
 from tickline._analysis.replay.changes import Change, changed
 from tickline._analysis.replay.stretches import Outcome, stretches
@@ -42,6 +43,12 @@ def _with_saving(
     # clients is one, and so is every wait if none was recorded.
     knows_waits = outcome.caveats.has_recorded_waits or len(blocking_calls(run.outline))
     may_hide_saving = not knows_waits or outcome.caveats.is_paced_from_outside
+    # Only its operators show that the stepping thread waits for autograd's.
+    if run.devices and not operator_labels(run.head).any():
+        launching = run.devices[0].tasks.launch_track
+        may_hide_saving |= (
+            not diagnosis.in_kernels and len(np.unique(launching[launching >= 0])) > 1
+        )
     if isinstance(remedy.change, Change) and remedy.change.plenty_of and saving >= least:
         # Contention itself makes some waits long, such as the one for a new thread to start.
         may_hide_saving = outcome.caveats.has_clients
@@ -75,5 +82,7 @@ def _effect(run: Run, outcome: Outcome, *, is_usual: bool) -> tuple[str, float, 
         if 2 * (np.median(before) - np.median(after)) >= before.mean() - after.mean() > 0:
             subject = f"a {run.phase} step" if run.phase else "a step"
             return subject, float(np.median(before)), float(np.median(after))
+    if run.phase:  # how long a server runs is up to its clients
+        return run.steady_name, run.steady_ns, max(run.steady_ns - outcome.saved_ns, 0)
     length = run.whole.length - outcome.overhead_ns
     return "the run", length, length - outcome.saved_ns

@@ -16,14 +16,20 @@ from tickline._analysis.hardware.convolutions import CONVOLUTIONS
 from tickline._analysis.hardware.elementwise import ELEMENTWISE
 from tickline._analysis.hardware.products import PRODUCTS
 from tickline._analysis.hardware.work import Formula, Work
-from tickline._analysis.names import ANNOTATION_KINDS, labels_matching, operator_labels
+from tickline._analysis.names import (
+    ANNOTATION_KINDS,
+    kernel_launch_labels,
+    labels_matching,
+    operator_labels,
+)
 from tickline._analysis.run import Run
 from tickline._analysis.slices import Slice
+from tickline._analysis.tasks import kernels_not_recorded
 from tickline._analysis.tensors import Inputs, UnknownError, distinct_arguments
 from tickline._analysis.tree import Tree
 from tickline._model.columns import Int32s, Int64s, Mask
-from tickline._model.kinds import DEVICE_KINDS, LAUNCH_KINDS, Extra, Kind
-from tickline._model.launches import device_links, unstamped_rows
+from tickline._model.kinds import DEVICE_KINDS, Extra, Kind
+from tickline._model.launches import unstamped_rows
 from tickline._model.operator_inputs import META_INPUTS, classify
 from tickline._model.trace import Timeline
 
@@ -34,8 +40,6 @@ FORMULAS = {
 
 # While torch.compile traces a function, its operators run on tensors that hold no data.
 _COMPILING = re.compile(r"\(dynamo_timed\)$")
-# A memset or a copy of no bytes has no task, so only a kernel's absence shows that work was lost.
-_LAUNCHES = re.compile(r"Launch(Cooperative)?Kernel")
 _GPU_OPERATORS = re.compile(r"^aten::_?(cudnn_|miopen_|(flash|efficient)_attention_forward)")
 UNSTATED, FP32_KERNEL, TF32_KERNEL = range(3)
 
@@ -75,7 +79,7 @@ def find_calls(part: Slice, tree: Tree, on_device: bool, among: Mask | None = No
     if on_device:
         time = _kernels.sum_by(owner, spans.duration[tasks], len(rows))
         lost = np.concatenate(
-            [call_of[_launches_without_task(timeline)], owner[_is_unstamped(timeline, tasks)]]
+            [call_of[kernels_not_recorded(timeline)], owner[_is_unstamped(timeline, tasks)]]
         )
         time[lost[lost >= 0]] = 0
     else:
@@ -130,15 +134,10 @@ def used_a_device(run: Run) -> bool:
     """If so, an operator's time on the host is only that of launching its work."""
     timeline = run.head
     signs = timeline.labels_of(*DEVICE_KINDS)
-    signs |= labels_matching(timeline, _LAUNCHES, *LAUNCH_KINDS)
+    signs |= kernel_launch_labels(timeline)
     signs |= labels_matching(timeline, _GPU_OPERATORS, Kind.OPERATOR)
     allocates_there = (run.outline.marks.extra(Extra.DEVICE).values >= 0).any()
     return bool(allocates_there or run.census.calls[signs].any())
-
-
-def _launches_without_task(timeline: Timeline) -> Int64s:
-    rows = device_links(timeline).unanswered
-    return rows[labels_matching(timeline, _LAUNCHES, *LAUNCH_KINDS)[timeline.spans.label[rows]]]
 
 
 def _is_unstamped(timeline: Timeline, tasks: Int64s) -> Mask:

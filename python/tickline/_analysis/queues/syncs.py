@@ -22,6 +22,7 @@ from tickline._model.trace import Timeline, rows_labelled
 _MAY_WAIT = re.compile(r"[Ss]ynchronize|^(cuda|hip|cuMem)Free(?!Async)|^ur(QueueFinish|EventWait)")
 _COPY_CALLS = re.compile(r"[Mm]emcpy")
 _SLOWEST_LAUNCH_NS = 1_000_000
+_FOLLOWS_NS = 20_000  # torch makes the two calls of a blocking copy within a few microseconds
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,17 @@ def blocking_calls(timeline: Timeline) -> Int64s:
     waited |= (spans.duration[calls] > _SLOWEST_LAUNCH_NS) & ~is_graph
     named = rows_labelled(spans, labels_matching(timeline, _MAY_WAIT, *LAUNCH_KINDS))
     return np.union1d(named, calls[waited])
+
+
+def waits_of(timeline: Timeline, chosen: Int64s) -> Int64s:
+    """The blocking calls that are among these calls, or that directly follow one.
+
+    A blocking copy may wait in its own call, and then again in one that synchronises its stream.
+    """
+    spans, calls, chosen = timeline.spans, blocking_calls(timeline), np.sort(chosen)
+    before = np.append(chosen, -1)[chosen.searchsorted(calls, "right") - 1]
+    follows = (before >= 0) & (spans.track[before] == spans.track[calls])
+    return np.compress(follows & (spans.start[calls] - spans.end(before) < _FOLLOWS_NS), calls)
 
 
 def drains(spans: Events, calls: Int64s, gaps: Gaps) -> tuple[Int64s, Int64s]:

@@ -25,7 +25,7 @@ class Batch(NamedTuple):
     phase: str
     requests: int
     tokens: int | None  # the new ones, if the name says
-    waited_ns: int = 0  # by its running requests, since the device ended the step before
+    gap_ns: int = 0  # since the device ended the step before, if its requests were waiting then
 
 
 def batch_labels(timeline: Timeline) -> Mask:

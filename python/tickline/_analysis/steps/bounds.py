@@ -66,7 +66,7 @@ class StepBounds(NamedTuple):
     def steady_time(self) -> Union:
         """A server's step includes the gap before it, if its requests were waiting in that."""
         start, end = self.timing.where(~self.is_warm_up)[:2]
-        waited = np.array([batch.waited_ns for batch in self.batches] or 0, np.int64)
+        waited = np.array([batch.gap_ns for batch in self.batches] or 0, np.int64)
         return unsorted_union(start - waited, end)
 
     def where(self, keep: Mask) -> StepBounds:
@@ -143,7 +143,7 @@ def _timed_on_device(bounds: StepBounds, tasks: Tasks) -> StepBounds:
     bounds, gaps = bounds.where(has_tasks), (timing.start[1:] - timing.end[:-1]).tolist()
     # Before a step of prefill alone, the server may have had no requests.
     batches = [
-        batch if batch.phase == "prefill" else batch._replace(waited_ns=gap)
+        batch if batch.phase == "prefill" else batch._replace(gap_ns=gap)
         for batch, gap in zip(bounds.batches, [0, *gaps], strict=True)
     ]
     return bounds._replace(on_device=timing, batches=batches, without_tasks=int((~has_tasks).sum()))

@@ -49,9 +49,10 @@ def periods(tasks: Tasks, on_host: Timing) -> Timing | None:
     start = np.minimum(np.maximum(free, on_host.start), end)
     start_track = np.where(start > on_host.start, free_track, on_host.start_track)
     spans = on_host.end - on_host.start
-    is_ahead = np.median((end - on_host.end) - _DIFFERENCE * spans) > 0
-    # One long task at the end of a step that is mostly idle does not set the pace.
-    is_ahead &= 2 * union_of(tasks.start, tasks.end).overlap(start, end).sum() > (end - start).sum()
+    lead, busy = end - on_host.end, union_of(tasks.start, tasks.end).overlap(start, end)
+    is_ahead = np.median(lead - _DIFFERENCE * spans) > 0
+    # A brief task that outlasts a step does not set the pace of a device that is mostly idle.
+    is_ahead &= np.median(lead) > LONGEST_LATENCY_NS or 2 * busy.sum() > (end - start).sum()
     differs = np.abs(end - start - spans).sum() > _DIFFERENCE * spans.sum()
     return Timing(start, end, start_track, end_track) if is_ahead and differs else None
 

@@ -35,7 +35,12 @@ _NO_STEPS = (
     "step of vLLM or SGLang. Call prof.step() at the end of each step."
 )
 # The columns that are shown if some step has them.
-_OPTIONAL = {"Blocked": "blocked_ns", "In collectives": "collective_ns", "Launched": "launched_ns"}
+_OPTIONAL = {
+    "Blocked": "blocked_ns",
+    "In collectives": "collective_ns",
+    "Launched": "launched_ns",
+    "Gap before": "gap_ns",
+}
 _REMARKS = {" (warm-up)": "warm_up", " (estimated)": "estimated", " (detailed)": "detailed"}
 _PHASES = {
     "Data wait": "data_wait_ns",
@@ -73,6 +78,7 @@ class Step:
     requests: int | None = None
     tokens: int | None = None
     tokens_per_s: float | None = None
+    gap_ns: int | None = None  # since the step before, if requests that it decodes were waiting
 
 
 @dataclass(frozen=True)
@@ -139,7 +145,7 @@ class StepReport(Result):
         rows = [
             [
                 step_name(step) + "".join(x for x, key in _REMARKS.items() if getattr(step, key)),
-                *(format_time(getattr(step, key)) for key in ("total_ns", *parts.values())),
+                *(format_time(getattr(step, key) or 0) for key in ("total_ns", *parts.values())),
             ]
             for step in self.steps
         ]
@@ -185,6 +191,7 @@ class StepReport(Result):
                     step.host_ns - step.blocked_ns - (step.overhead_ns or 0), 0
                 )
                 totals["waiting for a device or a collective"] += step.blocked_ns
+                totals["the gaps between steps"] += step.gap_ns or 0
         shares = [
             f"{cause} ({format_share(time, totals.total())})"
             for cause, time in totals.most_common()
@@ -226,11 +233,9 @@ def _described(run: Run, times: StepTimes) -> tuple[list[Step], list[Steady]]:
 
 def _of_server(times: StepTimes) -> tuple[list[Step], list[Steady]]:
     rows, unknown = [], [[None] * len(times.total_ns)] * 3
-    for step, (phase, requests, tokens, _) in zip(
-        _rows(times, unknown), times.bounds.batches, strict=True
-    ):
-        rate = 1e9 * tokens / step.total_ns if tokens and step.total_ns else None
-        rows.append(replace(step, phase=phase, requests=requests, tokens=tokens, tokens_per_s=rate))
+    for step, batch in zip(_rows(times, unknown), times.bounds.batches, strict=True):
+        rate = 1e9 * batch.tokens / step.total_ns if batch.tokens and step.total_ns else None
+        rows.append(replace(step, **batch._asdict(), tokens_per_s=rate))
     by_phase = {x: np.array([step.phase == x for step in rows]) for x in PHASES}
     return rows, [
         Steady(*_spread(times, chosen), None, None, None, times.rank, phase=phase)

@@ -61,7 +61,9 @@ SOURCES = (
     Entry(
         "_record.sources.torch.gpus:Gpus",
         "the GPUs are not named",
-        lambda settings: settings.cuda != "no" or bool(settings.torch_devices),
+        lambda settings: (
+            settings.operators or settings.cuda != "no" or bool(settings.torch_devices)
+        ),
         library="torch",
     ),
     # After torch, because it uses the copy of libcupti that torch loads.

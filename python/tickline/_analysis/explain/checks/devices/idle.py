@@ -25,9 +25,10 @@ from tickline._analysis.intervals import union_of, union_of_rows, unsorted_union
 from tickline._analysis.lines.report import Line
 from tickline._analysis.queues.consumers import Consumer
 from tickline._analysis.queues.gaps import LONGEST_LATENCY_NS, Gaps
-from tickline._analysis.queues.syncs import blocking_calls, drains
+from tickline._analysis.queues.syncs import blocking_calls, drains, waits_of
 from tickline._analysis.replay.changes import Change
 from tickline._analysis.run import Run
+from tickline._analysis.tasks import kernels_not_recorded
 from tickline._model.columns import Int64s, Mask
 from tickline._text.phrases import counted, percent
 
@@ -62,20 +63,24 @@ def idle_devices(run: Run) -> Iterator[Diagnosis]:
 
 
 def _with_edges(run: Run, device: Consumer) -> Gaps:
-    """Its gaps, with those from the first step's start and up to the last step's end."""
-    gaps, first = device.gaps, device.tasks
-    start, end = min(run.steady.start[0], gaps.busy.start[0]), gaps.busy.start[0]
-    # If the first task had to wait, the device was busy with work that the trace lacks.
-    is_known = first.matched[0] and end - first.launch[0] <= LONGEST_LATENCY_NS
-    before = start, np.clip(first.launch[0], start, end) if is_known else start, end
-    last = max(run.steady.end[-1], gaps.busy.end[-1])
-    columns = zip(
-        (*before, first.launch_track[0] if is_known else np.int32(-1)),
-        (gaps.start, gaps.fed, gaps.end, gaps.launch_track),
-        (gaps.busy.end[-1], last, last, np.int32(run.main_thread)),
-        strict=True,
-    )
-    return Gaps(gaps.busy, *(np.concatenate([[a], b, [c]]) for a, b, c in columns))
+    """Its gaps, with those from the first step's start and up to the last step's end.
+
+    An edge has no launching thread if the trace may lack the work that the device did in it.
+    """
+    gaps, tasks, spans = device.gaps, device.tasks, run.spans
+    first, last = int(gaps.busy.start[0]), int(gaps.busy.end[-1])
+    start, end = min(int(run.steady.start[0]), first), max(int(run.steady.end[-1]), last)
+    lost = spans.start[kernels_not_recorded(run.outline)]
+    is_prompt = tasks.matched[0] and first - tasks.launch[0] <= LONGEST_LATENCY_NS
+    before = start, start, first, -1
+    if is_prompt and not (lost < tasks.launch[0]).any():
+        before = start, min(max(int(tasks.launch[0]), start), first), first, tasks.launch_track[0]
+    after = last, last, end, -1
+    if not (lost > tasks.launch[tasks.matched].max()).any():
+        after = last, end, end, run.main_thread
+    times = np.column_stack([before[:3], [gaps.start, gaps.fed, gaps.end], after[:3]])
+    threads = np.concatenate([before[3:], gaps.launch_track, after[3:]], dtype=np.int32)
+    return Gaps(gaps.busy, times[0], times[1], times[2], threads)
 
 
 class _IdleDevice:
@@ -84,7 +89,7 @@ class _IdleDevice:
         name = str(device.queues[0].device_name)
         self._name = name[:1].upper() + name[1:]
         self._threads = np.unique(device.tasks.launch_track[device.tasks.matched]).astype(np.int64)
-        has_edges = run.steps is not None and len(self._threads) > 0
+        has_edges = run.steps is not None and len(self._threads) > 0 and not run.lacks.edges
         self._gaps = _with_edges(run, device) if has_edges else device.gaps
         self._window, self._length, self._of = run.steady, run.steady_ns, run.steady_name
         if run.steps is None:  # nothing then says that the device was wanted before or after
@@ -96,9 +101,15 @@ class _IdleDevice:
         run, gaps = self._run, self._gaps
         starved = (self._window - run.loading).overlap(gaps.start, gaps.fed)
         starved = self._less_overhead(starved)
-        is_short = gaps.fed - gaps.start <= _SHORT_GAP_NS
+        # Between its steps, a server waits for the tokens and then schedules. That has one remedy.
+        is_inside = np.ones(len(starved), bool)
+        if run.phase and run.main_loop:
+            is_inside = union_of(*run.main_loop.timing[:2]).covers(gaps.start)
+        is_short = is_inside & (gaps.fed - gaps.start <= _SHORT_GAP_NS)
         draining, gap = drains(run.spans, calls, gaps)
-        after_sync = np.minimum(starved, self._caused_by(calls[draining], gap, is_short))
+        after_sync = np.minimum(
+            starved * is_inside, self._caused_by(calls[draining], gap, is_short)
+        )
         if self._share(int(after_sync.sum())):
             yield self._synchronisation(calls[draining], np.add.reduceat(after_sync, gap))
             starved -= after_sync
@@ -243,7 +254,7 @@ def _without_waiting(run: Run, calls: Int64s) -> Change:
 
     What comes before that stays, since using those values on the device takes an operator as well.
     """
-    changes = [Change.of_spans(run.spans, calls)]
+    changes = [Change.of_spans(run.spans, waits_of(run.outline, calls))]
     waits = union_of_rows(run.spans, calls)
     for part in run.slices(waits):
         spans, operator, (tasks, launcher, _) = (

@@ -22,7 +22,7 @@ from tickline._analysis.explain.checks.transfers import (
 from tickline._analysis.explain.diagnosis import Diagnosis, Remedy, Room, largest, mostly_in
 from tickline._analysis.intervals import union_of_rows
 from tickline._analysis.names import labels_matching
-from tickline._analysis.queues.syncs import blocking_calls
+from tickline._analysis.queues.syncs import waits_of
 from tickline._analysis.replay.changes import Change
 from tickline._analysis.run import Run
 from tickline._analysis.tasks import Tasks
@@ -33,7 +33,6 @@ from tickline._text.units import format_rounded
 
 # DDP's buckets of 25 MB come to some dozens a step, each of which takes 0.2 ms or more.
 _MANY_COLLECTIVES, _BRIEF_COLLECTIVE_NS = 50, 100_000
-_SYNC_FOLLOWS_NS = 50_000  # torch makes the two calls within a few microseconds
 _DDP = re.compile(r"^DistributedDataParallel\.forward$")
 
 _SERVER_SEND_LESS = (
@@ -106,8 +105,8 @@ def copying(run: Run) -> Iterator[Diagnosis]:
     askers = by_code(run, run.spans.duration[tasks[chosen]], launcher[chosen])
     (advice, otherwise), remedy = _advice_on_copies(run, exposed), None
     if otherwise:
-        change = Change.of_all([exposed.change, _without_blocking(run, launcher[chosen])])
-        change = change._replace(ends_waits=True)
+        waits = Change.of_spans(run.spans, waits_of(run.outline, launcher[chosen]))
+        change = Change.of_all([exposed.change, waits])._replace(ends_waits=True)
         remedy = Remedy("Overlapping them", change, room=exposed.room(otherwise))
     share = percent(exposed.cost, run.steady_ns)
     yield Diagnosis(
@@ -121,16 +120,6 @@ def copying(run: Run) -> Iterator[Diagnosis]:
         [name for name, _ in askers.most_common(1)],
         remedy=remedy,
     )
-
-
-def _without_blocking(run: Run, launches: Int64s) -> Change:
-    """A blocking copy waits in its launch, and then in a call that synchronises its stream."""
-    spans, calls = run.spans, blocking_calls(run.outline)
-    launches = np.sort(launches)
-    before = np.append(launches, -1)[launches.searchsorted(calls, "right") - 1]
-    is_own = (before >= 0) & (spans.track[before] == spans.track[calls])
-    is_own &= spans.start[calls] - spans.end(before) < _SYNC_FOLLOWS_NS
-    return Change.of_spans(spans, calls[is_own])
 
 
 def _advice_on_copies(run: Run, exposed: _Exposed) -> tuple[str, str | None]:
