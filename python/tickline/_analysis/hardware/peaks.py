@@ -76,12 +76,22 @@ GPUS = (
         *(r"\bH200$", 132, (138, 155), "NVIDIA H200 Tensor Core GPU datasheet"),
     ),
     Gpu(
-        Peak("B200", 7700, _rates(37, 75, 1100, 2250, 2250, 4500, 4500)),
-        *(r"\bB200$", 148, (175, 200), "NVIDIA Blackwell datasheet, for one GPU of an HGX B200"),
+        Peak("B200", 8000, _rates(40, 80, 1100, 2250, 2250, 4500, 4500)),
+        *(
+            r"\bB200$",
+            148,
+            (175, 200),
+            "glennklockwood.com/garden/processors/B200, for the HGX variant",
+        ),
     ),
     Gpu(
         Peak("MI210", 1638.4, _rates(45.3, 45.3, None, 181, 181, None, 181)),
-        *(r"\bMI210\b", 104, (62, 70), "AMD Instinct MI210 Accelerator brochure"),
+        *(
+            r"\bMI210\b",
+            104,
+            (62, 70),
+            "AnandTech's table at its launch; bf16 is taken to equal fp16",
+        ),
     ),
     Gpu(
         Peak("MI300X", 5300, _rates(163.4, 163.4, 653.7, 1307.4, 1307.4, 2614.9, 2614.9)),
