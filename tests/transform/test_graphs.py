@@ -111,15 +111,16 @@ def test_the_commands_say_how_to_record_a_capture_until_they_have_one(joined, tm
 
 
 def test_a_folder_of_ranks_takes_a_folder_of_captures(tmp_path):
-    for folder in ("ranks", "captures"):
-        (tmp_path / folder).mkdir()
+    (captures := tmp_path / "ranks" / "captures").mkdir(parents=True)
     for rank in range(2):
         info = {"distributedInfo": {"rank": rank}}
         decoding(8, 16).save(tmp_path / "ranks" / f"{rank}.json", **info)
         for size in (8, 16):
-            capture_of(size).save(tmp_path / "captures" / f"{rank}-{size}.json", **info)
-    command = "-m", "tickline", "queue", "ranks", "--graphs", "captures", "--json"
-    rows = json.loads(python(*command, cwd=tmp_path).stdout)["operators"]
+            capture_of(size).save(captures / f"{rank}-{size}.json", **info)
+    command = "-m", "tickline", "queue", "ranks", "--graphs", captures, "--json"
+    answer = json.loads(python(*command, cwd=tmp_path).stdout)
+    rows = answer["operators"]
+    assert answer["failed"] == []
     assert [(x["rank"], x["tasks"]) for x in rows if x["name"] == "aten::mm"] == [(0, 4), (1, 4)]
 
 

@@ -52,7 +52,11 @@ class Opened(NamedTuple):
         from tickline._io.graphs import Capture, WithGraphs
 
         shared = Capture(os.fspath(capture))
-        return self._replace(traces=[WithGraphs(x, shared) for x in self.traces], whole=())
+        # The servers write their captures into a subfolder of their ranks' folder.
+        replays = [x for x in self.traces if os.path.realpath(x.path) not in shared.files]
+        return self._replace(
+            traces=[WithGraphs(x, shared) for x in replays or self.traces], whole=()
+        )
 
     def name_of(self, file: str) -> str:
         """What tells one of its files from the others, which may be in other subfolders."""

@@ -45,7 +45,7 @@ class Graph(NamedTuple):
     callers: list[Caller]  # each before those that it holds
 
 
-class Batch(NamedTuple):
+class GraphSet(NamedTuple):
     """The graphs that one step replays, in order. Without a size, it is a single graph."""
 
     size: int | None
@@ -53,7 +53,7 @@ class Batch(NamedTuple):
     graphs: list[Graph]
 
 
-def read_batches(capture: Timeline) -> list[Batch]:
+def read_graph_sets(capture: Timeline) -> list[GraphSet]:
     spans, tree, rank = capture.spans, Tree(capture), rank_in(capture.metadata)
     adds_node = kernel_launch_labels(capture) | labels_matching(
         capture, _MOVES_MEMORY, *LAUNCH_KINDS
@@ -65,17 +65,17 @@ def read_batches(capture: Timeline) -> list[Batch]:
     track, start, end = find_captures(capture)
     labelled = labels_matching(capture, _BATCH, *ANNOTATION_KINDS)
     around = tree.nearest(tree.innermost_at(track, start), labelled)
-    batches: list[Batch] = []
+    sets: list[GraphSet] = []
     bounds, last_key = spans.start[calls].searchsorted([start, end]).T, None
     for (first, last), span in zip(bounds.tolist(), around.tolist(), strict=True):
         graph = _graph(capture, tree, calls[first:last])
         name = capture.labels.names[spans.label[span]] if span >= 0 else ""
         size = int(found[1]) if (found := _BATCH.match(name)) else _usual_rows(graph)
         if (key := (span, size)) != last_key or size is None:
-            batches.append(Batch(size, rank, []))
-        batches[-1].graphs.append(graph)
+            sets.append(GraphSet(size, rank, []))
+        sets[-1].graphs.append(graph)
         last_key = key
-    return batches
+    return sets
 
 
 def _usual_rows(graph: Graph) -> int | None:

@@ -25,7 +25,7 @@ from tickline._model.metadata import rank_in
 from tickline._model.notes import make_note
 from tickline._model.trace import Label, Timeline
 from tickline._text.phrases import counted, listed, shown
-from tickline._transform.captured_graphs import Batch, Graph
+from tickline._transform.captured_graphs import Graph, GraphSet
 
 _PADDING = 8  # the servers capture every multiple of this, and replay the next larger size
 _NAME_WIDTH = 60
@@ -39,21 +39,21 @@ class _Launch(NamedTuple):
 
 
 class _MismatchError(Exception):
-    """Says why some launches are not those of a batch's graphs."""
+    """Says why some launches are not the graphs of a set."""
 
 
-def join_graphs(replay: Timeline, batches: Sequence[Batch], source: str) -> Timeline:
-    """`batches` are those of the capture, which was read from `source`."""
+def join_graphs(replay: Timeline, sets: Sequence[GraphSet], source: str) -> Timeline:
+    """`sets` are those of the capture, which was read from `source`."""
     if lacks_of(replay.notes).host_time:
         raise ArgumentError(
             f"{source!r} is not needed: this trace has its graphs' operators already"
         )
-    own = [batch for batch in batches if batch.rank == rank_in(replay.metadata)]
+    own = [each for each in sets if each.rank == rank_in(replay.metadata)]
     pairs: list[tuple[_Launch, Graph]] = []
     unmatched, causes = 0, []
     for tokens, launches in _by_step(replay):
         try:
-            pairs += zip(launches, _graphs_of(tokens, launches, own or batches), strict=True)
+            pairs += zip(launches, _graphs_of(tokens, launches, own or sets), strict=True)
         except _MismatchError as mismatch:
             unmatched += len(launches)
             causes.append(str(mismatch))
@@ -89,14 +89,14 @@ def _by_step(replay: Timeline) -> Iterator[tuple[int | None, list[_Launch]]]:
 
 
 def _graphs_of(
-    tokens: int | None, launches: Sequence[_Launch], batches: Sequence[Batch]
+    tokens: int | None, launches: Sequence[_Launch], sets: Sequence[GraphSet]
 ) -> list[Graph]:
-    sizes = sorted({batch.size for batch in batches if batch.size is not None})
+    sizes = sorted({each.size for each in sets if each.size is not None})
     if tokens is not None and sizes:
         size = _size_for(tokens, sizes)
-        return _only_match(launches, [batch.graphs for batch in batches if batch.size == size])
+        return _only_match(launches, [each.graphs for each in sets if each.size == size])
     # With no size to go by, each launch has to fit just one of all the graphs.
-    every = [[graph] for batch in batches for graph in batch.graphs]
+    every = [[graph] for each in sets for graph in each.graphs]
     return [_only_match([launch], every)[0] for launch in launches]
 
 
