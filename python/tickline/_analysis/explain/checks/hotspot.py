@@ -81,7 +81,7 @@ def _working_tracks(run: Run) -> Int64s:
     if not run.devices or is_own_recording(run.head.metadata):
         return np.arange(len(run.head.tracks))
     launching = np.concatenate([device.tasks.launch_track for device in run.devices])
-    return np.setdiff1d(np.append(launching, run.main_thread), [-1]).astype(np.int64)
+    return np.setdiff1d(np.union1d(launching, [run.main_thread]), [-1]).astype(np.int64)
 
 
 def working_times(run: Run) -> Times:
