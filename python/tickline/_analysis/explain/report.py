@@ -22,7 +22,10 @@ from tickline._text.units import format_about, format_rounded
 _EVIDENCE_NAME_WIDTH = 90
 _ACCOUNT_LINES, _ACCOUNT_LINES_KEPT, _IN_FULL_ON_A_SCREEN = 5, 20, 2
 _LEAST_SHARE = 0.03  # of a line or a state, for it to be shown
-_PHASES = {"blocked": "waiting for a device or other ranks", "rest": "the rest"}
+_PHASES = {
+    "blocked": "waiting for a device or other ranks while nothing computes",
+    "rest": "the rest",
+}
 _WAITS = {
     "gil": "waiting for the GIL",
     "core": "waiting for a core",
