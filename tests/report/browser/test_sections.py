@@ -126,11 +126,11 @@ def test_a_device_that_is_mostly_idle_is_a_problem(visit):
     figure, message, is_problem = cards(
         visit(builder.launch(10, 20, 1).kernel(30, MS, correlation=1).build())
     )[0]
-    assert (figure, is_problem) == ("<1% busy", True)
-    assert message.startswith("Device 0 was busy for only <1% of the steady steps")
+    assert (figure, is_problem) == (">99%", True)
+    assert message.startswith("Device 0 was starved for >99% of the steady steps")
 
 
-@pytest.mark.parametrize(("name", "figure"), [("triton", "<1% busy"), ("graph-launch", "49%")])
+@pytest.mark.parametrize(("name", "figure"), [("triton", ">99%"), ("graph-launch", "49%")])
 def test_the_idle_device_of_a_real_trace_leads_as_a_problem(visit, real_traces, name, figure):
     first, *others = cards(visit(real_traces / f"cuda-{name}.json.gz"))
     assert (first[0], first[1][:8], first[2]) == (figure, "Device 0", True)
