@@ -48,15 +48,18 @@ def memory_reads(mode, folder):
     return preloading(Path(__file__).with_name("memory_reads.c"), folder) | {"MEMORY_READS": mode}
 
 
-def with_samples(builder, seen, **fields):
-    """A TraceBuilder's trace, with samples of its first thread.
+def with_samples(builder, seen, others=None, **fields):
+    """A TraceBuilder's trace, with samples of its first thread, and of `others` by their track.
 
     Each is a start, a duration, a stack, a state and perhaps a count. A frame is "function:line",
     or "library/function:line".
     """
     builder.tracks.setdefault(Track(HOST, 1, "thread 1"), 0)
     parents, frames, rows = [], [], []
-    for start, duration, stack, state, *count in seen:
+    tracked = [(0, row) for row in seen]
+    for track, own in (others or {}).items():
+        tracked += [(builder.tracks.setdefault(track, len(builder.tracks)), row) for row in own]
+    for track, (start, duration, stack, state, *count) in tracked:
         for depth, text in enumerate(stack):
             function, _, line = text.removeprefix("library/").rpartition(":")
             is_users = not text.startswith("library/")
@@ -70,7 +73,7 @@ def with_samples(builder, seen, **fields):
             (
                 start,
                 duration,
-                0,
+                track,
                 *(count or [1]),
                 STATE_NAMES.index(state),
                 len(frames) - 1,

@@ -6,9 +6,12 @@ import pytest
 
 import tickline
 from support.recording import python, record, write_script
-from support.traces import complete, write_trace
+from support.samples import with_samples
+from support.traces import HOST, TraceBuilder, complete, write_trace
 from tickline._analysis.run import Run
+from tickline._model.tracks import Process, Track
 
+MS = 1_000_000
 PARSE = "parse (service.py:3)"
 
 
@@ -113,6 +116,35 @@ def test_multiprocessings_helper_and_a_heartbeat_are_idle_but_a_sleep_of_the_pro
     names = hotspot_of(tmp_path, source).names
     assert names[0].startswith("prepare (")
     assert not any(name.startswith("beat") for name in names)
+
+
+def ms_by_function(main, track, other):
+    """Each row of samples is a start and an end in milliseconds, a frame and a state."""
+    main, other = (
+        [(a * MS, (b - a) * MS, [frame], state, (b - a) // 5) for a, b, frame, state in rows]
+        for rows in (main, other)
+    )
+    builder = TraceBuilder().span("program", 0, 1200 * MS).span("main", 0, 1200 * MS)
+    if track.process == HOST:
+        builder.span("thread", 0, 1200 * MS, track=track, clipped=1)
+    lines = tickline.explain(with_samples(builder, main, {track: other})).to_dict()["lines"]
+    return {line["function"]: line["time_ns"] // MS for line in lines}
+
+
+def test_a_sleep_that_begins_as_a_child_ends_is_not_a_supervisors():
+    main = [(0, 200, "join:2", "child"), (200, 1200, "prepare:3", "sleep")]
+    child = Track(Process(101, "child", source=1), 101, "child")
+    assert ms_by_function(main, child, [(0, 210, "work:4", "running")])["prepare"] == 995
+
+
+def test_a_background_sleep_counts_only_while_the_main_thread_waits_for_a_thread():
+    main = [
+        (0, 10, "start:1", "lock"),
+        (10, 800, "join:2", "child"),
+        (800, 1200, "go:3", "running"),
+    ]
+    times = ms_by_function(main, Track(HOST, 2, "heartbeat"), [(0, 1200, "beat:4", "sleep")])
+    assert times == {"join": 790, "go": 400, "beat": 10}
 
 
 @pytest.mark.parametrize("wait", ["time.sleep(0.01)", "select.select([], [], [], 0.01)"])

@@ -106,6 +106,8 @@ class Activity:
             rows = claim == level
             begun, ended = (np.bincount(x[rows], minlength=len(edges)) for x in (first, last))
             threads = (begun - ended).cumsum()[:-1]
+            if level == _Claim.WAITS_IN_BACKGROUND:  # a row may outlast the wait that it explains
+                threads *= self.when(self._main_waits).covers(edges[:-1])
             before = np.append(0.0, (unclaimed * (threads > 0) / np.maximum(threads, 1)).cumsum())
             times[rows] = before[last[rows]] - before[first[rows]]
             unclaimed *= threads == 0
@@ -157,13 +159,12 @@ class Activity:
         in_background = is_blocked & ~is_main & ~self._in_task
         in_background &= run.background_threads[self.samples.track] | ~is_users
         works = self.has_work & ~in_background
-        waits = is_main & (self.is_in(ThreadState.LOCK) | self._main_is_parked)
-        for_others = waits | (is_main & self.is_in(ThreadState.CHILD))
+        for_others = self._main_waits | (is_main & self.is_in(ThreadState.CHILD))
         for_others |= self.is_in(ThreadState.LOCK) & self._in_task
         for_others |= self.is_in(ThreadState.GIL) & self.has_work
         for lock in self.locks:
             for_others |= lock.waits
-        main_waits = self.when(waits)
+        main_waits = self.when(self._main_waits)
 
         claims = np.where(works, _Claim.WORKS, _Claim.NONE)
         stands_in = self.has_work & in_background & (self.time_in(main_waits) > 0)
@@ -171,8 +172,15 @@ class Activity:
         claims[for_others] = _Claim.WAITS_FOR_OTHERS
         claims[for_others & self._is_idle & ~self.is_in(ThreadState.CHILD)] = _Claim.NONE
         may_supervise = is_main & self.is_in(ThreadState.SLEEP, ThreadState.OTHER)
-        claims[may_supervise & self._supervising(works).covers(self._start)] = _Claim.NONE
+        # One row can be a long sleep, of which only the first moment was beside a child.
+        may_supervise &= 2 * self.time_in(self._supervising(works)) > self.samples.duration
+        claims[may_supervise] = _Claim.NONE
         return claims
+
+    @cached_property
+    def _main_waits(self) -> Mask:
+        waits: Mask = self.is_main & (self.is_in(ThreadState.LOCK) | self._main_is_parked)
+        return waits
 
     @property
     def _main_is_parked(self) -> bool:
