@@ -352,11 +352,11 @@ def test_a_line_that_calls_through_a_wrapper_names_what_is_wrapped(tmp_path):
         import contextlib, time, torch
         class Slow(torch.nn.Module):
             forward = staticmethod(time.sleep)
-        def main(model, decorated):
+        def main(model, decorated, numbers):
             model(0.1)  # Slow
             decorated(0.1)  # sleep
-            torch.tensor(list(range(1_000_000)))  # torch.tensor
-        main(Slow(), contextlib.contextmanager(lambda: (yield))()(time.sleep))
+            torch.tensor(numbers)  # torch.tensor
+        main(Slow(), contextlib.contextmanager(lambda: (yield))()(time.sleep), [0] * 2_000_000)
     """
     trace, lines = run_sampled(tmp_path, source)
     assert [rows_at(trace, line)[0].callee for line in lines.values()] == list(lines)
