@@ -31,6 +31,7 @@ _LAYERS = re.compile(
     r"^aten::(linear|conv[123]d|layer_norm|scaled_dot_product_attention"
     r"|_transformer_encoder_layer_fwd)$"
 )
+_ATEN = re.compile(r"^aten::")
 _LAUNCHES_KERNEL = re.compile(r"Launch(Cooperative)?Kernel")
 _REPLAYS = re.compile(r"GraphLaunch")
 _COMPILE = re.compile(r"compile_inner \(dynamo_timed\)$")
@@ -152,6 +153,10 @@ def optimizer_step_labels(timeline: Timeline) -> Mask:
 
 def operator_labels(timeline: Timeline) -> Mask:
     return labels_matching(timeline, _OPERATOR, Kind.OPERATOR)
+
+
+def aten_labels(timeline: Timeline) -> Mask:
+    return labels_matching(timeline, _ATEN, Kind.OPERATOR)
 
 
 def module_labels(timeline: Timeline) -> Mask:

@@ -12,12 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from tickline._analysis.intervals import (
-    Union,
-    interval,
-    union_of_rows,
-    unsorted_union,
-)
+from tickline._analysis.intervals import Union, interval, union_of_rows, unsorted_union
 from tickline._analysis.names import (
     compile_labels,
     data_wait_labels,
@@ -63,7 +58,7 @@ class Run(SlicedRun):
         """With `tracks`, it is that part of `job`."""
         super().__init__(windows, tracks)
         self._job = job
-        # If this has only the steps of one of a model server's phases: that, and the whole run.
+        # `by_phase` sets these on each run that it makes: its phase, and the run of all phases.
         self.phase: str | None = None
         self.all_phases: Run | None = None
         self._measured: dict[object, list[Any]] = {}
@@ -84,6 +79,7 @@ class Run(SlicedRun):
             return {next(iter(ranks), None): self} if present else {}
         return {rank: self.only(np.array([x == rank for x in of_track], bool)) for rank in ranks}
 
+    @cached_property
     def by_phase(self) -> dict[str, Run]:
         """A model server's run, once for each phase of its steps. Any other run has none."""
         found: dict[str, Run] = {}

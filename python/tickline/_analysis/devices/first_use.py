@@ -11,7 +11,7 @@ import numpy as np
 
 from tickline._analysis.devices.graphs import find_captures, is_only_capture
 from tickline._analysis.intervals import Union, union_of_all, union_of_rows, unsorted_union
-from tickline._analysis.names import labels_matching
+from tickline._analysis.names import aten_labels, labels_matching
 from tickline._analysis.tasks import group_rows
 from tickline._model.columns import Int64s, Mask
 from tickline._model.kinds import LAUNCH_KINDS, Kind
@@ -36,7 +36,6 @@ _LOADING = re.compile(r"Module Loading|Function Loading")
 _TIMES_EVENTS = re.compile(r"Event(Synchronize|ElapsedTime)")
 _CONVOLUTION = re.compile(r"^aten::.*convolution")
 _AUTOTUNING = re.compile(r"benchmark_all_configs|^.*triton/runtime/autotuner\.py.*: _bench$")
-_ATEN = re.compile(r"^aten::")
 
 
 class FirstUse(NamedTuple):
@@ -129,13 +128,13 @@ def _with_operators(run: Run, paying: Union) -> Union:
     """A library that sets itself up also spends time between its calls to the runtime."""
     found = [paying]
     for part in run.slices(paying) if paying.length else ():
-        rows = rows_labelled(part.spans, labels_matching(run.head, _ATEN, Kind.OPERATOR))
+        rows = rows_labelled(part.spans, aten_labels(run.head))
         paid = paying.overlap(part.spans.start[rows], part.spans.end(rows))
         found.append(union_of_rows(part.spans, rows[2 * paid > part.spans.duration[rows]]))
     return union_of_all(found)
 
 
 def is_all_start_up(run: Run) -> bool:
-    """If so, what is left of it is no evidence of what a longer run would do on its device."""
+    """Whether the run is mostly setting a device up, and so says little about a longer one."""
     is_mostly = run.main_loop is None and 2 * run.first_use.periods.length > run.recorded.length
     return is_mostly or is_only_capture(run)

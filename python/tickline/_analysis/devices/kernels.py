@@ -76,6 +76,10 @@ def communication_kernels(timeline: Timeline) -> Mask:
     return _matching(timeline, (pattern for name, pattern in _ROWS if name == "communication"))
 
 
+def compute_kernels(timeline: Timeline) -> Mask:
+    return timeline.labels_of(Kind.KERNEL) & ~communication_kernels(timeline)
+
+
 def with_trait(timeline: Timeline, *traits: Trait) -> Mask:
     """The labels of the kernels that have any of these traits."""
     return _matching(timeline, (trait.value for trait in traits))

@@ -60,7 +60,7 @@ def _device_sentences(run: Run) -> Iterator[str]:
     """Of several devices, the busiest is described."""
     if not run.devices or is_all_start_up(run):
         return
-    for own in run.by_phase().values() or [run]:
+    for own in run.by_phase.values() or [run]:
         device = max(own.devices, key=lambda each: each.gaps.busy.length)
         tasks, steady = device.tasks, own.steady
         if not (times := steady.overlap(tasks.start, tasks.end)).any():

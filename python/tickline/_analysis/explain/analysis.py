@@ -70,7 +70,7 @@ def _examine(run: Run) -> job.RankFacts:
     run.measure(times_in, phases_in, job.code_outside_collectives, *measures)
     account, found = NO_ACCOUNT, []
     if not run.lacks.died or (run.whole - run.importing).length >= _LEAST_WORK_NS:
-        account, phases = account_of(run), run.by_phase().values()
+        account, phases = account_of(run), run.by_phase.values()
         found = problems_among(run, [x for check in checks for x in check(run)])
         for own in phases:
             found += problems_among(own, [x for check in checks_for(own)[0] for x in check(own)])
@@ -102,7 +102,7 @@ def _overview(run: Run) -> str:
     if run.steps is None:
         return f"{sentence}."
     if run.serves_model:
-        return " ".join([f"{sentence}.", *map(_phase_overview, run.by_phase().values())])
+        return " ".join([f"{sentence}.", *map(_phase_overview, run.by_phase.values())])
     median = format_rounded(float(np.median(run.steps.plain_ns[~run.steps.is_warm_up])))
     sentence += f". It has {counted(run.steady_steps, 'steady step')}, with a median of {median}"
     if warm_up := int(run.steps.is_warm_up.sum()):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tickline._analysis.collectives import host_collectives
-from tickline._analysis.devices.kernels import communication_kernels
+from tickline._analysis.devices.kernels import compute_kernels
 from tickline._analysis.explain.account import Account
 from tickline._analysis.explain.blame import by_name
 from tickline._analysis.explain.checks.hotspot import working_times
@@ -25,7 +25,6 @@ from tickline._analysis.sliced_run import summed
 from tickline._analysis.slices import Slice
 from tickline._analysis.straggler import Pace
 from tickline._model.columns import Int64s
-from tickline._model.kinds import Kind
 
 _NAMES_KEPT = 200
 
@@ -89,8 +88,7 @@ def lines_per_step(run: Run) -> list[Line]:
 
 
 def kernels_per_step(run: Run) -> Kernels:
-    computes = run.head.labels_of(Kind.KERNEL) & ~communication_kernels(run.head)
-    spans, rows, steps = run.spans, run.rows(computes), _step_count(run)
+    spans, rows, steps = run.spans, run.rows(compute_kernels(run.head)), _step_count(run)
     times = run.steady.overlap(spans.start[rows], spans.end(rows))
     heaviest = largest_first(by_name(run, times, rows))[:_NAMES_KEPT]
     return Kernels(

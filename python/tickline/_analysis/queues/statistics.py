@@ -10,7 +10,7 @@ import numpy as np
 
 from tickline._analysis.communication.naming import with_collectives_named
 from tickline._analysis.devices.graphs import graph_notes
-from tickline._analysis.devices.kernels import communication_kernels
+from tickline._analysis.devices.kernels import communication_kernels, compute_kernels
 from tickline._analysis.intervals import union_of
 from tickline._analysis.names import NO_SPAN, largest_first, row_names, sum_by_name
 from tickline._analysis.queues.consumers import Consumer
@@ -29,7 +29,7 @@ from tickline._analysis.queues.syncs import Syncs
 from tickline._analysis.run import Run
 from tickline._analysis.tasks import Queue, Tasks, group_rows
 from tickline._model.columns import Int64s, Mask
-from tickline._model.kinds import CPU_DEVICE, Kind
+from tickline._model.kinds import CPU_DEVICE
 from tickline._model.notes import merge_notes
 
 NO_LAUNCH = "(launch unknown)"
@@ -117,8 +117,7 @@ def _queue_stats(queue: Queue, owner: Consumer) -> QueueStats:
 
 def _device_stats(run: Run, devices: Sequence[Consumer]) -> list[DeviceStats]:
     timeline = run.outline
-    communicates = communication_kernels(timeline)
-    computes = timeline.labels_of(Kind.KERNEL) & ~communicates
+    communicates, computes = communication_kernels(timeline), compute_kernels(timeline)
 
     def running(tasks: Tasks, labels: Mask) -> tuple[Int64s, Int64s]:
         chosen = labels[timeline.spans.label[tasks.row]]

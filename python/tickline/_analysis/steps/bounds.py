@@ -133,8 +133,7 @@ def find_steps(timeline: Timeline, slices: SlicesDuring) -> Iterator[StepBounds]
 
 
 def _timed_on_device(bounds: StepBounds, tasks: Tasks) -> StepBounds:
-    tasks = tasks.where(~is_unstamped(tasks.start, tasks.end, tasks.launch))
-    tasks = tasks.pick(np.arange(len(tasks)))
+    tasks = tasks.pick(np.flatnonzero(~is_unstamped(tasks.start, tasks.end, tasks.launch)))
     if not bounds.batches:
         return bounds._replace(on_device=periods(tasks, bounds.timing))
     timing, has_tasks = extents(tasks, bounds.timing)

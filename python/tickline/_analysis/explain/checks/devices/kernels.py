@@ -77,8 +77,8 @@ def _precision(run: Run, waste: Waste) -> _Words:
     if _has_tf32(run):
         advice = (
             f"{autocast.format('bfloat16')}. Or keep float32 and allow TF32, which gains less, "
+            'with torch.set_float32_matmul_precision("high").'
         )
-        advice += 'with torch.set_float32_matmul_precision("high").'
     elif _is_amd(run):
         advice = f"{autocast.format('bfloat16')}."
     else:

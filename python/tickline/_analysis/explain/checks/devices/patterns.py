@@ -13,7 +13,7 @@ from tickline._analysis.devices.kernels import Trait, of_class, with_trait
 from tickline._analysis.hardware.calls import Calls, find_calls
 from tickline._analysis.hardware.peaks import Override
 from tickline._analysis.hardware.roofline import device_of, limits_of
-from tickline._analysis.names import labels_matching, operator_labels, optimizer_labels
+from tickline._analysis.names import aten_labels, labels_matching, optimizer_labels
 from tickline._analysis.run import Run
 from tickline._analysis.slices import Slice
 from tickline._model.columns import Int64s, Mask
@@ -22,9 +22,12 @@ from tickline._model.kinds import Kind
 _BATCHED_PRODUCT = re.compile(r"^aten::(bmm|baddbmm)_?$")
 # Between attention's products and its softmax come a scale, a mask, casts, dropout and copies.
 _MOST_BETWEEN = 8
-# Of the products' time. A softmax over 3,000 keys or more took 1.1 to 1.7 times as long as they
-# did, and one over 8 keys a hundredth. A pass over the scores takes a tenth of the softmax or more.
-_LARGE_SOFTMAX_SHARE, _ON_SCORES_SHARE = 0.2, 0.05
+# A softmax is large if it takes this share of its products' time. One over 3,000 keys or more took
+# 1.1 to 1.7 times as long as they did, and one over 8 keys a hundredth.
+_LARGE_SOFTMAX_SHARE = 0.2
+# A kernel beside it works on the scores if it takes this share of the softmax's time. Such kernels
+# took a tenth or more.
+_ON_SCORES_SHARE = 0.05
 _SHORTEST_RUN = 3
 # A briefer kernel is mostly the cost of starting one, and can reach no roofline.
 _SHORTEST_RATED_NS = 20_000
@@ -52,8 +55,7 @@ class Patterns:
         found = np.zeros(len(self.rows), bool)
         is_product = self._is_product.copy()
         head, label = self._run.head, self._part.spans.label[self.owner]
-        is_other = operator_labels(head) & ~labels_matching(head, _BATCHED_PRODUCT, Kind.OPERATOR)
-        is_other &= labels_matching(head, re.compile("^aten::"), Kind.OPERATOR)
+        is_other = aten_labels(head) & ~labels_matching(head, _BATCHED_PRODUCT, Kind.OPERATOR)
         is_product &= ~((self.owner >= 0) & is_other[label])
         may_be_between = of_class(head, "elementwise", "copy")[self._label]
         # The backward pass has two products on each side of the softmax.

@@ -10,7 +10,12 @@ import numpy as np
 
 from tickline._analysis.backward import backward_labels
 from tickline._analysis.copies import copy_labels, small_copies
-from tickline._analysis.devices.kernels import Trait, communication_kernels, with_trait
+from tickline._analysis.devices.kernels import (
+    Trait,
+    communication_kernels,
+    compute_kernels,
+    with_trait,
+)
 from tickline._analysis.explain.bar import SHARE
 from tickline._analysis.explain.blame import by_code, by_name
 from tickline._analysis.explain.checks.transfers import (
@@ -60,7 +65,7 @@ class _Exposed(NamedTuple):
 
 def _beside_no_compute(run: Run, labels: Mask) -> _Exposed | None:
     spans = run.spans
-    computes = run.head.labels_of(Kind.KERNEL) & ~communication_kernels(run.head)
+    computes = compute_kernels(run.head)
     found = []
     for device in run.devices:
         rows = device.tasks.row
