@@ -22,6 +22,7 @@ SCRIPTS = {
     "scale": ["scale.py"],
     "programs": ["programs.py"],
     "production": ["production.py"],
+    "servers": ["servers.py"],
     "sampling": ["sampling.py"],
     "reading": ["reading.py"],
     "bulk": ["bulk.py"],

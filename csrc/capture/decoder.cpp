@@ -9,9 +9,11 @@
 namespace tickline {
 namespace {
 
+bool is_overlay(Kind kind) { return kind >= Kind::kOverlay && kind <= Kind::kAwait; }
+
 bool is_known(Kind kind) {
-  return kind <= Kind::kImport || (kind >= Kind::kKernel && kind <= Kind::kMemset) ||
-         kind == Kind::kOverlay || (kind >= Kind::kInstant && kind <= Kind::kAllocation) ||
+  return kind <= Kind::kClientCall || (kind >= Kind::kKernel && kind <= Kind::kMemset) ||
+         is_overlay(kind) || (kind >= Kind::kInstant && kind <= Kind::kAllocation) ||
          kind == Kind::kWait;
 }
 
@@ -49,6 +51,8 @@ size_t values_needed(Op op) {
       return 4;
     case Op::kBeginTask:
     case Op::kBeginById:
+    case Op::kRequest:
+    case Op::kTurn:
       return 2;
     case Op::kBase:
     case Op::kBegin:
@@ -119,6 +123,7 @@ void Decoder::begin_capture() {
   process_->label_by_name.assign(kFirstName + catalog.names.size(), kNone);
   for (const Catalog::Name& name : catalog.names) {
     if (name.kind == Kind::kOwnFile) own_files_.insert(name.text);
+    if (name.kind == Kind::kCoroutine) coroutines_.insert(name.text);
   }
   header_ = {};
   block_ = std::ranges::count(capture().blocks(), kCatalogThread,
@@ -325,7 +330,8 @@ size_t Decoder::decode_nested(std::span<const Word> words) {
 void Decoder::decode_long(const LongRecord& record, Ticks ticks) {
   if (record.op == Op::kBase) base_ = ticks;
   if (record.op == Op::kBase || record.op == Op::kEndElsewhere || ticks > cutoff_) return;
-  bool is_event = record.op <= Op::kPastAllocation || record.op == Op::kResume;
+  bool ends_now = record.op >= Op::kFinished && record.op <= Op::kTurn;
+  bool is_event = record.op <= Op::kPastAllocation || record.op == Op::kResume || ends_now;
   if (!is_event || record.values.size() < values_needed(record.op)) {
     ++counts_.damaged_records;
   } else if (record.op == Op::kTrackName) {
@@ -336,6 +342,8 @@ void Decoder::decode_long(const LongRecord& record, Ticks ticks) {
     if (!close(advance_to(ticks), by_id) && !lost_beginning_) ++counts_.unmatched_ends;
   } else if (int32_t label = label_of(record.name); label == kNone) {
     ++counts_.damaged_records;
+  } else if (ends_now) {
+    decode_finished(record, label, ticks);
   } else if (Role role = role_of(Tag::kLong, record.op); role == Role::kWholeSpan) {
     decode_whole_span(record, label);
   } else if (role == Role::kMark) {
@@ -371,6 +379,17 @@ void Decoder::decode_begin(const LongRecord& record, int32_t label, int64_t time
   } else if (!values.empty() && values.back() >= 0) {
     spans.set(Extra::kSequence, row, values.back());
   }
+}
+
+void Decoder::decode_finished(const LongRecord& record, int32_t label, Ticks ticks) {
+  // Stand-ins were nested with the span that a request replaces, so it must end when that did.
+  int64_t end = record.op == Op::kRequest && now_ ? now_ : advance_to(ticks);
+  int64_t start = std::min(nanoseconds(skip_.moved_past(record.values[0])), end);
+  int32_t track = record.op == Op::kTurn ? tracks_.of_current_thread() : current_track();
+  EventColumns& table = is_overlay(kind_of(label)) ? slice_.overlays : slice_.spans;
+  size_t row = table.add(start, end - start, label, track);
+  set_args(table, row, record.text);
+  if (record.op != Op::kFinished) table.set(Extra::kCorrelation, row, record.values[1] & INT32_MAX);
 }
 
 void Decoder::set_operator_details(size_t row, Word details) {
@@ -415,7 +434,7 @@ void Decoder::decode_whole_span(const LongRecord& record, int32_t label) {
   bool on_device = record.op == Op::kDeviceWork;
   int32_t track = on_device ? tracks_.of_stream(values[3], values[4]) : tracks_.of_tid(values[3]);
   int64_t start = nanoseconds(values[0]), end = std::max(start, nanoseconds(values[1]));
-  EventColumns& table = kind_of(label) == Kind::kOverlay ? slice_.overlays : slice_.spans;
+  EventColumns& table = is_overlay(kind_of(label)) ? slice_.overlays : slice_.spans;
   size_t row = table.add(start, end - start, label, track);
   // Every process numbers its launches from the same start, so add the capture's index to make
   // correlation ids unique.
@@ -540,6 +559,8 @@ inline int32_t Decoder::current_track() {
   if (track_->index != kNone) [[likely]] {
     return track_->index;
   }
+  if (track_id_ >= kFirstLane)
+    track_->name = "requests " + std::to_string(track_id_ - kFirstLane + 1);
   track_->index =
       track_id_ == 0 ? tracks_.of_current_thread() : tracks_.of_task(track_id_, track_->name);
   return track_->index;

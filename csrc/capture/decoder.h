@@ -61,6 +61,8 @@ class Decoder {
   const std::set<int32_t>& estimated_labels() const { return estimated_labels_; }
   // The files that hold the user's own functions, as the names of those functions spell them.
   const std::set<std::string>& own_files() const { return own_files_; }
+  // The names of the traced functions that are coroutines.
+  const std::set<std::string>& coroutines() const { return coroutines_; }
 
  private:
   static constexpr int64_t kNone = -1;
@@ -167,6 +169,7 @@ class Decoder {
   void decode_begin(const LongRecord& record, int32_t label, int64_t time);
   void decode_mark(const LongRecord& record, int32_t label, int64_t time);
   void decode_whole_span(const LongRecord& record, int32_t label);
+  void decode_finished(const LongRecord& record, int32_t label, Ticks ticks);
   size_t open(NameId name, int32_t label, int64_t time, int64_t id);
   template <class Matches>
   bool close(int64_t time, Matches matches);
@@ -215,7 +218,7 @@ class Decoder {
   std::map<std::pair<int32_t, bool>, int32_t>
       stand_in_labels_;  // by frame, and whether as an import
 
-  std::set<std::string> own_files_;
+  std::set<std::string> own_files_, coroutines_;
   std::vector<int32_t> placeholder_labels_;
   std::vector<std::unique_ptr<Process>> processes_;  // by capture
   std::vector<Piece> pieces_;

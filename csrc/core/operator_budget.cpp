@@ -14,10 +14,9 @@
 
 #include "core/blocked_signals.h"
 #include "core/operator_schedule.h"
-#include "core/platform.h"
 #include "core/record_ids.h"
 #include "core/recorder.h"
-#include "core/training_turns.h"
+#include "core/step_signs.h"
 
 namespace tickline::operator_budget {
 namespace {
@@ -35,9 +34,7 @@ struct Budget {
   Ticks on_since;
   int64_t written_at;
   bool is_on = true;
-  TrainingTurns turns{};
-  int strongest_sign = 0;
-  uint64_t signs = 0;
+  StepSigns signs{};
 };
 
 struct Shared {
@@ -170,21 +167,6 @@ void at_exit() {
   end_timer(lock);
 }
 
-// Returns the number of the step that begins, if this sign begins one.
-std::optional<uint64_t> step_after(Budget& budget, tickline_step_sign sign, uint64_t nodes,
-                                   int64_t now) {
-  if (sign == TICKLINE_SIGN_FETCH) {
-    budget.turns.note_fetch();
-    // A loader on another thread is prefetching, and its batches are not the loop's steps.
-    if (platform::thread_id() != static_cast<uint32_t>(getpid())) return {};
-  }
-  if (sign < budget.strongest_sign) return {};
-  if (sign > std::exchange(budget.strongest_sign, sign)) budget.schedule.begin_loop(now);
-  if (sign != TICKLINE_SIGN_UPDATE) return ++budget.signs;
-  if (!budget.turns.ends_with_update(nodes)) return {};
-  return budget.turns.number();
-}
-
 }  // namespace
 
 void start(double share, double operator_ns, void (*switch_operators)(int)) {
@@ -233,12 +215,15 @@ void count_operators(uint64_t count) {
 }
 
 void note_step_sign(tickline_step_sign sign, Ticks before, uint64_t operators, uint64_t nodes) {
+  if (auto listener = g_on_step_sign.load()) listener(sign, nodes);
   std::lock_guard lock(g_shared.mutex);
   if (!g_shared.budget) return;
   Budget& budget = *g_shared.budget;
   int64_t now = monotonic_ns();
   budget.schedule.count_operators(operators);
-  if (auto number = step_after(budget, sign, nodes, now)) budget.schedule.begin_step(now, *number);
+  auto [begins_loop, step] = budget.signs.read(sign, nodes);
+  if (begins_loop) budget.schedule.begin_loop(now);
+  if (step) budget.schedule.begin_step(now, *step);
   follow_schedule(budget, now, before);
 }
 

@@ -31,10 +31,14 @@ enum class Kind : uint8_t {
   kRuntime = 7,
   kDriver = 8,
   kImport = 9,
+  kRequest = 10,
+  kClientCall = 11,
   kKernel = 16,
   kDeviceCopy = 17,
   kMemset = 18,
   kOverlay = 24,
+  kTurn = 25,
+  kAwait = 26,
   kInstant = 32,
   kCounter = 33,
   kEnqueue = 34,
@@ -42,7 +46,8 @@ enum class Kind : uint8_t {
   kAllocation = 36,
   kWait = 38,
   // The rest are not events, but are interned like names.
-  kOwnFile = 58,  // a file that holds a function of the user's own
+  kCoroutine = 57,  // the name of a traced function that is a coroutine
+  kOwnFile = 58,    // a file that holds a function of the user's own
   // sample_record.h describes these three.
   kStack = 59,
   kFrame = 60,
@@ -56,6 +61,11 @@ inline constexpr NameId kNoName = 0;
 inline constexpr NameId kFirstName = 64;
 inline constexpr NameId kLastName = (1 << 24) - 1;
 inline constexpr TrackId kLastTrack = (1 << 24) - 1;
+// Tracks from this one on are lanes, each of which holds one request after another.
+inline constexpr TrackId kFirstLane = TrackId{1} << 31;
+
+// A request's route is known only at its end. Until then it is a span of this name.
+inline constexpr std::string_view kUnfinishedRequest = "unfinished request";
 
 constexpr NameId placeholder_name(Kind kind) { return static_cast<NameId>(kind) + 1; }
 
@@ -97,6 +107,10 @@ enum class Op : uint8_t {
   kThread = 15,
   kResume = 16,  // as Tag::kResume, with arguments
   kSample = 17,  // see sample_record.h
+  // The next three end at the record's own time.
+  kFinished = 18,  // [start]: a span or an overlay on the current track
+  kRequest = 19,   // [start, request]: takes the place of the span that has just ended
+  kTurn = 20,      // [start, request]: the thread worked for that request
   // The rest appear only in the catalog, which is never overwritten.
   kName = 24,        // [kind]; the text is the name
   kThreadName = 25,  // [thread]; the text is the name, in place of any in kThread
@@ -192,6 +206,8 @@ constexpr Role role_of(Tag tag, Op op) {
   if (tag == Tag::kEnd) return Role::kCloses;
   if (tag == Tag::kMark || (tag == Tag::kLong && op == Op::kSample)) return Role::kMark;
   if (tag != Tag::kLong) return Role::kBookkeeping;
+  if (op == Op::kTurn) return Role::kMark;
+  if (op == Op::kFinished) return Role::kWholeSpan;
   if ((op >= Op::kBegin && op <= Op::kBeginTask) || op == Op::kResume) return Role::kOpens;
   if (op == Op::kBeginById) return Role::kOpensById;
   if (op == Op::kEndById || op == Op::kEndElsewhere) return Role::kClosesById;
@@ -246,7 +262,8 @@ struct CaptureHeader {
   uint32_t pid;
   uint32_t is_child;
   clock::Source clock;
-  uint32_t overwrites;
+  uint16_t overwrites;
+  uint16_t is_excerpt;  // it is one stretch, cut out of a recording
   uint64_t max_bytes;
   clock::Anchor start;  // of the run, on CLOCK_MONOTONIC
   int64_t start_unix_ns;

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
         load,
         memory,
         queue_depth,
+        requests,
         steps,
         summarize,
         what_if,
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from tickline._model.enums import DeviceType, ProfilerAction, ProfilerActivity
     from tickline._model.trace import Trace
     from tickline._record.attaching.listener import listen
+    from tickline._record.serving.apps import asgi, wsgi
     from tickline.profiler import (
         CuspyConfig,
         ExecutionTraceObserver,
@@ -53,9 +55,10 @@ __version__ = "0.2.0"
 # torch. This says where they are. Those that it lacks are in `profiler`.
 _LAZY = {"Trace": "_model.trace", "patch_torch": "profiler._patch"}
 _LAZY["listen"] = "_record.attaching.listener"
+_LAZY |= dict.fromkeys(("asgi", "wsgi"), "_record.serving.apps")
 _LAZY |= dict.fromkeys(
     (
-        "what_if",
+        *("what_if", "requests"),
         *("load", "export", "summarize", "queue_depth", "idle_time", "copies", "steps"),
         *("get_optimizable_events", "diff", "explain", "memory", "collectives"),
     ),
@@ -74,6 +77,7 @@ __all__ = [
     "TicklineError",
     "TicklineWarning",
     "Trace",
+    "asgi",
     "collectives",
     "copies",
     "counter",
@@ -96,6 +100,7 @@ __all__ = [
     "profiler",
     "queue_depth",
     "record_function",
+    "requests",
     "schedule",
     "span",
     "steps",
@@ -103,6 +108,7 @@ __all__ = [
     "supported_activities",
     "tensorboard_trace_handler",
     "what_if",
+    "wsgi",
 ]
 
 
@@ -115,8 +121,9 @@ def get_include() -> str:
 def __getattr__(name: str) -> object:
     from importlib import import_module
 
-    if name == "profiler":
-        return import_module("tickline.profiler")
+    # `opentelemetry` is not in __all__, since importing it needs an extra.
+    if name in ("profiler", "opentelemetry"):
+        return import_module(f"tickline.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'tickline' has no attribute {name!r}")
     module = import_module(f"tickline.{_LAZY.get(name, 'profiler')}")

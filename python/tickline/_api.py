@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from tickline._analysis.queues.optimizable import OptimizableEvents
     from tickline._analysis.queues.report import IdleReport, QueueReport
     from tickline._analysis.replay.report import Prediction
+    from tickline._analysis.requests.report import RequestReport
     from tickline._analysis.steps.report import StepReport
     from tickline._analysis.summary.totals import Summary
     from tickline._ranks.report import RanksReport
@@ -175,6 +176,14 @@ def memory(trace: Trace | StrPath, *, client: Any = None) -> Any:
     return _ask(trace, Memory(), client)
 
 
+def requests(trace: Trace | StrPath) -> RequestReport:
+    """Each route's count, median, 99th percentile and maximum, and what slow requests did."""
+    from tickline._analysis.requests.report import RequestsByRoute
+
+    report: RequestReport = _ask(trace, RequestsByRoute(), None)
+    return report
+
+
 def explain(trace: Trace | StrPath, *, client: Any = None) -> Explanation:
     """What is wrong with a run, with the most costly finding first, and what to change."""
     from tickline._analysis.explain.analysis import Explain
@@ -187,6 +196,7 @@ def what_if(trace: Trace | StrPath, scale: Mapping[str, float] | None = None) ->
     """The critical path, and the time that the run would take if some spans took more or less.
 
     `scale` maps names to factors, as in `{"load*": 0.5}`. A factor applies to children too.
+    For a server, it predicts the latency of each route instead.
     """
     from tickline._analysis.replay.analysis import WhatIf
     from tickline._analysis.replay.scaling import checked

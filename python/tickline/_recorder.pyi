@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from tickline._kernels import EventColumns
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_Value = TypeVar("_Value")
 
 SMALLEST_BUDGET: int
 bridge_api: int
@@ -74,6 +75,9 @@ def set_code_roots(ours: bytes, libraries: Sequence[bytes], /) -> None:
     """The folders that decide whose code a file is. Call it before the next two functions."""
 
 def is_library_file(path: bytes, /) -> bool: ...
+def own_file_of(code: CodeType, /) -> bytes:
+    """The file as spans and samples name it, or b"" if the code is not the user's."""
+
 def prepare_calls(
     program: bool, library: bool, modules: bool, imports: bool, named: Sequence[str], /
 ) -> bool: ...
@@ -114,6 +118,40 @@ def unhook_threads() -> bool:
 def hook_this_thread() -> bool: ...
 def unhook_this_thread() -> None: ...
 def check_ending_thread() -> None: ...
+
+class Request:
+    """Its methods do nothing once it has finished, or its recording has stopped."""
+
+    def branch(self) -> int:
+        """The number of a new strand, which is a task or a piece of pool work."""
+
+    def record_turn(self, name: str, start: int, strand: int, parent: int, /) -> None:
+        """The calling thread has worked on this strand from `start`, in ticks, until now."""
+
+    def finish(self, name: str, status: int, /) -> None: ...
+
+def begin_request(arrived: int, /) -> Request | None:
+    """A request on the current track. Returns None if nothing is being recorded."""
+
+def serve_asgi(app: Any, arrived: int | None, scope: Any, receive: Any, send: Any, /) -> Any:
+    """Call the application, and record the request as its result is awaited."""
+
+def follow_task(coroutine: _Value, /) -> _Value:
+    """If the task of an ASGI request is running, the result's turns are that request's too."""
+
+def running_strand() -> tuple[Request, int] | None:
+    """The ASGI request for which this thread is running a task, and that task's strand."""
+
+def set_request_namers(
+    of_route: Callable[[Any], str],
+    of_await: Callable[[list[tuple[CodeType, int]], CodeType | None], str],
+    /,
+) -> None: ...
+def record_finished(kind: int, name: str, start: int, json: str, /) -> None:
+    """Record a span from `start`, in ticks, until now."""
+
+def keep_slow(folder: bytes, threshold_ns: int, max_bytes: int, /) -> None: ...
+def stop_keeping_slow() -> None: ...
 
 class OpenScope:
     def close(self) -> None: ...
@@ -266,6 +304,7 @@ class Capture:
     boot: int
     pid: int
     is_child: int
+    is_excerpt: int  # it is a stretch that `keep_slow` saved
     clock: int
     max_bytes: int
     start: int
@@ -325,6 +364,7 @@ class Decoder:
         """The fields of `Samples`, with a `capture` and a `tid` in place of `track`."""
 
     def own_files(self) -> list[str]: ...
+    def coroutines(self) -> list[str]: ...
     def labels(self) -> list[tuple[str, int]]: ...
     def tracks(self) -> list[tuple[int, Literal["thread", "task", "stream"], int, int, str]]:
         """Returns each track's capture index, type, tid or stream id, device and name."""

@@ -79,7 +79,11 @@ void record_module(Tag tag) {
 // Where only the user's functions are traced, there is no need to say which those are.
 std::string name_to_record(PyCodeObject* code, Origin origin) {
   if (origin == Origin::kProgram && g_wanted & bit(Origin::kLibrary)) note_own_file(code);
-  return function_name(code);
+  std::string name = function_name(code);
+  if (code->co_flags & CO_COROUTINE) {
+    if (auto recording = recorder::active()) recording->intern(Kind::kCoroutine, name);
+  }
+  return name;
 }
 
 void record_function_call(Tag tag, PyCodeObject* code, CodeInfo& info) {
@@ -344,6 +348,15 @@ void record_watched_event(Tag tag, PyCodeObject* code) { record_watched_call(tag
 void note_thread_hooked() { t_hooked_at = clock::now(); }
 bool traces_libraries() { return g_wanted & bit(Origin::kLibrary); }
 
+void count_unhooked_call(PyCodeObject* code, CodeInfo& info) {
+  for (Tag tag : {Tag::kBegin, Tag::kEnd}) {
+    ThreadLog* log = python_log();
+    if (!wants_calls(log)) return;
+    NameId name = log->cached_name(info.site);
+    name == kNoName ? record_function_call(tag, code, info) : log->put(tag, name);
+  }
+}
+
 bool note_hook(ThreadLog* log, HookState state) {
   return wants_calls(log) && log->recording().note_hook(state, traces_libraries(), g_wants_imports);
 }
@@ -354,6 +367,10 @@ void bind_calls(py::module_& module) {
   module.def("set_code_roots", set_code_roots);
   module.def("is_library_file",
              [](std::string_view file) { return origin_of_file(file) != Origin::kProgram; });
+  module.def("own_file_of", [](py::handle code) {
+    bool is_own = PyCode_Check(code.ptr()) && origin_by_name(as_code(code)) == Origin::kProgram;
+    return py::bytes(is_own ? file_of(as_code(code)) : "");
+  });
   module.def("prepare_calls", [](bool program, bool library, bool modules, bool imports,
                                  std::vector<std::string> named) {
     if (auto recording = recorder::active()) g_wanted_by_run = recording->run();

@@ -113,6 +113,13 @@ CodeInfo* info_slow(PyCodeObject* code) try {
   return &g_unrecorded;
 }
 
+CodeInfo* info_of_suspended(PyCodeObject* code) {
+  if (g_code_info_slot < 0) return &g_unrecorded;
+  if (CodeInfo* info = stored_info(code, nullptr)) return info;
+  CodeInfo* info = stored_info(code, std::make_unique<CodeInfo>(CodeInfo{0, origin_by_name(code)}));
+  return info ? info : &g_unrecorded;
+}
+
 const CodeRoots& code_roots() { return *g_roots; }
 
 Origin origin_of_file(std::string_view file) {
@@ -133,14 +140,16 @@ Origin origin_by_name(PyCodeObject* code) {
   return origin_of_file(file);
 }
 
+std::string file_of(PyCodeObject* code) {
+  return std::string(relative_to_sys_path(Utf8(code->co_filename)));
+}
+
 std::string function_name(PyCodeObject* code) {
-  Utf8 name(code->co_qualname), path(code->co_filename);
-  return call_span_name(name, relative_to_sys_path(path), code->co_firstlineno);
+  return call_span_name(Utf8(code->co_qualname), file_of(code), code->co_firstlineno);
 }
 
 void note_own_file(PyCodeObject* code) {
-  Utf8 path(code->co_filename);
-  std::string_view file = relative_to_sys_path(path);
+  std::string file = file_of(code);
   if (std::shared_ptr<Recording> recording = recorder::active()) {
     recording->intern(Kind::kOwnFile, file);
   }

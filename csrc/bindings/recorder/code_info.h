@@ -27,7 +27,8 @@ enum class Origin : uint8_t {
 struct CodeInfo {
   NameSite site = 0;
   Origin origin;
-  uint32_t choice = 0;  // for named_calls: [number of the patterns: 31][fits them: 1]
+  NameSite await_site = 0;  // for its name as that of an overlay
+  uint32_t choice = 0;      // for named_calls: [number of the patterns: 31][fits them: 1]
 };
 
 // Sets the folders that decide a file's origin, each ending in a slash. Call it before info_of().
@@ -61,6 +62,9 @@ inline constinit std::atomic<uint64_t> g_code_infos_freed{0};
 #endif
 }
 
+// As info_of(), for code that need not be running.
+CodeInfo* info_of_suspended(PyCodeObject* code);
+
 // Call set_code_roots() before these two.
 const CodeRoots& code_roots();
 Origin origin_of_file(std::string_view file);
@@ -68,7 +72,10 @@ Origin origin_of_file(std::string_view file);
 // Classifies any code by its name and file alone, so it need not be what is running.
 Origin origin_by_name(PyCodeObject* code);
 
-// Returns "qualname (file:line)", with the file relative to its entry in sys.path.
+// Returns the code's file, relative to its entry in sys.path.
+std::string file_of(PyCodeObject* code);
+
+// Returns "qualname (file:line)".
 std::string function_name(PyCodeObject* code);
 
 // Stores that the function's file is the user's own, which its name does not show.

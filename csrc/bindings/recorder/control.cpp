@@ -5,17 +5,25 @@
 
 #include <system_error>
 
+#include "bindings/gil.h"
 #include "bindings/recorder/python_thread.h"
 #include "bindings/recorder/quiet_thread.h"
 #include "capture/capture.h"
 #include "core/c_api.h"
 #include "core/operator_budget.h"
 #include "core/recorder.h"
+#include "keep/slow_keeper.h"
 
 namespace tickline::bindings {
 namespace {
 
 namespace py = pybind11;
+
+[[noreturn]] void raise_os_error(const std::system_error& error) {
+  errno = error.code().value();
+  PyErr_SetFromErrno(PyExc_OSError);
+  throw py::error_already_set();
+}
 
 std::shared_ptr<Recording> start(uint64_t max_bytes, bool overwrite, bool thread_time,
                                  uint64_t max_run_bytes, uint64_t sample_bytes, py::bytes folder,
@@ -29,9 +37,13 @@ std::shared_ptr<Recording> start(uint64_t max_bytes, bool overwrite, bool thread
 } catch (const recorder::AlreadyRecording&) {
   return nullptr;
 } catch (const std::system_error& error) {
-  errno = error.code().value();
-  PyErr_SetFromErrno(PyExc_OSError);
-  throw py::error_already_set();
+  raise_os_error(error);
+}
+
+void keep_slow(py::bytes folder, int64_t threshold_ns, uint64_t max_bytes) try {
+  slow_keeper::start({folder, threshold_ns, max_bytes});
+} catch (const std::system_error& error) {
+  raise_os_error(error);
 }
 
 template <auto take>
@@ -66,6 +78,8 @@ void bind_control(py::module_& module) {
   module.attr("SMALLEST_BUDGET") = Recording::kSmallestBudget;
   module.def("start", start);
   module.def("active", recorder::active);
+  module.def("keep_slow", keep_slow);
+  module.def("stop_keeping_slow", slow_keeper::stop, py::call_guard<WithoutGil>());
   module.def("give_record_ids", [](bool wanted) {
     recorder::give_record_ids(wanted);
     if (wanted) operator_budget::turn_on();

@@ -45,10 +45,11 @@ py::list lost_stretches_of(const Capture& capture) {
   return stretches;
 }
 
-py::list own_files_of(const Decoder& decoder) {
-  py::list files;
-  for (const std::string& file : decoder.own_files()) files.append(decode_with_replacement(file));
-  return files;
+template <auto member>
+py::list texts_of(const Decoder& decoder) {
+  py::list texts;
+  for (const std::string& text : (decoder.*member)()) texts.append(decode_with_replacement(text));
+  return texts;
 }
 
 py::list labels_of(const Decoder& decoder) {
@@ -122,6 +123,7 @@ void bind_decoding(py::module_& module) {
       .def_property_readonly("boot", header_field<&Header::boot>)
       .def_property_readonly("pid", header_field<&Header::pid>)
       .def_property_readonly("is_child", header_field<&Header::is_child>)
+      .def_property_readonly("is_excerpt", header_field<&Header::is_excerpt>)
       .def_property_readonly("max_bytes", header_field<&Header::max_bytes>)
       .def_property_readonly("start_unix_ns", header_field<&Header::start_unix_ns>)
       .def_property_readonly("ns_per_tick", header_field<&Header::ns_per_tick>)
@@ -176,7 +178,8 @@ void bind_decoding(py::module_& module) {
            [](Decoder& d, int64_t start, int64_t end, const std::vector<bool>& is_chosen) {
              return adopt_slice([&] { return d.between(start, end, is_chosen); });
            })
-      .def("own_files", own_files_of)
+      .def("own_files", texts_of<&Decoder::own_files>)
+      .def("coroutines", texts_of<&Decoder::coroutines>)
       .def("labels", labels_of)
       .def("tracks", tracks_of);
 }

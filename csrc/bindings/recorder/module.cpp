@@ -9,10 +9,12 @@
 namespace tickline::bindings {
 
 void bind_annotations(pybind11::module_& module);
+void bind_asgi(pybind11::module_& module);
 void bind_calls(pybind11::module_& module);
 void bind_control(pybind11::module_& module);
 void bind_cuda(pybind11::module_& module);
 void bind_importer(pybind11::module_& module);
+void bind_request(pybind11::module_& module);
 void bind_sampling(pybind11::module_& module);
 void bind_scope_relay(pybind11::module_& module);
 void bind_shared_values(pybind11::module_& module);
@@ -70,6 +72,8 @@ PYBIND11_MODULE(_recorder, module, pybind11::mod_gil_not_used()) {
   bind_calls(module);
   bind_scope_relay(module);
   bind_tasks(module);
+  bind_request(module);
+  bind_asgi(module);
   bind_decoding(module);
   bind_control(module);
   bind_sampling(module);

@@ -200,6 +200,8 @@ bool unhook_threads() {
 
 }  // namespace
 
+bool is_hook_resting() { return g_hook_was_removed && g_now_and_then; }
+
 void bind_profile_hook(py::module_& module) {
   g_hook_object = py::cpp_function(reinstall_hook, py::name("tickline_call_hook")).release().ptr();
   module.def("hook_threads", hook_threads);

@@ -2,10 +2,12 @@
 // tests/bindings/test_shared_values.py can compare the two.
 #include <pybind11/pybind11.h>
 
+#include "bindings/recorder/request.h"
 #include "capture/decoder.h"
 #include "core/record.h"
 #include "core/record_ids.h"
 #include "cuda/abi.h"
+#include "keep/slow_keeper.h"
 #include "kernels/event_columns.h"
 #include "torch/bridge_options.h"
 
@@ -31,16 +33,21 @@ const char* enumerator_name(Kind value) {
     ENUMERATOR(kRuntime);
     ENUMERATOR(kDriver);
     ENUMERATOR(kImport);
+    ENUMERATOR(kRequest);
+    ENUMERATOR(kClientCall);
     ENUMERATOR(kKernel);
     ENUMERATOR(kDeviceCopy);
     ENUMERATOR(kMemset);
     ENUMERATOR(kOverlay);
+    ENUMERATOR(kTurn);
+    ENUMERATOR(kAwait);
     ENUMERATOR(kInstant);
     ENUMERATOR(kCounter);
     ENUMERATOR(kEnqueue);
     ENUMERATOR(kStep);
     ENUMERATOR(kAllocation);
     ENUMERATOR(kWait);
+    ENUMERATOR(kCoroutine);
     ENUMERATOR(kOwnFile);
     ENUMERATOR(kStack);
     ENUMERATOR(kFrame);
@@ -126,11 +133,14 @@ py::dict shared_constants() {
   py::dict constants;
   constants["kCaptureSuffix"] = kCaptureSuffix;
   constants["kEnqueueCategory"] = kEnqueueCategory;
+  constants["kLastTurn"] = kLastTurn;
   constants["kPlaceholderText"] = kPlaceholderText;
   constants["kRecordIdKey"] = record_ids::kRecordIdKey;
   constants["kSamplesSuffix"] = kSamplesSuffix;
   constants["kSequenceBits"] = kSequenceBits;
   constants["kSyncKinds"] = sync_kinds;
+  constants["kTallySuffix"] = slow_keeper::kTallySuffix;
+  constants["kUnfinishedRequest"] = kUnfinishedRequest;
   return constants;
 }
 

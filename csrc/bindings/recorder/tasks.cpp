@@ -203,14 +203,19 @@ void switch_task_clock(py::handle task) {
 
 }  // namespace
 
+const void* running_task() { return running_asyncio_task().ptr(); }
+
 Track current(uint64_t log_key, bool is_timed) {
   for (const Library* library : kLibraries) {
     py::object task = library->running();
     if (!task) continue;
+    bool is_on_lane = task.ptr() == t_lane.task;
+    if (is_on_lane && !is_timed) return {t_lane.id};
     py::object name = library->name_of(task);
     TaskInfo* entry = info_for_task(task);
     if (!entry) return {};
     Track track{entry->id, is_timed ? entry->clock : nullptr};
+    if (is_on_lane) return {t_lane.id, track.clock};
     bool is_new = std::exchange(entry->log_key, log_key) != log_key;
     if (is_new || !name.is(entry->name)) {
       entry->name = name;

@@ -22,6 +22,17 @@ struct Track {
   std::optional<std::string> new_name;  // set only if this log has not recorded the name yet
 };
 
+// While a request's own task runs, its events go to the request's lane. A server would otherwise
+// have a track for every request.
+struct Lane {
+  const void* task = nullptr;
+  TrackId id = 0;
+};
+inline constinit thread_local Lane t_lane;
+
+// The address of the running asyncio task, or null.
+const void* running_task();
+
 // Returns the running task's track. `log_key` identifies the calling thread's log, and `is_timed`
 // says whether CPU time is being recorded.
 Track current(uint64_t log_key, bool is_timed);

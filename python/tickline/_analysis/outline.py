@@ -25,6 +25,7 @@ from tickline._model.kinds import DEVICE_KINDS, LAUNCH_KINDS, Extra, Kind
 from tickline._model.trace import Timeline, rows_labelled
 
 _KINDS = (*DEVICE_KINDS, *LAUNCH_KINDS, Kind.TASK, Kind.HOST_COPY, Kind.GC, Kind.IMPORT)
+_OF_REQUESTS = (Kind.REQUEST, Kind.CLIENT_CALL, Kind.TURN)
 
 
 class Census(NamedTuple):
@@ -49,20 +50,25 @@ def outline_of(head: Timeline, parts: Iterable[Slice]) -> tuple[Timeline, Census
     """In `parts`, a device task lies where it ran."""
     described = collectives(head) | collective_launches(head)
     described |= record_labels(head) | operator_labels_of_c10d(head)
+    described |= head.labels_of(*_OF_REQUESTS)
     wanted = head.labels_of(*_KINDS) | step_labels(head) | compile_labels(head) | described
     wanted_marks = head.labels_of(Kind.STEP, Kind.ENQUEUE, Kind.INSTANT) | wait_edge_labels(head)
-    wanted_overlays = stretch_labels(head) | device_step_labels(head)
+    wanted_overlays = stretch_labels(head) | device_step_labels(head) | head.labels_of(Kind.TURN)
     spans, marks, overlays = [], [], []
     census = Census.of(Slice(head.replace(spans=Events.empty())))
     arguments: dict[str, int] = {}
-    for part in parts:
-        kept = part.spans.where(_is_kept(part, wanted))
-        # Only the collectives' arguments are ever read from an outline.
+
+    def with_own_arguments(kept: Events, texts: Texts) -> Events:
+        """Only those of collectives and requests are ever read from an outline."""
         given = kept.extra(Extra.ARGS)
         given = given.where(described[kept.label[given.rows]])
-        texts = map(part.timeline.args.__getitem__, given.values.tolist())
-        ids = np.array([arguments.setdefault(x, len(arguments)) for x in texts], np.int64)
-        spans.append(kept.with_extra(Extra.ARGS, Sparse(given.rows, ids)))
+        distinct, position = np.unique(given.values, return_inverse=True)
+        ids = [arguments.setdefault(texts[at], len(arguments)) for at in distinct.tolist()]
+        return kept.with_extra(Extra.ARGS, Sparse(given.rows, np.array(ids, np.int64)[position]))
+
+    for part in parts:
+        kept = part.spans.where(_is_kept(part, wanted))
+        spans.append(with_own_arguments(kept, part.timeline.args))
         is_kept = wanted_marks[part.timeline.marks.label]
         if len(is_kept):
             is_kept[
@@ -74,7 +80,7 @@ def outline_of(head: Timeline, parts: Iterable[Slice]) -> tuple[Timeline, Census
         marks.append(kept.with_extra(Extra.ARGS, ABSENT))
         drawn = part.timeline.overlays
         is_kept = wanted_overlays[drawn.label] & part.holds(drawn.start)
-        overlays.append(drawn.where(is_kept).with_extra(Extra.ARGS, ABSENT))
+        overlays.append(with_own_arguments(drawn.where(is_kept), part.timeline.args))
         census = Census(*map(np.add, census, Census.of(part)))
         del part, kept, drawn  # before the next one is read
     tables = {"spans": spans, "marks": marks, "overlays": overlays}

@@ -30,6 +30,10 @@ ANALYSES = {
         "_analysis.steps.analysis:Steps",
         "each step's device work, data wait and host work, and the straggler among ranks",
     ),
+    "requests": Entry(
+        "_analysis.requests.report:RequestsByRoute",
+        "a server's latency by route, and what its slow requests did differently",
+    ),
     "memory": Entry(
         "_analysis.memory.report:Memory", "peak memory, what was live at it, and growth per step"
     ),

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from tickline._analysis.intervals import Union, interval, union_of_rows, unsorted_union
+from tickline._analysis.kept import kept_stretches
 from tickline._analysis.names import (
     compile_labels,
     data_wait_labels,
@@ -28,6 +29,7 @@ from tickline._model.kinds import DEVICE_KINDS, Extra, Kind
 from tickline._model.lacks import Lacks, lacks_of
 from tickline._model.launches import unstamped_rows
 from tickline._model.metadata import integer_in, lost_stretches_in
+from tickline._model.samples import Samples, ThreadState
 from tickline._model.trace import Timeline, Trace, rows_labelled, timeline_of
 from tickline._model.windows import EARLIEST, LATEST, InMemory, Windows
 
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
     from tickline._analysis.idleness import Idleness
     from tickline._analysis.memory.allocations import Ledger
     from tickline._analysis.queues.consumers import Consumer
+    from tickline._analysis.requests.units import Requests
     from tickline._analysis.states import Waiting
     from tickline._analysis.steps.split import StepTimes
     from tickline._analysis.threads.activity import Activity
@@ -49,6 +52,9 @@ Measure = Callable[["Run", Slice], _Value]
 _UNTRACED_SHARE = 0.05
 # `attach` closes the spans that it finds open, so there one that lasts this long never ended.
 _THROUGHOUT_SHARE = 0.95
+# A program is a server if requests are in progress for this share of the time for which it runs
+# between them. With a handler that does nothing, that is over a quarter.
+_SERVING_SHARE = 0.05
 
 
 class Run(SlicedRun):
@@ -200,6 +206,43 @@ class Run(SlicedRun):
         self.measure(measure)
         return self._measured[measure]
 
+    # Its requests.
+
+    @cached_property
+    def requests(self) -> Requests | None:
+        """None unless it is of a server that began any."""
+        if not self.head.labels_of(Kind.REQUEST).any():
+            return None
+        from tickline._analysis.requests.units import Requests
+
+        return Requests(self)
+
+    @cached_property
+    def served(self) -> Requests | None:
+        """Its requests, if they are its work. A job may also answer a few, as for its metrics."""
+        if not (requests := self.requests) or self.loops:
+            return None
+        samples, busy = self.samples, requests.in_progress
+        period = requests.period if len(requests) > 1 else self.recorded - self.importing
+        ran = samples.take(samples.state == ThreadState.RUNNING)
+        other_ns = (period - busy).overlap(ran.start, ran.end()).sum()
+        return requests if busy.length >= _SERVING_SHARE * other_ns else None
+
+    @cached_property
+    def samples(self) -> Samples:
+        """In a server's, the frames that started it do not count as the user's."""
+        samples = self.as_sampled
+        if not len(samples) or not self.head.labels_of(Kind.TURN).any():
+            return samples
+        from tickline._analysis.requests.outer_frames import without_outer_frames
+
+        return without_outer_frames(samples, self.outline)
+
+    @property
+    def is_from_start(self) -> bool:
+        """Whether the recording may have the first of its steps and requests."""
+        return not (self.lacks.spans or "threads_at_start" in self.head.metadata)
+
     # Its threads and processes.
 
     @cached_property
@@ -208,6 +251,8 @@ class Run(SlicedRun):
         tracks, counts = self.head.tracks, self.census.spans
         is_thread = counts > 0
         is_thread[self.outline.marks.track] = True
+        overlays = self.outline.overlays
+        is_thread[overlays.track[self.head.rows_of(overlays, Kind.TURN)]] = True
         if not counts.any():
             is_thread[self.samples.track] = True
         is_thread[self.spans.track[self.head.rows_of(self.spans, *DEVICE_KINDS)]] = False
@@ -222,6 +267,8 @@ class Run(SlicedRun):
 
     @cached_property
     def main_process(self) -> int:
+        if self.requests and not self.loops:
+            return int(np.bincount(self.requests.source).argmax())
         return self.main_loop.source if self.main_loop else min(self.main_thread_of, default=0)
 
     @property
@@ -312,8 +359,10 @@ class Run(SlicedRun):
 
     @cached_property
     def unrecorded(self) -> Union:
-        """When the main thread's spans were dropped, or have been overwritten."""
-        return self._lost([self.main_thread] if self.main_thread >= 0 else [])
+        """When the main thread's spans were dropped, have been overwritten, or were not kept."""
+        lost = self._lost([self.main_thread] if self.main_thread >= 0 else [])
+        kept = kept_stretches(self.head)
+        return lost if kept is None else lost | (self.recorded - kept)
 
     @cached_property
     def recorded(self) -> Union:
@@ -365,8 +414,11 @@ class Run(SlicedRun):
     def working(self) -> Union:
         """The recorded time without imports, the first compilation and a device's first use.
 
-        A program that does all its work while it is being imported is taken whole.
+        A program that does all its work while it is being imported is taken whole. A server
+        works while a request is in progress.
         """
+        if self.served:
+            return self.served.in_progress
         known = self.recorded - self.unrecorded
         working = known - (self.importing | union_of_rows(self.spans, self.compiles[:1]))
         return self._lasting(working if working.length > known.length // 100 else known)
@@ -408,6 +460,8 @@ class Run(SlicedRun):
 
     @property
     def working_name(self) -> str:
+        if self.served:
+            return "the time in which requests were in progress"
         left_out = self.importing.length - self.importing.shared_with(self.working)
         is_notable = left_out > _UNTRACED_SHARE * self.recorded.length
         if self.first_use.periods.length > _UNTRACED_SHARE * self.recorded.length:

@@ -39,8 +39,8 @@ class SlicedRun:
         """Read these last, since a live recording may lose more of itself while it is read."""
         return self._windows.head.notes
 
-    @cached_property
-    def samples(self) -> Samples:
+    @property
+    def as_sampled(self) -> Samples:
         samples = self.head.samples
         return samples if self._tracks is None else samples.take(self._tracks[samples.track])
 

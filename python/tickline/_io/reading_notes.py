@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from tickline._model.kinds import Kind
 from tickline._model.note_catalog import CATALOG
 from tickline._model.notes import Note, make_note
 from tickline._model.trace import Timeline
@@ -14,7 +15,7 @@ def reading_notes(timeline: Timeline, counted: Mapping[str, int]) -> list[Note]:
     spans = timeline.spans
     counts = {
         **counted,
-        "not_work": len(timeline.overlays),
+        "not_work": len(timeline.rows_of(timeline.overlays, Kind.OVERLAY)),
         "overflow": int(spans.duration.sum(dtype=np.float64) >= 2**63),
     }
     notes = [make_note(code, counts[code]) for code in CATALOG if counts.get(code)]

@@ -23,6 +23,8 @@ class Kind(IntEnum):
     RUNTIME = 7  # a call to a device's runtime, which may launch tasks
     DRIVER = 8
     IMPORT = 9
+    REQUEST = 10  # of a server; named by its method and route
+    CLIENT_CALL = 11  # a query or a call to another service, as OpenTelemetry reports it
     # Device spans.
     KERNEL = 16
     DEVICE_COPY = 17
@@ -30,6 +32,8 @@ class Kind(IntEnum):
     # An overlay is drawn on the timeline but is in no total. One example is a device's own record
     # of a synchronisation.
     OVERLAY = 24
+    TURN = 25  # an overlay: a thread worked for a request; _model/requests.py has its names
+    AWAIT = 26  # an overlay: the coroutine of this name was suspended, and its calls not traced
     # Marks.
     INSTANT = 32
     COUNTER = 33
@@ -42,6 +46,7 @@ class Kind(IntEnum):
 
 DEVICE_KINDS = (Kind.KERNEL, Kind.DEVICE_COPY, Kind.MEMSET)
 LAUNCH_KINDS = (Kind.RUNTIME, Kind.DRIVER)
+OVERLAY_KINDS = (Kind.OVERLAY, Kind.TURN, Kind.AWAIT)
 COPY_KINDS = (Kind.HOST_COPY, Kind.DEVICE_COPY)
 
 # The `cat` of our own events in a Chrome trace. Where Kineto has a word for it, we use that word.
@@ -56,10 +61,14 @@ CATEGORIES = {
     Kind.RUNTIME: "cuda_runtime",
     Kind.DRIVER: "cuda_driver",
     Kind.IMPORT: "python_import",
+    Kind.REQUEST: "server_request",
+    Kind.CLIENT_CALL: "client_call",
     Kind.KERNEL: "kernel",
     Kind.DEVICE_COPY: "gpu_memcpy",
     Kind.MEMSET: "gpu_memset",
     Kind.OVERLAY: "cuda_sync",
+    Kind.TURN: "request_turn",
+    Kind.AWAIT: "python_await",
     Kind.INSTANT: "instant",
     Kind.COUNTER: "counter",
     Kind.ENQUEUE: "queue_enqueue",
@@ -80,6 +89,7 @@ class Extra(IntEnum):
 
     ARGS = 0  # row of the trace's argument table
     CORRELATION = 1  # ties a task to its launch; unique within the trace
+    # Of a REQUEST and its TURNs, that is the request's number, which is unique within its process.
     BYTES = 2  # copied, set or, with a sign, allocated
     QUEUE = 3  # of a TASK: the label that names its queue
     THREAD_TIME = 4  # nanoseconds on the CPU

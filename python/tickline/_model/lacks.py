@@ -11,6 +11,7 @@ class Lacks(NamedTuple):
     was_killed: bool  # its program ended without stopping the recording
     died: bool  # its program ended with an uncaught exception
     spans: bool  # some were dropped or overwritten
+    usual_stretches: bool  # only those around slow requests or steps were kept
     edges: bool  # events may be missing at its start or its end, inside spans that it has
     operators: bool  # an overhead budget had them off for part of the time
     device_work: bool  # it seems to have some that was not recognised
@@ -25,10 +26,11 @@ _CODES = {
     "is_live": {"still_recording"},
     "was_killed": {"incomplete"},
     "died": {"program_died"},
-    "spans": {"overwritten_spans", "dropped_spans"},
+    "spans": {"overwritten_spans", "dropped_spans", "kept_slow"},
+    "usual_stretches": {"kept_slow", "nothing_slow"},
     "edges": {
         *("cut_by_window", "cut_by_duration", "truncated", "overwritten_spans", "dropped_spans"),
-        *("cuda_missing", "cuda_started_late", "cuda_unflushed"),
+        *("cuda_missing", "cuda_started_late", "cuda_unflushed", "kept_slow"),
     },
     "operators": {"operators_partial"},
     "device_work": {"device_work_unrecognised"},

@@ -66,13 +66,28 @@ def own_files_in(metadata: Mapping[str, Any]) -> frozenset[str] | None:
 
 def lost_stretches_in(metadata: Mapping[str, Any]) -> list[tuple[int, int, int, int]]:
     """Each has a pid, a tid, and the Unix times between which that thread's events are missing."""
-    listed = metadata.get("lost_stretches")
+    return [(x[0], x[1], x[2], x[3]) for x in _stretches(metadata.get("lost_stretches"), 4)]
+
+
+def kept_stretches_in(metadata: Mapping[str, Any]) -> list[tuple[int, int, int]] | None:
+    """Each has a pid, and the Unix times between which `keep_slow` saved its events."""
+    listed = metadata.get("kept_stretches")
+    return None if listed is None else [(x[0], x[1], x[2]) for x in _stretches(listed, 3)]
+
+
+def _stretches(listed: object, width: int) -> list[list[int]]:
     return [
-        (x[0], x[1], x[2], x[3])
+        x
         for x in (listed if isinstance(listed, list) else ())
-        if isinstance(x, list) and len(x) == 4 and all(type(n) is int and n >= 0 for n in x)
-        if x[2] <= x[3] <= LATEST_TIME
+        if isinstance(x, list) and len(x) == width and all(type(n) is int and n >= 0 for n in x)
+        if x[-2] <= x[-1] <= LATEST_TIME
     ]
+
+
+def coroutines_in(metadata: Mapping[str, Any]) -> frozenset[str]:
+    """The names of the traced functions that are coroutines."""
+    names = metadata.get("coroutines")
+    return frozenset(map(str, names)) if isinstance(names, list) else frozenset()
 
 
 def has_estimated_calls(metadata: Mapping[str, Any]) -> bool:

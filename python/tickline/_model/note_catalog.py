@@ -51,6 +51,24 @@ _RECORDING = {
         "missing and are in no count",
         "blocks",
     ),
+    "kept_slow": _loss(
+        "only the stretches around requests and steps that took over {time} were kept, so these "
+        "counts and times are not those of the whole run",
+        "slow ones",
+    ),
+    "nothing_slow": _loss(
+        "nothing was kept, since no request or step took over {time}", explains_no_spans=True
+    ),
+    "slow_passed_over": _loss(
+        "some requests or steps that took over {time} were not saved, since they came too often, "
+        "the folder held four times max_bytes, or it could not be written",
+        "slow ones",
+        explains_no_spans=True,
+    ),
+    "kept_in_part": _loss(
+        "the start of a slow stretch had been overwritten before it was saved; raise max_bytes",
+        "stretches",
+    ),
     "endless_spans": _loss(
         "spans are left out because the blocks that held their ends were overwritten or damaged",
         "spans",
@@ -258,6 +276,11 @@ _EXPORTS = {
 }
 
 _ANALYSES = {
+    "unfinished_requests": _remark(
+        "requests that had not finished when the recording ended are in no figure; the oldest had "
+        "taken {time}",
+        "requests",
+    ),
     "tasks_without_launch": _remark(
         "tasks whose launch is not in the trace count as busy time but not as queue depth", "tasks"
     ),

@@ -6,6 +6,7 @@ import os
 from tickline._model.paths import StrPath
 
 SUFFIX, SAMPLES_SUFFIX = ".tickline", ".samples"
+TALLY_SUFFIX = ".slow"
 
 
 def capture_files(folder: StrPath, run: int | None = None) -> list[str]:
@@ -25,6 +26,11 @@ def capture_files(folder: StrPath, run: int | None = None) -> list[str]:
 def end_time_file(capture_file: str) -> str:
     """Where `tickline run` writes the Unix time, in nanoseconds, at which a program was killed."""
     return capture_file.removesuffix(SUFFIX) + ".ended"
+
+
+def tally_file(capture_file: str) -> str:
+    """Where `keep_slow` counts the slow requests and steps of that file's run."""
+    return os.path.join(os.path.dirname(capture_file), run_of(capture_file) + TALLY_SUFFIX)
 
 
 def with_samples(capture_file: str) -> list[str]:

@@ -14,6 +14,7 @@ from tickline._model.paths import StrPath
 from tickline._record.memory_limit import memory_limit
 
 _DEFAULT_BYTES_IN_MEMORY = 1 << 30
+_DEFAULT_BYTES_OF_RING = 64 << 20  # with keep_slow
 # Reading a recording back takes about three times its bytes again, and the program needs its own.
 _MEMORY_SHARE = 1 / 8
 UNLIMITED = 1 << 62
@@ -44,9 +45,23 @@ class Settings(NamedTuple):
     open_frames: bool = False  # whether the calls that each thread is already in get spans
     is_budget_shared: bool = False  # whether `max_bytes` is for all the processes together
     sample_hz: float = 0
-    is_supervised: bool = (
-        False  # whether the parent is that of `tickline run`, which reaps the sampler
-    )
+    is_supervised: bool = False  # whether the parent is `tickline run`, which reaps the sampler
+    servers: bool = False  # whether uvicorn's and gunicorn's requests are recorded unaided
+    keep_slow_ns: int = 0
+    kept_dir: str = ""  # into which the stretches around slow requests and steps are saved
+
+    def keeping_slow(self, threshold_ns: int) -> Settings:
+        """A flight recorder in memory, which saves only its slow stretches in `capture_dir`."""
+        if self.capture_dir is None:
+            raise ArgumentError("keep_slow needs a capture_dir to save into")
+        return self._replace(
+            keep_slow_ns=threshold_ns,
+            kept_dir=os.path.abspath(os.fsdecode(self.capture_dir)),
+            capture_dir=None,
+            on_full="overwrite",
+            max_bytes=_DEFAULT_BYTES_OF_RING if self.max_bytes is None else self.max_bytes,
+            servers=True,
+        )
 
     @property
     def budget(self) -> int:
@@ -106,6 +121,17 @@ def checked_sample_hz(rate: object) -> float:
             f"sample_hz must be 0 for no samples, or from 1 to {_MOST_SAMPLE_HZ:,}, not {rate!r}"
         )
     return hz
+
+
+def checked_threshold(text: object) -> int:
+    """`keep_slow` in nanoseconds."""
+    from tickline._text.units import parse_time
+
+    if not isinstance(text, str):
+        raise ArgumentError(f"keep_slow must be a time with a unit, such as '200ms', not {text!r}")
+    if not 0 < (threshold := parse_time(text.strip())) < UNLIMITED:
+        raise ArgumentError(f"keep_slow must be above 0 and under a century, not {text!r}")
+    return threshold
 
 
 def _share_of_memory() -> int:

@@ -16,8 +16,10 @@ from tickline._model.errors import ArgumentError
 from tickline._model.kinds import Extra, Kind
 from tickline._model.launches import unstamped_rows
 from tickline._model.metadata import (
+    coroutines_in,
     has_estimated_calls,
     job_of_all,
+    kept_stretches_in,
     lost_stretches_in,
     marks_resumptions,
     muted_calls_in,
@@ -89,6 +91,10 @@ def _shared_metadata(parts: Sequence[Timeline]) -> dict[str, Any]:
         shared["partial_operators"] = sorted(pids)
     if lost := [list(x) for part in parts for x in lost_stretches_in(part.metadata)]:
         shared["lost_stretches"] = lost
+    if None not in (kept := [kept_stretches_in(part.metadata) for part in parts]):
+        shared["kept_stretches"] = [list(x) for own in kept for x in own or ()]
+    if coroutines := {name for part in parts for name in coroutines_in(part.metadata)}:
+        shared["coroutines"] = sorted(coroutines)
     if None not in (files := [own_files_in(part.metadata) for part in parts]):
         shared["own_files"] = sorted({file for own in files for file in own or ()})
     elif all(part.metadata.get("traced_calls") == "own" for part in parts):

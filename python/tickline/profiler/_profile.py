@@ -12,7 +12,7 @@ from tickline._model.enums import ProfilerActivity
 from tickline._model.errors import ArgumentError
 from tickline._model.paths import StrPath
 from tickline._record.facts import warn
-from tickline._record.settings import Settings
+from tickline._record.settings import Settings, checked_threshold
 from tickline.profiler._activities import (
     activity_of,
     chosen_activities,
@@ -52,6 +52,8 @@ class profile(Cycles):
         To keep to it, the functions that are called most and last least are muted, and operators
         are recorded in only some steps. Their rows are then partial.
     sample_hz: sample each thread's line and state this many times a second, such as 200.
+    keep_slow: a time such as "200ms". The profile is then a flight recorder, which saves in
+        `capture_dir` only the stretch around each request or step that takes longer.
     """
 
     __module__ = "tickline.profiler"
@@ -82,6 +84,7 @@ class profile(Cycles):
         capture_dir: StrPath | None = None,
         max_overhead: float | None = None,
         sample_hz: float = 0,
+        keep_slow: str | None = None,
     ) -> None:
         self.activities = chosen_activities(activities, use_cuda)
         self.record_shapes = bool(record_shapes)
@@ -114,7 +117,12 @@ class profile(Cycles):
             max_overhead=max_overhead,
             sample_hz=sample_hz,
             **needing_torch,
-        ).checked()
+        )
+        if keep_slow is not None:
+            if schedule:
+                raise ArgumentError("keep_slow records all the time, so leave out the schedule")
+            settings = settings.keeping_slow(checked_threshold(keep_slow))
+        settings = settings.checked()
         super().__init__(settings, schedule, on_trace_ready, acc_events, execution_trace_observer)
         for name in (*needing_torch, "with_stack", "thread_time"):
             if getattr(settings, name):

@@ -21,12 +21,13 @@ _NOTABLE_SHARE, _LEAST_CLASS_SHARE = 0.1, 0.03
 
 
 class Account(NamedTuple):
-    phases: dict[str, int]  # of the mean steady step; they add up to it
+    phases: dict[str, int]  # of the mean steady step or request; they add up to it
     lines: Sequence[Line]  # the heaviest first
     whole_ns: int  # the time of all the lines
     whole_name: str
     idleness: str = ""  # a sentence, if no thread had work for much of the time
     of_device: Sequence[str] = ()  # a sentence, or one for each phase of a model server
+    phases_of: str = "The host's time in a step"
 
 
 NO_ACCOUNT = Account({}, (), 0, "")

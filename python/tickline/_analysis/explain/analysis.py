@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from tickline._analysis.explain.account import NO_ACCOUNT, account_of, phases_in
 from tickline._analysis.explain.checks.hotspot import hotspot, times_in
 from tickline._analysis.explain.checks.registry import checks_for
 from tickline._analysis.explain.lagging import imbalance, straggler
-from tickline._analysis.explain.ranking import problems_among, ranked
+from tickline._analysis.explain.ranking import problems_among, ranked, with_main_lines
 from tickline._analysis.explain.report import Explanation
 from tickline._analysis.result import Result
 from tickline._analysis.run import Run
@@ -26,6 +27,9 @@ from tickline._model.lacks import lacks_of
 from tickline._model.notes import Note, merge_notes
 from tickline._text.phrases import counted
 from tickline._text.units import format_rounded
+
+if TYPE_CHECKING:
+    from tickline._analysis.requests.units import Requests
 
 _NOTABLE_SHARE = 0.1  # of the run, for the overview to mention it
 _LEAST_WORK_NS = 100_000_000  # a program that died sooner has nothing to be told but that
@@ -52,6 +56,8 @@ class ExplainJob(Combining):
 
 
 def explain(run: Run) -> Explanation:
+    if run.served:
+        return _explain_server(run, run.served)
     parts = {rank or 0: own for rank, own in run.by_rank().items()}
     if not parts and len(run.samples):
         parts = {0: run}
@@ -63,6 +69,19 @@ def explain(run: Run) -> Explanation:
     )
     paces = {rank: facts.pace for rank, facts in ranks.items()} if len(ranks) > 1 else {}
     return _explain_job(ranks, slowest_rank(paces, lacks_of(notes).ranks), notes)
+
+
+def _explain_server(run: Run, requests: Requests) -> Explanation:
+    from tickline._analysis.explain import server
+    from tickline._analysis.requests.report import request_notes
+
+    checks, measures = checks_for(run)
+    run.measure(*measures)
+    account = server.account_of_requests(requests)
+    found = server.diagnose(requests, account, [x for check in checks for x in check(run)])
+    notes = merge_notes([*run.notes, *request_notes(run)])
+    overview = server.overview_of(requests)
+    return Explanation(list(map(with_main_lines, found)), [], notes, overview, account)
 
 
 def _examine(run: Run) -> job.RankFacts:

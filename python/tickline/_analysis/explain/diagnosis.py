@@ -64,6 +64,9 @@ class Diagnosis(NamedTuple):
     rank: int | None = None
     remedy: Remedy | None = None  # if there is one, what a replay of it saves replaces `cost_ns`
     lines: Sequence[Line] = ()  # the most to blame first
+    route: str | None = None  # of a server
+    latency_ns: int | None = None  # the route's median
+    predicted_ns: int | None = None  # the least that the advice could make that
 
     @property
     def names(self) -> list[str]:

@@ -124,5 +124,5 @@ def by_function(run: Run, lines: Sequence[Line]) -> Counter[str]:
 
 def spelt(line: Line) -> str:
     """As in "train.py:31 (save)"."""
-    place = f"{shown(line.file, _CALLEE_WIDTH)}:{line.line}"
+    place = shown(line.file, _CALLEE_WIDTH) + (f":{line.line}" if line.line else "")
     return f"{place} ({shown(line.callee, _CALLEE_WIDTH)})" if line.callee else place

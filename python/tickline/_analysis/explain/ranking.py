@@ -52,7 +52,7 @@ def ranked(stuck: Sequence[Diagnosis], found: Sequence[Diagnosis]) -> list[Diagn
     problems = [x for x in found if x.is_problem and not _is_symptom(x, found)]
     problems.sort(key=lambda x: (x.code == "too_few_cores", -x.cost_ns / (1 + x.in_kernels)))
     chosen = [*stuck, *problems[:_MOST_PROBLEMS], *(x for x in found if not x.is_problem)]
-    return list(map(_with_main_lines, chosen))
+    return list(map(with_main_lines, chosen))
 
 
 def _is_symptom(diagnosis: Diagnosis, found: Sequence[Diagnosis]) -> bool:
@@ -61,7 +61,7 @@ def _is_symptom(diagnosis: Diagnosis, found: Sequence[Diagnosis]) -> bool:
     return any(3 * cause.cost_ns >= diagnosis.cost_ns for cause in causes)
 
 
-def _with_main_lines(diagnosis: Diagnosis) -> Diagnosis:
+def with_main_lines(diagnosis: Diagnosis) -> Diagnosis:
     lines = diagnosis.lines[:_MOST_LINES]
     least = _LEAST_LINE_SHARE * lines[0].time_ns if lines else 0
     return diagnosis._replace(lines=[x for x in lines if x.time_ns >= least])

@@ -25,6 +25,8 @@ _LEAST_SHARE = 0.03  # of a line or a state, for it to be shown
 _PHASES = {
     "blocked": "waiting for a device or other ranks while nothing computes",
     "rest": "the rest",
+    "loop": "waiting for the loop",
+    "thread": "waiting for a pool's thread",
 }
 _WAITS = {
     "gil": "waiting for the GIL",
@@ -35,6 +37,7 @@ _WAITS = {
     "child": "waiting for a child process",
     "sleep": "asleep",
     "other": "waiting for something else",
+    "awaiting": "awaiting",
 }
 
 
@@ -42,7 +45,8 @@ _WAITS = {
 class Finding:
     """`saving_ns` is what the whole run would gain from the advice, if that can be predicted.
 
-    With `is_bound`, it is the most that the run could gain.
+    With `is_bound`, it is the most that the run could gain. A server's finding has none. It has
+    its `route`'s median in `latency_ns`, and in `predicted_ns` the least that this could become.
     """
 
     code: str
@@ -55,6 +59,9 @@ class Finding:
     lines: list[Line]
     is_bound: bool
     phase: str | None
+    route: str | None
+    latency_ns: int | None
+    predicted_ns: int | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,6 +88,9 @@ class Explanation(Result):
                 list(x.lines),
                 x.is_bound,
                 x.phase,
+                x.route,
+                x.latency_ns,
+                x.predicted_ns,
             )
             for x in self._diagnoses
         ]
@@ -136,16 +146,18 @@ def without_problems(notes: Sequence[Note]) -> str:
 
 def _account_text(account: Account) -> Prose:
     text, step_ns = [], sum(account.phases.values())
-    if account.phases:
+    if account.phases.keys() - {"running"}:
         shares = (f"{_PHASES.get(x, x)} {percent(ns, step_ns)}" for x, ns in account.phases.items())
-        text.append(f"The host's time in a step: {', '.join(shares)}.")
+        text.append(f"{account.phases_of}: {', '.join(shares)}.")
     text += [*account.of_device, *filter(None, [account.idleness])]
     lines, whole = account.lines, account.whole_ns
     count = max(sum(x.time_ns >= _LEAST_SHARE * whole for x in lines[:_ACCOUNT_LINES]), 1)
     if lines:
         text += [f"The heaviest lines, as shares of {account.whole_name}:"]
         text += [_row(line, whole) for line in lines[:count]]
-    if (rest := whole - sum(x.time_ns for x in lines[:count])) >= _LEAST_SHARE * whole > 0:
+    held_up = whole * sum(account.phases.get(x, 0) for x in ("loop", "thread")) // max(step_ns, 1)
+    rest = whole - held_up - sum(x.time_ns for x in lines[:count])
+    if rest >= _LEAST_SHARE * whole > 0 and len(lines) > count:
         text.append(f"   {percent(rest, whole):>4}  {counted(len(lines) - count, 'other line')}")
     return Prose(text)
 
@@ -157,7 +169,8 @@ def _row(line: Line, whole: int) -> str:
         if state in _WAITS and time >= 2 * _LEAST_SHARE * line.time_ns
     ]
     waiting = "".join(waits[:2])
-    return f"   {percent(line.time_ns, whole):>4}  {spelt(line)} in {shown(line.function)}{waiting}"
+    function = f" in {shown(line.function)}" if line.function else ""
+    return f"   {percent(line.time_ns, whole):>4}  {spelt(line)}{function}{waiting}"
 
 
 def _heading(number: int, diagnosis: Diagnosis) -> str:

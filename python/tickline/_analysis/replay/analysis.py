@@ -67,6 +67,10 @@ class WhatIf(Analysis):
         return None
 
     def answer(self, run: Run) -> Prediction:
+        if run.served:
+            from tickline._analysis.requests.what_if import predict_latency
+
+            return predict_latency(run.served, dict(self.scale), self.rows)
         run, launchers = without_launcher(run)
         if run.census.spans.any():
             return self.predict(run, stretches(run), launchers)
@@ -96,12 +100,13 @@ class WhatIf(Analysis):
         partial = partial_names(run.head, raw=self.raw)
         return Prediction(
             outcome.baseline_ns,
-            outcome.predicted_ns,
+            None if scale and outcome.caveats.has_clients else outcome.predicted_ns,
             _pieces(_less_unseen(path, outcome.unseen_ns), outcome.predicted_ns, partial),
             _pieces(recorded_path, outcome.baseline_ns, partial),
             list(_steps(run, outcome)),
             [Scaled(name, factor, scaling.matched[name]) for name, factor in scale.items()],
             merge_notes(notes),
+            (),
             self.rows,
             outcome.caveats.is_paced_from_outside,
         )

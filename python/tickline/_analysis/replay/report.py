@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
 from statistics import median
 from typing import Any
 
@@ -15,6 +15,14 @@ from tickline._text.phrases import counted, percent, shown
 from tickline._text.units import format_share, format_time
 
 _NAME_WIDTH = 70
+_HOW_TO_SCALE = (
+    "To see what a change would save, add for example --scale NAME=0.5, or scale={NAME: 0.5}."
+)
+_SERVES_CLIENTS = (
+    "There is no prediction. This program seems to serve clients, and they decide how long it runs. "
+    "tickline predicts the latency of requests that it has recorded, as tickline.asgi and "
+    "tickline.wsgi do. For any other server, measure the change with `tickline gate`."
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,16 @@ class PredictedStep:
 
 
 @dataclass(frozen=True)
+class PredictedRoute:
+    name: str
+    count: int
+    p50_ns: int
+    predicted_p50_ns: int
+    p99_ns: int
+    predicted_p99_ns: int
+
+
+@dataclass(frozen=True)
 class Scaled:
     pattern: str
     factor: float
@@ -49,21 +67,26 @@ class Scaled:
 
 @dataclass(frozen=True, repr=False)
 class Prediction(Result):
-    """`critical_path` adds up to `predicted_ns`, and `recorded_path` to `baseline_ns`."""
+    """`critical_path` adds up to `predicted_ns`, and `recorded_path` to `baseline_ns`.
 
-    baseline_ns: int
-    predicted_ns: int
+    How long a server runs is up to its clients, so it has no `predicted_ns`. If its requests were
+    recorded, it has `requests` in place of both lengths, and `recorded_path` is their time.
+    """
+
+    baseline_ns: int | None
+    predicted_ns: int | None
     critical_path: Sequence[Piece]
     recorded_path: Sequence[Piece]
     steps: Sequence[PredictedStep]
     scaled: Sequence[Scaled]
     notes: Sequence[Note]
+    requests: Sequence[PredictedRoute] = ()
     _rows: int = 20
     _is_paced_from_outside: bool = False
     _main_table = "critical_path"
 
     def _tables(self) -> Tables:
-        keys = "critical_path", "recorded_path", "steps", "scaled"
+        keys = "critical_path", "recorded_path", "steps", "scaled", "requests"
         return {key: list(map(asdict, getattr(self, key))) for key in keys}
 
     def to_dict(self) -> dict[str, Any]:
@@ -73,26 +96,45 @@ class Prediction(Result):
     def _blocks(self) -> Sequence[Grid | Prose | str]:
         if not self.recorded_path:
             return ["There is no critical path, since the trace has no span that takes any time."]
+        if self.baseline_ns is None:
+            return self._of_requests()
         if not self.scaled:
-            return [
-                f"The run took {format_time(self.baseline_ns)}. "
-                + bottleneck("is", self.critical_path),
-                self._path_grid("Critical path"),
-                "To see what a change would save, add for example "
-                "--scale NAME=0.5, or scale={NAME: 0.5}.",
-            ]
-        blocks: list[Grid | Prose | str] = [Prose(self._sentences())]
+            took = f"The run took {format_time(self.baseline_ns)}. "
+            path = self._path_grid("Critical path")
+            return [took + bottleneck("is", self.critical_path), path, _HOW_TO_SCALE]
+        if self.predicted_ns is None:
+            return [_SERVES_CLIENTS]
+        blocks: list[Grid | Prose | str] = [
+            Prose(self._sentences(self.baseline_ns, self.predicted_ns))
+        ]
         if self.critical_path:
             blocks.append(self._path_grid("Critical path after the change"))
         return [*blocks, self._steps_grid()] if self.steps else blocks
 
-    def _sentences(self) -> list[str]:
-        changes = " and ".join(
-            f"{shown(x.pattern, _NAME_WIDTH)} ({counted(x.spans, 'span')}) took {x.factor:g} times "
-            "as long"
+    def _changes(self) -> str:
+        """A server's functions may be known only from samples, so its spans are not counted."""
+        return " and ".join(
+            shown(x.pattern, _NAME_WIDTH)
+            + ("" if self.requests else f" ({counted(x.spans, 'span')})")
+            + f" took {x.factor:g} times as long"
             for x in self.scaled
         )
-        lines = [f"If {changes}, the run would {_change(self.baseline_ns, self.predicted_ns)}."]
+
+    def _of_requests(self) -> Sequence[Grid | str]:
+        if not self.scaled:
+            return [self._path_grid("The time of requests"), _HOW_TO_SCALE]
+        first = max(self.requests, key=lambda x: x.count * abs(x.p50_ns - x.predicted_p50_ns))
+        change = _change(first.p50_ns, first.predicted_p50_ns)
+        cells = [[x.name, f"{x.count:,}", *map(format_time, astuple(x)[2:])] for x in self.requests]
+        return [
+            f"If {self._changes()}, the median request to {shown(first.name)} would {change}.",
+            Grid(
+                "Latency", ["Route", "Count", "Median", "Predicted", "p99", "Predicted"], cells
+            ).top(self._rows),
+        ]
+
+    def _sentences(self, baseline_ns: int, predicted_ns: int) -> list[str]:
+        lines = [f"If {self._changes()}, the run would {_change(baseline_ns, predicted_ns)}."]
         if steady := [step for step in self.steps if not step.warm_up]:
             before = median(step.total_ns for step in steady)
             after = median(step.predicted_ns for step in steady)
@@ -117,15 +159,16 @@ class Prediction(Result):
             (x._shown_name, x.side, x.critical_ns, recorded.get((x.name, x.side), 0))
             for x in pieces
         ]
-        rest_before = self.baseline_ns - sum(row[3] for row in rows)
+        whole = sum(piece.critical_ns for piece in self.critical_path)
+        rest_before = sum(recorded.values()) - sum(row[3] for row in rows)
         if rest := len(self.critical_path) - len(pieces):
-            rest_ns = self.predicted_ns - sum(row[2] for row in rows)
+            rest_ns = whole - sum(row[2] for row in rows)
             rows.append((f"({counted(rest, 'other name')})", "", rest_ns, rest_before))
         elif rest_before:
             rows.append(("(no longer on the path)", "", 0, rest_before))
         columns = 5 if self.scaled else 4
         cells = [
-            [name, side, format_time(time), format_share(time, self.predicted_ns), format_time(was)]
+            [name, side, format_time(time), format_share(time, whole), format_time(was)]
             for name, side, time, was in rows
         ]
         header = ["Name", "Side", "Time", "Share", "Before"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import TYPE_CHECKING
 
@@ -61,7 +61,8 @@ class Scaling:
         self._by_label = np.full(len(run.head.labels), np.nan)
         self.matched: dict[str, int] = dict.fromkeys(scale, 0)  # spans, for each pattern
         for pattern in sorted(scale, key=lambda pattern: "*" not in pattern):
-            labels = _labels_fitting(run.head, pattern, run.census.calls > 0)
+            if not (labels := labels_fitting(run.head, pattern, run.census.calls > 0)).any():
+                raise no_such_name(run.head, pattern, run.census.calls > 0)
             self._by_label[labels] = scale[pattern]
             self.matched[pattern] = int(run.census.calls[labels].sum())
 
@@ -99,20 +100,28 @@ def scaled_graph(model: Model, factors: NDArray[np.float64]) -> Graph:
     return graph._replace(cost=cost)
 
 
-def _labels_fitting(timeline: Timeline, pattern: str, is_used: Mask) -> Mask:
-    shown_names = list(map(row_name, timeline.labels))
-    used = np.flatnonzero(is_used).tolist()
-    names = {name for at in used for name in (shown_names[at], timeline.labels[at].name)}
-    functions = {shown_names[at] for at in used if timeline.labels[at].kind == Kind.CALL}
-    bare = {name: split.name for name in functions if (split := split_function_name(name))}
+def labels_fitting(timeline: Timeline, pattern: str, is_used: Mask) -> Mask:
+    names, bare = _names_of(timeline, is_used)
     fitting = set(matching(pattern, set(bare.values())))
     # A pool's task has the bare name of its function, which may also be called directly.
     found = {*matching(pattern, names), *(name for name in bare if bare[name] in fitting)}
-    if not found:
-        choices = (names - functions) | set(bare.values())
-        raise ArgumentError(f"no span is named {pattern!r}{_suggestion(pattern, sorted(choices))}")
-    pairs = zip(shown_names, timeline.labels, strict=True)
-    return np.array([name in found or label.name in found for name, label in pairs], bool)
+    return np.array([row_name(x) in found or x.name in found for x in timeline.labels], bool)
+
+
+def no_such_name(
+    timeline: Timeline, pattern: str, is_used: Mask, others: Iterable[str] = ()
+) -> ArgumentError:
+    names, bare = _names_of(timeline, is_used)
+    choices = {*(names - bare.keys()), *bare.values(), *others}
+    return ArgumentError(f"no span is named {pattern!r}{_suggestion(pattern, sorted(choices))}")
+
+
+def _names_of(timeline: Timeline, is_used: Mask) -> tuple[set[str], dict[str, str]]:
+    """Every name of these labels, and the bare name of each that is a function's."""
+    used = [timeline.labels[at] for at in np.flatnonzero(is_used).tolist()]
+    functions = {row_name(label) for label in used if label.kind == Kind.CALL}
+    bare = {name: split.name for name in functions if (split := split_function_name(name))}
+    return {name for label in used for name in (row_name(label), label.name)}, bare
 
 
 def _suggestion(pattern: str, choices: list[str]) -> str:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from tickline._analysis.intervals import Union, union_of_rows, unsorted_union
+from tickline._analysis.kept import kept_stretches
 from tickline._analysis.names import (
     ANNOTATION_KINDS,
     STEP_PREFIX,
@@ -56,6 +57,7 @@ class StepBounds(NamedTuple):
     on_device: Timing | None = None  # if the host's spans are not when the work was done
     batches: Sequence[Batch] = ()  # of a model server
     without_tasks: int = 0  # a server's steps that are left out, since their work is not recorded
+    is_excerpt: bool = False  # only the stretches around slow steps were kept
 
     @property
     def timing(self) -> Timing:
@@ -94,7 +96,7 @@ class StepBounds(NamedTuple):
         The first step that is found in an unmarked program is the first that it ever ran, and so
         is always one of them. A server's steps differ by their batches, and none is warm-up.
         """
-        if self.batches:
+        if self.batches or self.is_excerpt:
             return np.zeros(len(self.start), bool)
         durations = self.timing.end - self.timing.start
         half = len(durations) // 2
@@ -127,6 +129,15 @@ def find_steps(timeline: Timeline, slices: SlicesDuring) -> Iterator[StepBounds]
     """
     tasks = Tasks.linked(timeline, device_links(timeline))
     for bounds in _marked_or_inferred(timeline, slices):
+        # From the last step of one stretch that was kept to the first of the next is no step.
+        if kept := kept_stretches(timeline, timeline.tracks[bounds.track[0]].process.pid):
+            is_whole = kept.overlap(bounds.start, bounds.end) == bounds.end - bounds.start
+            is_whole[0] &= not bounds.first_start_is_estimated
+            if not is_whole.any():
+                continue
+            bounds = bounds.where(is_whole)._replace(
+                first_start_is_estimated=False, is_excerpt=True
+            )
         own = tasks.where(timeline.tracks_of(bounds.source)[tasks.track] & tasks.matched)
         bounds = bounds._replace(stretches=detailed_stretches(timeline, bounds.source))
         yield _timed_on_device(bounds, own) if len(own) else bounds

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING
 
 from tickline._analysis.base import Analysis
 from tickline._analysis.combining import Combining, column_sums, sums_by_name
-from tickline._analysis.costs import SpanCosts
 from tickline._analysis.devices.graphs import graph_notes
 from tickline._analysis.result import Result, Tables
 from tickline._analysis.run import Run
 from tickline._analysis.summary.sorting import SORT_KEYS, Measure, sort_key
-from tickline._analysis.summary.totals import Summary, add_up, rows_by_name
+from tickline._analysis.summary.totals import Summary, add_up_by_name
 from tickline._model.errors import ArgumentError
 from tickline._model.lazy import import_named
 from tickline._text.grid import Grid, wrapped
@@ -107,7 +106,7 @@ class Table(Analysis):
     def _by_name(self, run: Run) -> Summary:
         """A million names need no million objects if only a few of them are printed."""
         raw, sort_by = self.raw, self.sort_by or self.sort_names_by
-        columns, context = add_up(run.slices(), lambda x: rows_by_name(SpanCosts(x, raw=raw), raw))
+        columns, context = add_up_by_name(run.slices(), raw)
         is_cut = self.is_printed and 0 <= self.rows < len(columns)
         if is_cut:
             context = context._replace(overall=columns.overall())

@@ -26,6 +26,7 @@ class Costs:
     device_memory_usage: int = 0
     self_device_memory_usage: int = 0
     flops: int = 0
+    awaited_ns: int = 0  # for which a coroutine was suspended
 
     def _add(self, other: Costs) -> None:
         for name in COST_NAMES:
@@ -73,6 +74,11 @@ class Row(Costs):
     @property
     def _shown_name(self) -> str:
         return marked_partial(self.key) if self.is_partial else self.key
+
+    @property
+    def elapsed_ns(self) -> int:
+        """From start to finish. Only for a coroutine is that more than `total_ns`."""
+        return self.total_ns + self.awaited_ns
 
     @property
     def use_device(self) -> str | None:

@@ -127,6 +127,7 @@ def render_table(rows: Sequence[Row], context: TableContext, layout: Layout) -> 
     columns = [
         *_name_columns(overall, shown, layout.max_name_width),
         *_host_columns(host_ns, unit, "thread_ns" in context.optional_costs),
+        *(_coroutine_columns(unit) if "elapsed_ns" in context.optional_costs else ()),
         *(_device_columns(device_ns, unit) if on_device else ()),
         *(_memory_columns(overall) if "cpu_memory_usage" in context.optional_costs else ()),
         _Column("# of Calls", lambda row: str(row.count)),
@@ -257,6 +258,10 @@ def _host_columns(whole: int, unit: str | None, thread_time: bool) -> list[_Colu
             _Column("On-CPU total", lambda row: format_time(row.thread_ns, unit)),
         ]
     return columns
+
+
+def _coroutine_columns(unit: str | None) -> list[_Column]:
+    return [_Column("Start to end", lambda row: format_time(row.elapsed_ns, unit))]
 
 
 def _device_columns(whole: int, unit: str | None) -> list[_Column]:

@@ -170,8 +170,29 @@ def summarize(parts: Iterable[Slice], raw: bool = False) -> Summary:
 
     `raw` turns off torch.profiler's conventions: nothing is folded, hidden, demangled or grouped.
     """
-    columns, context = add_up(parts, lambda part: rows_by_name(SpanCosts(part, raw=raw), raw))
+    columns, context = add_up_by_name(parts, raw)
     return Summary(columns.rows(), context)
+
+
+def add_up_by_name(parts: Iterable[Slice], raw: bool) -> tuple[RowColumns, TableContext]:
+    suspensions = None
+
+    def rows_of(part: Slice) -> RowColumns:
+        nonlocal suspensions
+        if "coroutines" in part.timeline.metadata:
+            from tickline._analysis.summary.suspensions import Suspensions
+
+            suspensions = suspensions or Suspensions()
+            suspensions.add(part)
+        return rows_by_name(SpanCosts(part, raw=raw), raw)
+
+    columns, context = add_up(parts, rows_of)
+    if suspensions is None:
+        return columns, context
+    awaited = np.array([suspensions.by_name[name] for name in columns.keys()], np.int64)  # noqa: SIM118
+    optional = [*context.optional_costs, "awaited_ns", "elapsed_ns"]
+    sums = {**columns.sums, "awaited_ns": awaited}
+    return replace(columns, sums=sums), context._replace(optional_costs=optional)
 
 
 def add_up(

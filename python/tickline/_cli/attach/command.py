@@ -53,14 +53,18 @@ def execute(arguments: argparse.Namespace) -> int:
     if output:
         check_output(output)
     reporter = Reporter(arguments, output, sys.stdout)
-    with closing(connect(pid)) as channel:
+    root = pid
+    pid, channel = connect(root)
+    with closing(channel):
         options = {"calls": arguments.calls, "max_overhead": arguments.max_overhead}
         options["sample_hz"] = arguments.sample_hz
+        if arguments.keep_slow:
+            options["keep_slow"] = arguments.keep_slow
         channel.send(record={"seconds": seconds, "exporting": bool(output), **options})
         started = _await_start(channel, pid)
         remote = RemoteFolder(started["temporary"], started["folder"], pid, channel.peer()[1])
         try:
-            _await_stop(channel, pid, seconds, started["tree"])
+            _await_stop(channel, root, pid, seconds, started["tree"])
             reporter.note_end()
         except BaseException:  # such as a second Ctrl-C
             remote.take_over().keep(unsaved=output)
@@ -90,12 +94,16 @@ def _await_start(channel: Channel, pid: int) -> dict[str, Any]:
     return answer
 
 
-def _await_stop(channel: Channel, pid: int, seconds: float, tree: str) -> None:
-    """A process that is stuck, and so does not answer, stops recording when it next runs."""
+def _await_stop(channel: Channel, root: int, pid: int, seconds: float, tree: str) -> None:
+    """`pid` records, and is `root` or one of its workers.
+
+    A process that is stuck, and so does not answer, stops recording when it next runs.
+    """
+    subject = f"process {pid}" if pid == root else f"the workers of process {root}"
     try:
         try:
-            say(f"Recording process {pid} for {format_time(seconds * 1e9)}; Ctrl-C stops sooner.")
-            rouse_workers(pid, tree)
+            say(f"Recording {subject} for {format_time(seconds * 1e9)}; Ctrl-C stops sooner.")
+            rouse_workers(root, pid, tree)
             answer = channel.receive(seconds + _PROMPT_SECONDS)
         except (KeyboardInterrupt, Terminated):
             channel.send(stop=True)

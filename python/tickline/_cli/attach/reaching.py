@@ -40,13 +40,16 @@ except Exception:
 """
 
 
-def connect(pid: int) -> Channel:
+def connect(pid: int) -> tuple[int, Channel]:
+    """The process that will record: this one or, if only its workers listen, one of those."""
     try:
         address = address_of(pid)
     except (OSError, ValueError, IndexError):
         raise ArgumentError(f"there is no process {pid}") from None
     if channel := _listener(pid, address):
-        return channel
+        return pid, channel
+    if worker := _listening_worker(pid):
+        return worker
     advice = "call tickline.listen() in it when it starts"
     if not hasattr(sys, "remote_exec"):
         raise StateError(f"process {pid} is not listening: {advice}, or run both on Python 3.14")
@@ -54,7 +57,7 @@ def connect(pid: int) -> Channel:
     statement = f"{module}.listen_once({_INJECTION_SECONDS})"
     if (problem := _inject(pid, statement, _INJECTION_SECONDS)) is None:
         if channel := _listener(pid, address):
-            return channel
+            return pid, channel
         problem = "it is in another network namespace"
     raise StateError(f"process {pid} is not listening, and cannot be made to ({problem}): {advice}")
 
@@ -69,14 +72,23 @@ def _listener(pid: int, address: str) -> Channel | None:
     return None
 
 
-def rouse_workers(pid: int, tree: str) -> None:
+def _listening_worker(master: int) -> tuple[int, Channel] | None:
+    """The one with the lowest pid, so that every attachment chooses the same."""
+    for worker in sorted(_descendants(master)):
+        with suppress(OSError, ValueError, IndexError):  # it has ended
+            if channel := _listener(worker, address_of(worker)):
+                return worker, channel
+    return None
+
+
+def rouse_workers(root: int, recorder: int, tree: str) -> None:
     """Have a process's descendants start recording now, and not at their next span or task."""
-    for worker in _descendants(pid):
+    for worker in set(_descendants(root)) - {recorder}:
         with suppress(OSError, ValueError, IndexError):  # it has ended
             if channel := _listener(worker, address_of(worker)):
                 with closing(channel):
                     channel.send(follow=tree)
-            elif hasattr(sys, "remote_exec") and _is_busy_worker(worker, pid):
+            elif hasattr(sys, "remote_exec") and _is_busy_worker(worker, recorder):
                 module = "__import__('tickline._record.processes.process_tree', fromlist=['_'])"
                 _inject(worker, f"{module}.join({tree!r}); {module}.catch_up()", _WORKER_SECONDS)
 

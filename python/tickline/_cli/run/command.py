@@ -58,7 +58,9 @@ def execute(arguments: argparse.Namespace) -> int:
     options |= {"profile_memory": arguments.memory, "record_shapes": arguments.shapes}
     options |= {"with_modules": arguments.modules, "max_overhead": arguments.max_overhead}
     options |= {"sample_hz": arguments.sample_hz, "is_supervised": True}
-    if folder.temporary:
+    if arguments.keep_slow:
+        options["keep_slow"] = arguments.keep_slow
+    elif folder.temporary:
         budget = budget_in(folder.temporary, exporting=bool(output))
         options |= {"max_bytes": budget, "on_full": "overwrite", "is_temporary": True}
 

@@ -5,7 +5,7 @@ import re
 
 from tickline._io.formats import export_suffixes
 from tickline._model.errors import ArgumentError
-from tickline._record.settings import DEFAULT_SAMPLE_HZ, checked_sample_hz
+from tickline._record.settings import DEFAULT_SAMPLE_HZ, checked_sample_hz, checked_threshold
 
 
 def add_recording_options(parser: argparse.ArgumentParser) -> None:
@@ -34,6 +34,20 @@ def add_recording_options(parser: argparse.ArgumentParser) -> None:
         help="sample each thread's line and state N times a second; 0 takes no samples "
         "(default: %(default)s)",
     )
+    parser.add_argument(
+        "--keep-slow",
+        type=_threshold,
+        metavar="TIME",
+        help="keep only the stretch around each request or step that takes longer, such as 200ms",
+    )
+
+
+def _threshold(text: str) -> str:
+    try:
+        checked_threshold(text)
+    except ArgumentError as error:
+        raise argparse.ArgumentTypeError(str(error).removeprefix("keep_slow ")) from None
+    return text
 
 
 def _rate(text: str) -> float:

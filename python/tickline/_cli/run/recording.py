@@ -41,7 +41,10 @@ class OuterProfile:
     ) -> None:
         self._profile = profile(executors=True, children="all", **options)
         self._profile._settings = self._profile._settings._replace(
-            imports=imports, is_budget_shared=is_temporary, is_supervised=is_supervised
+            imports=imports,
+            is_budget_shared=is_temporary,
+            is_supervised=is_supervised,
+            servers=True,
         )
         self._is_temporary = is_temporary
         self._pid = os.getpid()

@@ -21,7 +21,7 @@ from tickline._text.cells import printable
 from tickline._text.grid import Prose, laid_out, note_lines
 from tickline._text.terminal import width_of
 
-_FRAMES = 6
+_FRAMES, _ROUTES = 6, 5
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,13 @@ class Report:
     def _show_answers(self, run: Run) -> None:
         self._show_threads_at_start(run.head.metadata)
         width, shown = width_of(self._stream), list[Note]()
+        if run.served:
+            from tickline._analysis.requests.report import report_requests
+
+            routes = report_requests(run, with_slow=False)._blocks(
+                -1 if self._has_tables else _ROUTES
+            )
+            self._show(laid_out(routes, width))
         if self._has_tables:
             from tickline._cli.run.tables import tables_of
 

@@ -18,6 +18,7 @@ from tickline._model.kinds import Extra, Kind
 from tickline._model.labels import Label, Labels
 from tickline._model.metadata import job_of_all
 from tickline._model.notes import Note, make_note
+from tickline._model.requests import UNFINISHED_REQUEST
 from tickline._model.samples import NO_SAMPLES, Frame, Samples
 from tickline._model.trace import Timeline
 from tickline._model.tracks import Process, Track
@@ -30,6 +31,7 @@ _MARKS_RESUMPTIONS_SINCE = _NAMES_OWN_FILES_SINCE = 3  # versions of the capture
 _FRAMES_SHOWN = 6
 _MUTED_SHOWN = 12
 _OPEN_TRACKS_SHOWN = 8
+_UNFINISHED = frozenset({UNFINISHED_REQUEST})
 _STAND_IN = "[no room for name]"  # as in csrc/capture/catalog.h
 
 
@@ -51,6 +53,7 @@ class Decoding:
         self._ns_per_tick = _rate(captures)
         self.decoder = Decoder(captures, self._first.start, self._ns_per_tick, keep_args)
         self._facts = facts_of(captures)
+        self._is_kept = bool(captures[0].is_excerpt)
         self.processes = self._name_processes()  # for each capture
         self._labels = Labels.of([])
         self._tracks: list[Track] = []
@@ -80,6 +83,10 @@ class Decoding:
     def events(self, decoded: Decoded) -> list[Events]:
         """The spans, marks and overlays."""
         tables = list(map(Events.from_kernel, decoded[:3]))
+        # A request that finished has a span of its route's name in place of this one.
+        if (is_replaced := self._labels.named(_UNFINISHED, Kind.REQUEST)).any():
+            is_open = tables[0].extra(Extra.CLIPPED).dense(len(tables[0])) > 0
+            tables[0] = tables[0].where(is_open | ~is_replaced[tables[0].label])
         if (ids := self._track_ids) is None:
             return tables
         return [replace(table, track=ids[table.track]) for table in tables]
@@ -88,7 +95,7 @@ class Decoding:
         """`step()` marks where the next step starts, so the first, at time 0, has no mark yet."""
         marks = timeline.marks
         steps = timeline.rows_of(marks, Kind.STEP)
-        if not len(steps) or any(capture.overwritten_marks for capture in self._captures):
+        if not len(steps) or self._is_kept or any(x.overwritten_marks for x in self._captures):
             return timeline
         earliest = steps[np.argmin(marks.start[steps])]
         prefix, _, number = self._labels[marks.label[earliest]].name.rpartition("#")
@@ -199,7 +206,11 @@ class Decoding:
         version = min(capture.version for capture in self._captures)
         if version >= _MARKS_RESUMPTIONS_SINCE:
             metadata["marks_resumptions"] = True
-        if lost := list(self._lost_stretches()):
+        if coroutines := self.decoder.coroutines():
+            metadata["coroutines"] = coroutines
+        if self._is_kept:
+            metadata["kept_stretches"] = list(self._kept_stretches())
+        elif lost := list(self._lost_stretches()):
             metadata["lost_stretches"] = lost
         if metadata.get("traced_calls") == "all" and version >= _NAMES_OWN_FILES_SINCE:
             metadata["own_files"] = self.decoder.own_files()
@@ -208,11 +219,24 @@ class Decoding:
         return metadata
 
     def _lost_stretches(self) -> Iterator[list[int]]:
-        first = self._first
         for capture in self._captures:
             for tid, *ticks in capture.lost_stretches():
-                times = (int((x - first.start) * self._ns_per_tick) for x in ticks)
-                yield [capture.pid, tid, *(first.start_unix_ns + time for time in times)]
+                yield [capture.pid, tid, *map(self._unix_ns, ticks)]
+
+    def _kept_stretches(self) -> Iterator[list[int]]:
+        for capture, facts in zip(self._captures, self._facts, strict=True):
+            if (start := facts.number("kept_from")) and start < capture.stop:
+                yield [capture.pid, *map(self._unix_ns, (start, capture.stop))]
+
+    def _unix_ns(self, ticks: int) -> int:
+        return self._first.start_unix_ns + int((ticks - self._first.start) * self._ns_per_tick)
+
+    def _stored_notes(self) -> Iterator[Note]:
+        """Each stretch that a process saved repeats the notes of its earlier ones."""
+        latest = {(capture.run, capture.pid): at for at, capture in enumerate(self._captures)}
+        for at, (capture, facts) in enumerate(zip(self._captures, self._facts, strict=True)):
+            is_repeated = self._is_kept and at != latest[capture.run, capture.pid]
+            yield from (x for x in facts.notes if not is_repeated or x.code == "kept_in_part")
 
     def _muted(self) -> list[str]:
         return list(dict.fromkeys(name for facts in self._facts for name in facts.muted))
@@ -241,14 +265,14 @@ class Decoding:
             make_note("overwritten_blocks", self.decoder.vanished),
             make_note("damaged_records", self.decoder.damaged),
             make_note("unnamed_events", self.decoder.unnamed, name=_STAND_IN),
-            make_note("clipped_spans", len(clipped)),
+            make_note("clipped_spans", len(clipped) * (not self._is_kept)),
             make_note("unmatched_ends", self.decoder.unmatched_ends),
             _muted_note(self._muted()),
             make_note("overhead_out_of_reach", int(self._is_over_budget())),
             make_note("calls_estimated", len(self._estimated())),
             make_note("operators_partial", int(bool(self._pids_lacking_operators()))),
             make_note("compiled_spans", int(any(f.holds("compiled_spans") for f in self._facts))),
-            *(note for facts in self._facts for note in facts.notes),
+            *self._stored_notes(),
         ]
 
 

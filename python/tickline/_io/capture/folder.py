@@ -70,8 +70,22 @@ def is_capture(path: StrPath) -> bool:
 def read_folder(folder: StrPath) -> tuple[list[Profile], list[Note]]:
     """The profiles of the latest job, one for each rank, and notes on whatever was left out."""
     profiles, notes = _read(folder, capture_files(folder))
-    job, earlier = _latest_job(profiles)
+    job, earlier = _latest_job(_with_kept_joined(profiles))
     return job, [*notes, make_note("earlier_runs", earlier)]
+
+
+def _with_kept_joined(profiles: list[Profile]) -> list[Profile]:
+    """What `keep_slow` saved is read together, whichever of a server's workers or starts saved it.
+
+    Only the captures of one boot share a clock.
+    """
+    joined: dict[object, Profile] = defaultdict(Profile)
+    for profile in sorted(profiles, key=lambda profile: profile.start_ns):
+        is_joined = profile.captures[0].is_excerpt and profile.facts.rank is None
+        whole = joined[profile.captures[0].boot if is_joined else profile.paths[0]]
+        whole.captures += profile.captures
+        whole.paths += profile.paths
+    return list(joined.values())
 
 
 def read_profile_of(file: StrPath) -> tuple[Profile, list[Note]]:
@@ -108,14 +122,14 @@ def _read(given: StrPath, paths: Iterable[str]) -> tuple[list[Profile], list[Not
 
 def _profiles(captures: Iterable[Capture]) -> list[Profile]:
     runs = defaultdict(list)
-    for capture in sorted(captures, key=lambda c: (c.start_unix_ns, c.is_child, c.pid)):
+    for capture in sorted(captures, key=lambda c: (c.start_unix_ns, c.is_child, c.pid, c.stop)):
         runs[capture.run].append(capture)
     profiles: dict[object, Profile] = defaultdict(Profile)
     for run, (leader, *children) in runs.items():
         best_measured = max([leader, *children], key=lambda capture: capture.calibrated)
         for capture in (leader, *children):
             capture.cut_at_present(best_measured.ns_per_tick)
-        if not leader.is_child and not leader.is_cut_short:
+        if not (leader.is_child or leader.is_cut_short or leader.is_excerpt):
             for child in children:
                 child.cut_at(leader.cutoff)
         # Reading the facts takes a pass over all the names, and a lone run needs no owner.

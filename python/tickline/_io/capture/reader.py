@@ -12,6 +12,7 @@ from itertools import compress
 from tickline._io.capture.decoding import Decoding, decode
 from tickline._io.capture.folder import Profile, is_capture, read_folder, read_profile_of
 from tickline._io.capture.losses import unfinished_notes
+from tickline._io.capture.tallies import kept_notes
 from tickline._model.columns import Events, Mask, Texts
 from tickline._model.errors import ReadError
 from tickline._model.kinds import Kind
@@ -60,7 +61,7 @@ class CapturedProfile(StoredTrace):
     ) -> None:
         super().__init__(profile.paths[0])
         self.profile = profile
-        self.notes = list(notes)
+        self.notes = [*notes, *kept_notes(profile)]
         self._launcher = launcher or profile
 
     def ranks(self) -> list[CapturedProfile]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from tickline._io.chrome.dialects import DIALECTS, MTIA_TASKS
 from tickline._kernels import Arg, Rule, Shape, Table
-from tickline._model.kinds import CATEGORIES, Kind
+from tickline._model.kinds import CATEGORIES, OVERLAY_KINDS, Kind
 
 DEPTH_CATEGORY = "queue_depth"
 STATE_CATEGORY = "sampled_state"
@@ -33,6 +33,10 @@ _SLICE_ARGS: dict[Kind, tuple[Arg, ...]] = {
     Kind.DEVICE_COPY: (*_OF_TASK, *_OF_COPY),
     Kind.MEMSET: (*_OF_TASK, Arg.BYTES),
     Kind.OVERLAY: (),
+    Kind.REQUEST: (Arg.CORRELATION,),
+    Kind.CLIENT_CALL: (),
+    Kind.TURN: (Arg.CORRELATION,),
+    Kind.AWAIT: (),
 }
 
 
@@ -47,7 +51,7 @@ def _bits(args: Iterable[Arg]) -> int:
 def _slice_rules() -> Iterator[Rule]:
     def rule(category: str | None, name: str | None, kind: Kind, *more: Arg) -> Rule:
         args = {*_SLICE_ARGS[kind], *more, Arg.CLIPPED, Arg.ASYNC, Arg.RESUMED}
-        table = Table.OVERLAYS if kind == Kind.OVERLAY else Table.SPANS
+        table = Table.OVERLAYS if kind in OVERLAY_KINDS else Table.SPANS
         return Rule(Shape.SLICE, category, name, kind, table, _bits(args))
 
     # A writer draws these again from the samples.

@@ -15,7 +15,7 @@ from tickline._record import facts
 from tickline._record.attaching.channel import Channel
 from tickline._record.machine import this_machine
 from tickline._record.session import Session
-from tickline._record.settings import Settings
+from tickline._record.settings import Settings, checked_threshold
 from tickline._record.sources.registry import SOURCES
 from tickline._record.sources.running import Sources
 from tickline._record.stacks import running_threads
@@ -40,6 +40,7 @@ class Attachment:
         max_overhead: float | None,
         exporting: bool,
         sample_hz: float,
+        keep_slow: str | None = None,
     ) -> None:
         if _recorder.active() or Session.outer:
             return self._channel.send(error=_BUSY)
@@ -56,7 +57,11 @@ class Attachment:
                 open_frames=True,
                 is_budget_shared=True,
                 sample_hz=sample_hz,
+                servers=True,
             )
+            if keep_slow:
+                settings = settings._replace(max_bytes=None, is_budget_shared=False)
+                settings = settings.keeping_slow(checked_threshold(keep_slow))
             if self._record(settings.checked(), seconds, temporary):
                 # `attach` takes the folder over by renaming it. If it dies first, this removes it.
                 while self._channel.receive(None) is not None:
@@ -76,9 +81,8 @@ class Attachment:
                 Session.outer = self
                 self._session = Session(sources, os.urandom(8).hex(), _metadata(settings))
             tree = _recorder.process_tree_address()
-            self._channel.send(
-                temporary=temporary, folder=settings.capture_dir, pid=os.getpid(), tree=tree
-            )
+            folder = settings.kept_dir or settings.capture_dir
+            self._channel.send(temporary=temporary, folder=folder, pid=os.getpid(), tree=tree)
             with suppress(TimeoutError):
                 self._channel.receive(seconds)
             return True
@@ -107,9 +111,9 @@ class Attachment:
 
 
 def import_sources() -> None:
-    """Import the sources that need no library."""
+    """Import the sources that need no library, and what they need of a server."""
     for entry in SOURCES:
-        if not entry.library:
+        if not entry.library or entry.library.startswith("tickline."):
             import_named(entry.location)
     sysconfig.get_paths()  # which imports its data, as tracing calls would
 

@@ -172,7 +172,9 @@ def _own_name(executor: object) -> str:
 
 
 def _task_name(function: Any) -> str:
-    """Look through the wrappers that asyncio.to_thread and a process pool's map() add."""
+    """Look through the wrappers of requests, of asyncio.to_thread and of a process pool's map()."""
+    if type(function) is functools.partial and name_of(function.func) == "_work_for_request":
+        function = function.args[-1]
     if type(function) is functools.partial and function.args:
         runs_in_context = type(stored(function.func, "__self__")) is Context
         if runs_in_context or name_of(function.func) == "_process_chunk":

@@ -79,6 +79,22 @@ SOURCES = (
         lambda settings: settings.executors,
     ),
     Entry(
+        "_record.sources.servers:Servers",
+        "requests are not recorded",
+        lambda settings: settings.servers,
+    ),
+    Entry(
+        "_record.sources.request_work:RequestWork",
+        "the tasks and pool work of requests are missing",
+        lambda settings: True,
+        library="tickline._record.serving.apps",
+    ),
+    Entry(
+        "_record.sources.keep_slow:KeepSlow",
+        "slow requests and steps are not saved",
+        lambda settings: settings.keep_slow_ns > 0,
+    ),
+    Entry(
         "_record.sources.waits:Waits",
         "waits between threads are not recorded",
         lambda settings: settings.executors,

@@ -32,17 +32,17 @@ def critical_path(
     run, launchers = without_launcher(run)
     ((part, model),) = stretches(run)
     found = WhatIf(rows=_ROWS).predict(run, [(part, model)], launchers)
-    if not found.critical_path:
+    if not (length := found.baseline_ns) or not found.critical_path:
         return None
     grid = found._path_grid("")
-    shares = [piece.critical_ns / found.baseline_ns for piece in found.critical_path[:_ROWS]]
+    shares = [piece.critical_ns / length for piece in found.critical_path[:_ROWS]]
     shares += [1 - sum(shares)] * (len(grid.rows) - len(shares))
     panel = Panel([bottleneck("is", found.critical_path)], [listing_of(grid, shares)], found.notes)
 
     exact = _joined(*_stretches(model), gap=0)
     (track, start, end), gap = exact, 0
-    while len(track) > most and gap < found.baseline_ns:
-        gap = max(2 * gap, found.baseline_ns // (16 * most), 1)
+    while len(track) > most and gap < length:
+        gap = max(2 * gap, length // (16 * most), 1)
         track, start, end = _joined(*exact, gap=gap)
     order = np.argsort(start, kind="stable")
     drawing = {

@@ -25,12 +25,17 @@ from tickline._model.metadata import integer_in, object_in
 from tickline._text.phrases import percent
 from tickline._text.units import format_rounded
 
-_BLOCKING_NS = 10_000_000
+BLOCKING_NS = 10_000_000
 _BLOCKING_SHARE = 0.25  # of the working time
 # A function that makes a call or returns this often is running Python code, and is not waiting.
 _INTERPRETING_NS = 50_000
 # This is under a half because Python code also loses much time to waiting for the GIL.
 _INTERPRETING_SHARE = 1 / 3  # of the time for which the loop is blocked
+IF_IT_WAITS = "Await an asynchronous version of that call, or run it with asyncio.to_thread."
+IF_IT_INTERPRETS = (
+    "Much of that time is in Python code, which a thread would not speed up. "
+    "Do less of that work, cache its result, or share it among processes."
+)
 
 
 class Turns(NamedTuple):
@@ -53,7 +58,7 @@ def turns_in(run: Run, part: Slice) -> Turns | None:
     calls = np.flatnonzero(is_call[spans.label] & is_task[spans.track])
     rows = part.own(calls[part.tree.outermost(is_call)[calls] == calls])
     rows = rows[np.argsort(spans.start[rows], kind="stable")]
-    is_long = spans.duration[rows] >= _BLOCKING_NS
+    is_long = spans.duration[rows] >= BLOCKING_NS
     kept = is_long | np.append(True, is_long[:-1])[: len(rows)]
     marks = part.timeline.marks
     sleepers = np.unique(marks.track[marks_named(part.timeline, waits.SLEEPS)])
@@ -67,7 +72,7 @@ def _blocking(run: Run, parts: Sequence[Turns]) -> Events:
     own, other, ends = turns.track[rows], turns.track[rows + 1], turns.end(rows)
     # A greenlet's calls stay open while it waits, so a call that another overlaps did not block.
     pause = turns.start[rows + 1] - ends
-    follows_at_once = (pause >= 0) & (pause < _BLOCKING_NS)
+    follows_at_once = (pause >= 0) & (pause < BLOCKING_NS)
     # A task that goes on when another has finished, and that outlives it, was only awaiting it.
     first, last = run.lifetimes
     awaited_it = (ends == last[own]) & (first[other] < first[own]) & (other != own)
@@ -95,7 +100,7 @@ def event_loop_blocked(run: Run) -> Iterator[Diagnosis]:
         share,
         f"Tasks held the event loop for up to {format_rounded(longest)} without awaiting, "
         f"for {share} of {run.working_name} in all{mostly_in(evidence)}.",
-        "Await an asynchronous version of that call, or run it with asyncio.to_thread.",
+        IF_IT_WAITS,
         blocked.length,
         evidence,
         caller_of(run, evidence[0].name),
@@ -103,11 +108,7 @@ def event_loop_blocked(run: Run) -> Iterator[Diagnosis]:
     )
     interpreting_ns = sum(_interpreting_ns(part, turns) for part in run.slices(blocked))
     if interpreting_ns > _INTERPRETING_SHARE * blocked.length or needs_gil(run, threads, blocked):
-        advice = (
-            "Much of that time is in Python code, which a thread would not speed up. "
-            "Do less of that work, cache its result, or share it among processes."
-        )
-        yield diagnosis._replace(advice=advice)
+        yield diagnosis._replace(advice=IF_IT_INTERPRETS)
     elif lacks_cores_for(run, blocked):
         yield diagnosis
     else:

@@ -60,10 +60,14 @@ _MODULES = {
 }
 # A model server gets these for each of its phases, in place of once for the whole run.
 _DEVICE_MODULES = ("devices.idle", "devices.transfers", "devices.kernels", "devices.optimizer")
+# A server has checks of its own for these, which go by its requests.
+_NOT_FOR_SERVERS = ("slow_steps", "event_loops", "serial_waits", "imports", "growing_cost")
 
 
 def checks_for(run: Run) -> tuple[list[Check], list[Measure[Any]]]:
     names = [] if run.phase else [name for name, fits in _MODULES.items() if fits(run)]
+    if run.served:
+        names = [name for name in names if name not in _NOT_FOR_SERVERS]
     if (run.phase or not run.serves_model) and run.devices and not is_all_start_up(run):
         names += _DEVICE_MODULES
     modules = [import_module(f"{__package__}.{name}") for name in names]

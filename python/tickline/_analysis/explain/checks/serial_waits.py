@@ -17,12 +17,12 @@ from tickline._model.columns import Mask
 from tickline._model.samples import Frame, ThreadState
 from tickline._text.phrases import percent
 
-_FEWEST_WAITS, _MOST_LINES = 8, 3
+FEWEST_WAITS, _MOST_LINES = 8, 3
 _WAITING_SHARE = 1 / 3  # of the line's time; a commit spends much of the rest in the kernel
 _ONE_AT_A_TIME = 1.25  # threads that wait at the line, on average
 # A call to one of these, to Python's own library or to a built-in is made for the sake of its wait.
 # Any other library waits as a part of some larger job, which the caller cannot overlap piecemeal.
-_CLIENTS = frozenset(
+CLIENTS = frozenset(
     {
         *(
             "requests",
@@ -93,7 +93,7 @@ def _at_line(run: Run, on_line: Mask, waits: Mask) -> Iterator[Diagnosis]:
     beside &= ~np.isin(samples.track, samples.track[waits])
     cost = int(times.sum()) - activity.when(beside).shared_with(waited)
     state = ThreadState(int(np.bincount(samples.state[waits], times[waits]).argmax()))
-    if not clears_bar(run, times, cost) or _count(run, waits, state) < _FEWEST_WAITS:
+    if not clears_bar(run, times, cost) or _count(run, waits, state) < FEWEST_WAITS:
         return
     (what, advice), lines = _REMEDIES[state], lines_of(run, times, cost)
     share = percent(cost, activity.scope.length)
@@ -120,7 +120,7 @@ def _count(run: Run, waits: Mask, state: ThreadState) -> int:
 def _is_called_to_wait(run: Run) -> Mask:
     def is_other_library(frame: Frame) -> bool:
         package = package_of(frame)
-        is_known = package in sys.stdlib_module_names or package in _CLIENTS
+        is_known = package in sys.stdlib_module_names or package in CLIENTS
         return not (frame.is_users or is_known or package.startswith("<"))
 
     samples = run.samples

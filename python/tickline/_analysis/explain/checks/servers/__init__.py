@@ -1,0 +1,1 @@
+"""Checks of a server's requests. Each finding is about one route."""
