@@ -1,4 +1,4 @@
-"""Requests of real servers on loopback: their times, findings and predictions, and keep_slow's cost.
+"""Real servers on loopback: their requests' times, findings and predictions, and keep_slow's cost.
 
 The sites and their planted problems are those of the tests, in tests/support/sites.
 """
@@ -10,9 +10,9 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-import harness
 import numpy as np
 
+import harness
 import tickline
 
 sys.path.append(str(harness.ROOT / "tests"))
@@ -86,7 +86,8 @@ def diagnoses(report, folder):
                     fixed = recorded(stack, folder, problem, 1, FIXED=1)[0]
                     real = tickline.requests(fixed).requests[0].p50_ns
                     prediction_errors.append(abs(first.predicted_ns / real - 1) * 100)
-                    what = f"{stack}, {problem}: {first.latency_ns / 1e6:.2f} ms became {real / 1e6:.2f}; predicted"
+                    change = f"{first.latency_ns / 1e6:.2f} ms became {real / 1e6:.2f}"
+                    what = f"{stack}, {problem}: {change}; predicted"
                     report.figure(what, 100 * (first.predicted_ns / real - 1), "% off")
     report.at_most(
         "Requests that the trace and the clients count differently", sum(count_errors), 0, ""

@@ -1,14 +1,17 @@
 """Programs are written against these names, so one may change only with an upgrade step."""
 
 import argparse
+import asyncio
 import dataclasses
 import enum
 import inspect
 import re
 import time
+from functools import partial
 from pathlib import Path
 
 import tickline
+from support.apps import asgi_app, serve
 from support.recording import python
 from tickline._cli.main import _COMMANDS, load_command
 
@@ -60,7 +63,7 @@ def results():
             with tickline.dequeue(tickline.enqueue("jobs")), tickline.memcpy("HtoH", 1):
                 profile.step()
         tickline.enqueue("jobs")
-    trace = profile.trace
+    trace, served = profile.trace, serve(asgi_app(partial(asyncio.sleep, 0.001)))
     queues = tickline.queue_depth(trace)
     for name, result in {
         "summarize()": tickline.summarize(trace),
@@ -78,6 +81,9 @@ def results():
         "explain().findings[0]": tickline.explain(trace).findings[0],
         "what_if()": tickline.what_if(trace, {"*": 1}),
         "what_if().critical_path[0]": tickline.what_if(trace).critical_path[0],
+        "what_if().requests[0]": tickline.what_if(served, {"GET /": 1}).requests[0],
+        "requests()": tickline.requests(served),
+        "requests().requests[0]": tickline.requests(served).requests[0],
         "memory()": tickline.memory(trace),
         "diff()": tickline.diff(trace, trace),
     }.items():

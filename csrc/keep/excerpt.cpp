@@ -67,7 +67,7 @@ Words fact_of(Ticks from, bool is_whole) {
 
 }  // namespace
 
-std::string excerpt_of(const Capture& capture, Ticks from, Ticks to) {
+Excerpt excerpt_of(const Capture& capture, Ticks from, Ticks to) {
   const auto& blocks = capture.blocks();
   std::string file(kAlignment, '\0');
   Words buffer;
@@ -108,7 +108,7 @@ std::string excerpt_of(const Capture& capture, Ticks from, Ticks to) {
   header.is_excerpt = 1;
   header.overwritten_spans = header.overwritten_marks = 0;
   std::memcpy(file.data(), &header, sizeof header);
-  return file;
+  return {std::move(file), is_whole};
 }
 
 }  // namespace tickline

@@ -12,6 +12,7 @@
 #include <cinttypes>
 #include <condition_variable>
 #include <cstdio>
+#include <deque>
 #include <mutex>
 #include <system_error>
 #include <thread>
@@ -33,6 +34,15 @@ constexpr double kLeadOfRequest = 1, kLeadOfStep = 4;
 // It ends this long after, so that it has the samples and the requests that were held up.
 constexpr std::chrono::milliseconds kTrail{20};
 
+// A stretch that overlaps the latest files replaces them, up to this many and of this size in all.
+constexpr size_t kMostJoined = 64, kMostJoinedBytes = 8 << 20;
+
+struct SavedFile {
+  std::string name;  // after the run's id, and without a suffix
+  Ticks from = 0, to = 0;
+  size_t bytes = 0;
+};
+
 struct Stretch {
   Ticks from = UINT64_MAX;
   uint64_t slow = 0;  // how many requests or steps it is for
@@ -50,8 +60,8 @@ struct State {
   std::optional<Ticks> step_began;
 
   // Only the saving thread uses these two.
-  Ticks saved_until = 0;
-  int64_t rested_at_ns = 0;  // when a whole burst will be allowed again
+  std::deque<SavedFile> latest;  // the first is never replaced
+  int64_t rested_at_ns = 0;      // when a whole burst will be allowed again
 };
 
 State* g_state = nullptr;  // never destroyed, since the thread may outlive main()
@@ -92,21 +102,49 @@ bool write_file(const State& state, const std::string& rest, std::string_view by
   return false;
 }
 
-bool save(const State& state, Ticks from, Ticks to, uint64_t room) {
+// Saves a stretch in place of the `joined` latest files. It refuses if it would lose a part of
+// them.
+bool save(State& state, Ticks from, Ticks to, uint64_t room, size_t joined) {
   std::optional<Contents> contents = recorder::snapshot(*state.recording);
   if (!contents) return false;
+  auto replaced = state.latest.end() - static_cast<ptrdiff_t>(joined);
+  // No record is saved twice, or the folder's counts would be too high.
+  if (joined) from = std::min(from, replaced->from);
+  from = std::max(from, replaced[-1].to);
   Capture capture(std::move(*contents));
-  std::string events = excerpt_of(capture, from, to);
-  std::string samples =
-      capture.samples() && from < to ? excerpt_of(*capture.samples(), from, to) : "";
-  if (events.size() + samples.size() > room) return false;
-  char name[32];
-  std::snprintf(name, sizeof name, "-%d-%08" PRIx32, getpid(),
+  Excerpt events = excerpt_of(capture, from, to), samples;
+  if (capture.samples() && from < to) samples = excerpt_of(*capture.samples(), from, to);
+  size_t bytes = events.bytes.size() + samples.bytes.size();
+  if (bytes > room || (joined && !(events.is_whole && samples.is_whole))) return false;
+
+  char new_name[32];
+  std::snprintf(new_name, sizeof new_name, "-%d-%08" PRIx32, getpid(),
                 static_cast<uint32_t>(platform::random_id()));
-  if (!samples.empty() && !write_file(state, std::string(name).append(kSamplesSuffix), samples)) {
+  std::string name = joined ? replaced->name : new_name;
+  const std::string events_suffix(kCaptureSuffix), samples_suffix(kSamplesSuffix);
+  if (!samples.bytes.empty() && !write_file(state, name + samples_suffix, samples.bytes)) {
     return false;
   }
-  return write_file(state, std::string(name).append(kCaptureSuffix), events);
+  if (!write_file(state, name + events_suffix, events.bytes)) return false;
+  for (; joined > 0; --joined, state.latest.pop_back()) {
+    if (state.latest.back().name == name) continue;
+    for (const std::string& suffix : {events_suffix, samples_suffix}) {
+      unlink(path_in(state, "", state.latest.back().name + suffix).c_str());
+    }
+  }
+  state.latest.push_back({name, from, to, bytes});
+  if (state.latest.size() > kMostJoined) state.latest.pop_front();
+  return true;
+}
+
+// A span that crossed from one file into the next would be cut in two.
+size_t files_to_join(const State& state, Ticks from) {
+  size_t count = 0, bytes = 0;
+  for (; count + 1 < state.latest.size(); ++count) {
+    const SavedFile& file = state.latest.rbegin()[static_cast<ptrdiff_t>(count)];
+    if (file.to <= from || (bytes += file.bytes) > kMostJoinedBytes) break;
+  }
+  return count;
 }
 
 void add_to_tally(const State& state, uint64_t saved, uint64_t passed_over) {
@@ -128,11 +166,10 @@ bool save_if_allowed(State& state, Ticks from, Ticks to) try {
   if (state.rested_at_ns - now > (kBurst - 1) * kIntervalNs) return false;
   state.rested_at_ns = std::max(state.rested_at_ns, now) + kIntervalNs;
   uint64_t used = bytes_in(state.options.folder), limit = state.options.max_bytes;
-  // No record is saved twice, or the folder's counts would be too high.
-  if (used >= limit || !save(state, std::max(from, state.saved_until), to, limit - used))
-    return false;
-  state.saved_until = to;
-  return true;
+  if (used >= limit) return false;
+  size_t joined = files_to_join(state, from);
+  return (joined && save(state, from, to, limit - used, joined)) ||
+         save(state, from, to, limit - used, 0);
 } catch (const std::exception&) {
   return false;
 }
@@ -214,12 +251,14 @@ void start(Options options) {
   state.signs = {};
   state.step_began.reset();
   state.rested_at_ns = 0;
+  state.latest = {SavedFile{}};
   g_least_ticks = 0;
   g_on_step_sign = note_step_sign;
   if (recorder::followed_settings()) return;
-  if (Ticks now = clock::now(); !save(state, now, now, UINT64_MAX)) {
+  if (Ticks now = clock::now(); !save(state, now, now, UINT64_MAX, 0)) {
     throw std::system_error(errno, std::generic_category());
   }
+  state.latest = {SavedFile{}};
 }
 
 void stop() {

@@ -13,14 +13,15 @@ from tickline._model.autograd import _SEQUENCE_BITS
 from tickline._model.kinds import CATEGORIES, Extra, Kind
 from tickline._model.note_catalog import CATALOG
 from tickline._model.operator_inputs import RECORD_ID
+from tickline._model.requests import LAST_TURN, UNFINISHED_REQUEST
 from tickline._model.samples import ThreadState
-from tickline._record.capture_files import SAMPLES_SUFFIX, SUFFIX
+from tickline._record.capture_files import SAMPLES_SUFFIX, SUFFIX, TALLY_SUFFIX
 from tickline._record.sources.torch.bridge import Option
 from tickline._record.sources.torch.versions import _DEVICE_WAITS
 
 # Each enum, with the members that only Python has and those that only C++ has.
 ENUMS = {
-    "Kind": (Kind, {"FOREIGN"}, {"OWN_FILE", "STACK", "FRAME", "CODE", "ARGUMENTS"}),
+    "Kind": (Kind, {"FOREIGN"}, {"OWN_FILE", "STACK", "FRAME", "CODE", "ARGUMENTS", "COROUTINE"}),
     "Extra": (Extra, {"RECORD_ID"}, {"COUNT"}),
     "Option": (Option, set(), set()),
     "ThreadState": (ThreadState, set(), {"GONE"}),
@@ -63,10 +64,13 @@ def test_constants_are_the_same_in_both_languages():
     assert constants == {
         "kCaptureSuffix": SUFFIX,
         "kEnqueueCategory": CATEGORIES[Kind.ENQUEUE],
+        "kLastTurn": LAST_TURN,
         "kPlaceholderText": _STAND_IN,
         "kRecordIdKey": f'"{RECORD_ID}":',
         "kSamplesSuffix": SAMPLES_SUFFIX,
         "kSequenceBits": _SEQUENCE_BITS,
+        "kTallySuffix": TALLY_SUFFIX,
+        "kUnfinishedRequest": UNFINISHED_REQUEST,
     }
 
 

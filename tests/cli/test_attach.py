@@ -317,7 +317,7 @@ def test_another_user_is_refused(start):
         from tickline._cli.attach.reaching import connect
         if os.geteuid() == 0:
             os.seteuid(65534)
-            print(connect({target.pid}).receive(30)["error"])
+            print(connect({target.pid})[1].receive(30)["error"])
         else:
             print("another user cannot be tried")
     """

@@ -19,8 +19,10 @@ def path_of(prediction):
 def predicted(trace, **scale):
     assert_replays_exactly(trace)
     prediction = tickline.what_if(trace, scale)
-    assert sum(piece.critical_ns for piece in prediction.critical_path) == prediction.predicted_ns
-    return prediction.predicted_ns
+    length = sum(piece.critical_ns for piece in prediction.critical_path)
+    has_clients = any(note.code == "outside_clients" for note in prediction.notes)
+    assert prediction.predicted_ns == (None if has_clients and scale else length)
+    return length
 
 
 def assert_replays_exactly(trace):

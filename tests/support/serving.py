@@ -135,7 +135,7 @@ def backend():
 
 
 class Server:
-    """Use it in a `with` block. `folder` has the databases, and `run` the options of that command."""
+    """For a `with` block. `folder` has the databases, and `run` the options of that command."""
 
     def __init__(self, stack, folder, run=None, **variables):
         site, server, options = STACKS[stack]

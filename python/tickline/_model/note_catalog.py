@@ -373,8 +373,8 @@ _REPLAY = {
         "another program, so that time is replayed like its own work"
     ),
     "outside_clients": _remark(
-        "tasks seem to begin on input from outside the trace, as a server's requests do, and the "
-        "replay does not know that a quicker answer brings the next request sooner"
+        "tasks seem to begin on input from outside the trace, as a server's requests do, so "
+        "its clients decide how long it runs"
     ),
     "unrecorded_waits": _remark(
         "waits between threads were not recorded, so some may be taken for work; record with "

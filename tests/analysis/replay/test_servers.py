@@ -62,7 +62,7 @@ WAITS_FOR_A_PROGRAM = """
 
     asyncio.run(main())
 """
-WARNING = "measure it with `tickline gate`"
+WARNING = "with `tickline gate`"
 
 
 def ask_twelve_at_a_time(port):
@@ -97,10 +97,11 @@ def recorded(folder, source):
     return tickline.load(folder / "trace.json")
 
 
-def test_a_prediction_for_a_server_says_that_it_may_be_far_off(served):
+def test_a_server_whose_requests_are_not_recorded_gets_no_prediction(served):
     assert_replays_exactly(served)
     prediction = tickline.what_if(served, {"look_up": 0.1})
     assert "outside_clients" in note_counts(prediction)
+    assert prediction.predicted_ns is None
     assert WARNING in str(prediction)
 
 

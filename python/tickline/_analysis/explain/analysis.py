@@ -109,6 +109,8 @@ def _examine(run: Run) -> job.RankFacts:
 
 
 def _overview(run: Run) -> str:
+    if run.lacks.usual_stretches:
+        return _kept_overview(run)
     length = run.whole.length
     sentence = f"The run took {format_rounded(length)}"
     if run.lacks.died or run.lacks.was_killed:
@@ -127,6 +129,16 @@ def _overview(run: Run) -> str:
     if warm_up := int(run.steps.is_warm_up.sum()):
         sentence += f", after {counted(warm_up, 'warm-up step')}"
     return f"{sentence}."
+
+
+def _kept_overview(run: Run) -> str:
+    if run.steps is None:
+        return "The stretches that were kept have no whole step or request."
+    times = run.steps.total_ns
+    return (
+        f"The stretches that were kept have {counted(len(times), 'step')}, with a median of "
+        f"{format_rounded(float(np.median(times)))}. The slowest took {format_rounded(times.max())}."
+    )
 
 
 def _phase_overview(run: Run) -> str:
@@ -152,7 +164,7 @@ def _explain_job(
     is_unfinished = stuck or any(x.is_live or x.was_killed for x in positions.values())
     places = hangs.places_of(positions) if is_unfinished else []
     if len(ranks) == 1:
-        found = ranked(stuck, first.diagnoses)
+        found = ranked(stuck, first.diagnoses, lacks_of(notes))
         return Explanation(found, places, notes, first.overview, first.account, first)
 
     is_partial = lacks_of(notes).ranks
@@ -175,4 +187,6 @@ def _explain_job(
     read = counted(len(ranks), "rank") + (", and others may be missing" if is_partial else "")
     overview = f"{read}. {first.overview}"
     account = (first if blamed is None else ranks[blamed]).account
-    return Explanation(ranked(stuck, [*slow, *found]), places, notes, overview, account)
+    return Explanation(
+        ranked(stuck, [*slow, *found], lacks_of(notes)), places, notes, overview, account
+    )

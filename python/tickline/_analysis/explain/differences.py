@@ -9,7 +9,7 @@ import numpy as np
 
 from tickline._analysis.combinations import combinations
 from tickline._analysis.explain.diagnosis import largest
-from tickline._analysis.explain.lines import lines_of, seen_during
+from tickline._analysis.explain.lines import by_function, lines_of, seen_during
 from tickline._analysis.explain.loops import Loop
 from tickline._analysis.explain.wording import brief
 from tickline._analysis.intervals import union_of, union_of_all
@@ -56,6 +56,9 @@ class Step:
         """Its time, for each sample."""
         return seen_during(self._run, self._threads, self._outside)
 
+    def by_sampled_function(self) -> Counter[str]:
+        return by_function(self._run, lines_of(self._run, self.seen))
+
     def add(self, part: Slice) -> None:
         spans, times = part.spans, part.self_time(self._threads, self._outside)
         by_code, by_operator = part.by_code_and_by_operator(times)
@@ -89,7 +92,9 @@ class Difference:
     def __init__(self, run: Run, slow: Step, usual: Step) -> None:
         self._run, self.slow, self._usual = run, slow, usual
         self._has_operators = slow.is_detailed and usual.is_detailed
-        self.evidence = largest(self.slow.by_operator - self._usual.by_operator)
+        self.evidence = largest(slow.by_operator - usual.by_operator) or largest(
+            slow.by_sampled_function() - usual.by_sampled_function()
+        )
         self.code = [name for name, _ in largest_first(self.slow.by_code - self._usual.by_code)[:1]]
         self._compiled = bool(self.slow.window.covers(run.spans.start[run.compiles]).any())
         self.is_collection = any(x.name.startswith("gc generation") for x in self.evidence[:1])

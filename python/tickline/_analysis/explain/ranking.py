@@ -8,6 +8,7 @@ from tickline._analysis.explain.bar import least_cost
 from tickline._analysis.explain.diagnosis import Diagnosis
 from tickline._analysis.explain.lines import lines_in
 from tickline._analysis.run import Run
+from tickline._model.lacks import Lacks
 
 _MOST_PROBLEMS, _MOST_LINES = 5, 3
 _LEAST_LINE_SHARE = 0.1  # of the time of a finding's first line
@@ -31,7 +32,8 @@ _SYMPTOMS = {
 def problems_among(run: Run, found: Sequence[Diagnosis]) -> list[Diagnosis]:
     """Those that clear the bar, each with its saving and its lines."""
     found = [x for x in found if x.cost_ns >= least_cost(run, in_kernels=x.in_kernels)]
-    if any(x.remedy for x in found):
+    # A few stretches of a run do not say what the whole would save.
+    if any(x.remedy for x in found) and not run.lacks.usual_stretches:
         # A short run would otherwise spend much of its report loading the replay.
         from tickline._analysis.explain.savings import with_savings
 
@@ -43,14 +45,17 @@ def problems_among(run: Run, found: Sequence[Diagnosis]) -> list[Diagnosis]:
     ]
 
 
-def ranked(stuck: Sequence[Diagnosis], found: Sequence[Diagnosis]) -> list[Diagnosis]:
+def ranked(stuck: Sequence[Diagnosis], found: Sequence[Diagnosis], lacks: Lacks) -> list[Diagnosis]:
     """A hang first, then the problems by their cost, and last the hotspot.
 
     A lack of cores follows what can be changed in the program. Waste in kernels counts half, since
-    it is measured against ideal kernels and the remedy may change the model's numbers.
+    it is measured against ideal kernels and the remedy may change the model's numbers. If only slow
+    steps were kept, they are what was asked about.
     """
     problems = [x for x in found if x.is_problem and not _is_symptom(x, found)]
     problems.sort(key=lambda x: (x.code == "too_few_cores", -x.cost_ns / (1 + x.in_kernels)))
+    if lacks.usual_stretches:
+        problems.sort(key=lambda x: x.code != "slow_step")
     chosen = [*stuck, *problems[:_MOST_PROBLEMS], *(x for x in found if not x.is_problem)]
     return list(map(with_main_lines, chosen))
 

@@ -98,9 +98,10 @@ class WhatIf(Analysis):
         notes = [*run.notes, make_note("launcher_left_out", launchers), *outcome.caveats.notes()]
         notes += detail_notes(run)
         partial = partial_names(run.head, raw=self.raw)
+        has_no_length = outcome.caveats.has_clients or run.lacks.usual_stretches
         return Prediction(
             outcome.baseline_ns,
-            None if scale and outcome.caveats.has_clients else outcome.predicted_ns,
+            None if scale and has_no_length else outcome.predicted_ns,
             _pieces(_less_unseen(path, outcome.unseen_ns), outcome.predicted_ns, partial),
             _pieces(recorded_path, outcome.baseline_ns, partial),
             list(_steps(run, outcome)),
@@ -109,6 +110,7 @@ class WhatIf(Analysis):
             (),
             self.rows,
             outcome.caveats.is_paced_from_outside,
+            run.lacks.usual_stretches,
         )
 
     def _path(self, model: Model, replay: Replay) -> Counter[tuple[str, str]]:

@@ -19,7 +19,7 @@ _HOW_TO_SCALE = (
     "To see what a change would save, add for example --scale NAME=0.5, or scale={NAME: 0.5}."
 )
 _SERVES_CLIENTS = (
-    "There is no prediction. This program seems to serve clients, and they decide how long it runs. "
+    "There is no prediction. This program seems to serve clients, who decide how long it runs. "
     "tickline predicts the latency of requests that it has recorded, as tickline.asgi and "
     "tickline.wsgi do. For any other server, measure the change with `tickline gate`."
 )
@@ -70,7 +70,8 @@ class Prediction(Result):
     """`critical_path` adds up to `predicted_ns`, and `recorded_path` to `baseline_ns`.
 
     How long a server runs is up to its clients, so it has no `predicted_ns`. If its requests were
-    recorded, it has `requests` in place of both lengths, and `recorded_path` is their time.
+    recorded, it has `requests` in place of both lengths, and `recorded_path` is their time. Nor is
+    there a `predicted_ns` for the stretches that `keep_slow` saved.
     """
 
     baseline_ns: int | None
@@ -83,6 +84,7 @@ class Prediction(Result):
     requests: Sequence[PredictedRoute] = ()
     _rows: int = 20
     _is_paced_from_outside: bool = False
+    _is_kept: bool = False
     _main_table = "critical_path"
 
     def _tables(self) -> Tables:
@@ -99,9 +101,12 @@ class Prediction(Result):
         if self.baseline_ns is None:
             return self._of_requests()
         if not self.scaled:
-            took = f"The run took {format_time(self.baseline_ns)}. "
+            took = "" if self._is_kept else f"The run took {format_time(self.baseline_ns)}. "
             path = self._path_grid("Critical path")
             return [took + bottleneck("is", self.critical_path), path, _HOW_TO_SCALE]
+        if self._is_kept:
+            subject = f"If {self._changes()}, the steps that were kept would take these times."
+            return [subject, self._steps_grid()] if self.steps else ["No whole step was kept."]
         if self.predicted_ns is None:
             return [_SERVES_CLIENTS]
         blocks: list[Grid | Prose | str] = [

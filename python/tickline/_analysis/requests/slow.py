@@ -105,8 +105,8 @@ class _Route:
         took, spent = percentile(requests.own_ns[own], 50), int(np.median(times[own]))
         spent, they = min(spent, took), "It" if len(own) == 1 else "They"
         message = (
-            f"{len(own):,} of {self._count:,} requests to {shown(requests.routes[self._route])} took "
-            f"{'' if len(own) == 1 else 'about '}{format_rounded(took)}, against a median of "
+            f"{len(own):,} of {self._count:,} requests to {shown(requests.routes[self._route])} "
+            f"took {'' if len(own) == 1 else 'about '}{format_rounded(took)}, against a median of "
             f"{format_rounded(self._median)}. {they} spent {format_rounded(spent, 2)} {where}"
         )
         message += (

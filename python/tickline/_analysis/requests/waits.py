@@ -21,8 +21,10 @@ if TYPE_CHECKING:
 
 # Between two turns, a busy loop reads and parses requests for up to about this long.
 PAUSE_NS = 1_000_000
-# What is ready is noticed in the loop's next round, and its task runs in the round after that.
-_ROUNDS = 2
+# What becomes ready in one round of the loop is noticed in the next, and its task runs in a third.
+_ROUNDS = 3
+# A request that waited this long for its first turn was recorded from when the server read it.
+_READ_EARLIER_NS = 5_000
 _IDLE_SHARE, _FEWEST_IDLE = 0.05, 3
 
 
@@ -68,13 +70,10 @@ def _lateness(requests: Requests, turns: Turns) -> tuple[Int64s, Int64s]:
         at = np.flatnonzero(turns.previous[own] >= 0)
         resumed, blocked = turns.start[own[at]], requests.running.blocked_outside(track)
         busy = unsorted_union(turns.start[own], turns.end[own]) | blocked
-        unbroken = union_of(busy.start, busy.end + PAUSE_NS)
+        read = requests.start[np.unique(turns.request[own])]
+        unbroken = union_of(busy.start, busy.end + PAUSE_NS) | union_of(read, read + PAUSE_NS)
         since = unbroken.start[unbroken.start.searchsorted(resumed, "right") - 1]
-        # A round gives each request that is in progress one turn at most.
-        served = np.unique(turns.request[own])
-        in_progress = requests.start[served].searchsorted(resumed, "right")
-        in_progress -= np.sort(requests.end[served]).searchsorted(resumed)
-        earliest = turns.start[own[np.maximum(at - _ROUNDS * in_progress, 0)]]
+        earliest = _before_it_was_ready(requests, turns, own)[at]
         since = np.maximum.reduce([since, earliest, turns.end[turns.previous[own[at]]]])
         held[own[at]] = busy.overlap(np.minimum(since, resumed), resumed)
 
@@ -87,8 +86,27 @@ def _lateness(requests: Requests, turns: Turns) -> tuple[Int64s, Int64s]:
     return held, late
 
 
+def _before_it_was_ready(requests: Requests, turns: Turns, own: Int64s) -> Int64s:
+    """For each of one loop's turns, a time at which its task cannot yet have been ready.
+
+    A new round of the loop has begun between two turns of one task, and between the reading of a
+    request and its first turn.
+    """
+    start, previous = turns.start[own], turns.previous[own]
+    read = requests.start[turns.request[own]]
+    is_first = (previous < 0) & (turns.strand[own] == 0) & (start - read >= _READ_EARLIER_NS)
+    cause = np.where(previous >= 0, turns.start[previous], np.where(is_first, read, start[0] - 1))
+    # These count from 1, so that 0 stands for no turn.
+    a_round_earlier = np.append(0, np.maximum.accumulate(start.searchsorted(cause, "right")))
+    turn = np.arange(1, len(own) + 1)
+    for _ in range(_ROUNDS):
+        turn = a_round_earlier[turn]
+    ends: Int64s = np.append(start[0], turns.end[own])[turn]
+    return ends
+
+
 def _users_places(turns: Turns) -> Int64s:
-    """A library's task awaits on behalf of the user's line that is awaiting meanwhile, if one is."""
+    """A library's task awaits on behalf of the user's line that is awaiting meanwhile, if any."""
     is_users = np.array([bool(place.frames) for place in turns.places], bool)[turns.place]
     resumed_by = np.full(len(turns), -1)
     resumed_by[turns.previous[turns.previous >= 0]] = np.flatnonzero(turns.previous >= 0)

@@ -24,7 +24,7 @@ class Suspensions:
 
     def __init__(self) -> None:
         self.by_name: Counter[str] = Counter()
-        # The latest span of each call that may go on, as columns of tracks, labels, depths and ends.
+        # The track, label, depth and end of the latest span of each call that may go on.
         self._latest: Int64s = np.empty((4, 0), np.int64)
 
     def add(self, part: Slice) -> None:

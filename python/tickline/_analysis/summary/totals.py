@@ -187,7 +187,7 @@ def add_up_by_name(parts: Iterable[Slice], raw: bool) -> tuple[RowColumns, Table
         return rows_by_name(SpanCosts(part, raw=raw), raw)
 
     columns, context = add_up(parts, rows_of)
-    if suspensions is None:
+    if suspensions is None or not suspensions.by_name:
         return columns, context
     awaited = np.array([suspensions.by_name[name] for name in columns.keys()], np.int64)  # noqa: SIM118
     optional = [*context.optional_costs, "awaited_ns", "elapsed_ns"]

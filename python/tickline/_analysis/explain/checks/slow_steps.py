@@ -75,7 +75,7 @@ def _diagnosis(
         pause = _ORDINARY_COLLECTION_NS if difference.is_collection else _SCHEDULER_PAUSE_NS
         if (
             times[worst] < _UNEXPLAINED_FACTOR * median
-            or cost < _UNEXPLAINED_SHARE * times.sum()
+            or (cost < _UNEXPLAINED_SHARE * times.sum() and not run.lacks.usual_stretches)
             or not _has_gap(times[times >= median])
             or (excess < pause and not (is_lone and 2 * cost > times.sum() - cost))
             or difference.lacked_a_core

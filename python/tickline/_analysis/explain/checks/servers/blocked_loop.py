@@ -48,7 +48,7 @@ def blocked_loop(requests: Requests) -> Iterator[Diagnosis]:
 def _held_up_by(requests: Requests, time: float) -> int:
     """The part of all waits for a loop that this much of its work is to blame for."""
     turns = requests.turns
-    waited = requests.waits.held_up_ns[turns.is_on_loop].sum()
+    waited = float(requests.waits.held_up_ns[turns.is_on_loop].sum())
     return int(waited * time / max(turns.duration[turns.is_on_loop].sum(), time))
 
 

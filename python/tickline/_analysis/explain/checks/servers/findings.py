@@ -42,10 +42,8 @@ def with_prediction(
     median, predicted = latency.percentiles(50)
     effect = f"leave this route's median at {format_about(median)} under this load"
     # Rare slow requests are not in the median.
-    for what, before, after in (
-        ("mean", *(x.mean() for x in latency)),
-        ("median", median, predicted),
-    ):
+    means = float(latency.recorded.mean()), float(latency.predicted.mean())
+    for what, (before, after) in (("mean", means), ("median", (median, predicted))):
         if after < (1 - _NOTABLE_CHANGE) * before:
             change = f"from {format_rounded(before)} to {format_about(after)}"
             effect = f"at best take this route's {what} {change}"

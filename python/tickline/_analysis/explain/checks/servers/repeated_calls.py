@@ -74,8 +74,9 @@ def _repeated(requests: Requests, route: int, rows: Int64s, count: int) -> Itera
         findings.share_of(requests, route, cost),
     )
     message = (
-        f"One request to {findings.name_of(requests, route)} makes the call {quoted(name)} {count:,} "
-        f"times{f', from {spelt(lines[0])}' if lines else ''}. That takes {share_text} of its own time."
+        f"One request to {findings.name_of(requests, route)} makes the call {quoted(name)} "
+        f"{count:,} times{f', from {spelt(lines[0])}' if lines else ''}. That takes {share_text} "
+        "of its own time."
     )
     evidence = [Evidence(name, cost, findings.own_time_of(requests, route))]
     diagnosis = Diagnosis(CODE, share_text, message, IN_ONE_CALL, cost, evidence, lines=lines)
@@ -107,8 +108,9 @@ def repeated_set_up(requests: Requests) -> Iterator[Diagnosis]:
             continue
         share = findings.share_of(requests, route, line.time_ns)
         message = (
-            f"Requests to {findings.name_of(requests, route)} each set up a new client or connection, "
-            f"at {spelt(line)} in {shown(line.function)}. That takes {share} of their own time."
+            f"Requests to {findings.name_of(requests, route)} each set up a new client or "
+            f"connection, at {spelt(line)} in {shown(line.function)}. That takes {share} of their "
+            "own time."
         )
         advice = (
             "Make one client, session or pool as the server starts, and use it for every request."
