@@ -1,6 +1,7 @@
 """The recorder and the decoder of its records, from csrc/core and csrc/capture."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from types import CodeType
 from typing import Any, Literal, Self, SupportsFloat, TypeAlias, TypeVar, final, overload
 
@@ -128,21 +129,26 @@ class Request:
     def record_turn(self, name: str, start: int, strand: int, parent: int, /) -> None:
         """The calling thread has worked on this strand from `start`, in ticks, until now."""
 
-    def finish(self, name: str, status: int, /) -> None: ...
+# Pool work sets this to the request and the strand that it is for.
+strand_on_thread: ContextVar[tuple[Request, int]]
 
-def begin_request(arrived: int, /) -> Request | None:
-    """A request on the current track. Returns None if nothing is being recorded."""
+def current_strand() -> tuple[Request, int] | None:
+    """The request and the strand for which this thread is working."""
 
-def serve_asgi(app: Any, arrived: int | None, scope: Any, receive: Any, send: Any, /) -> Any:
+def serve_wsgi(app: Any, environ: Any, start_response: Any, /) -> Any:
+    """Call the application, and record the request until its result has been sent."""
+
+def serve_asgi(app: Any, scope: Any, receive: Any, send: Any, /) -> Any:
     """Call the application, and record the request as its result is awaited."""
 
-def follow_task(coroutine: _Value, /) -> _Value:
-    """If the task of an ASGI request is running, the result's turns are that request's too."""
+def with_arrival(arguments: tuple[Any, ...], /) -> tuple[Any, ...] | None:
+    """A method's arguments, with the ASGI application after `self` wrapped for one request."""
 
-def running_strand() -> tuple[Request, int] | None:
-    """The ASGI request for which this thread is running a task, and that task's strand."""
+def with_followed_task(arguments: tuple[Any, ...], /) -> tuple[Any, ...] | None:
+    """Those of `create_task`, so that the task counts for the ASGI request that is running."""
 
-def set_request_namers(
+def set_wsgi_namer(of_route: Callable[[Any], str], /) -> None: ...
+def set_asgi_namers(
     of_route: Callable[[Any], str],
     of_await: Callable[[list[tuple[CodeType, int]], CodeType | None], str],
     /,

@@ -13,7 +13,7 @@ from tickline._model.autograd import _SEQUENCE_BITS
 from tickline._model.kinds import CATEGORIES, Extra, Kind
 from tickline._model.note_catalog import CATALOG
 from tickline._model.operator_inputs import RECORD_ID
-from tickline._model.requests import LAST_TURN, UNFINISHED_REQUEST
+from tickline._model.requests import LAST_TURN, THREAD_TURN, UNFINISHED_REQUEST
 from tickline._model.samples import ThreadState
 from tickline._record.capture_files import SAMPLES_SUFFIX, SUFFIX, TALLY_SUFFIX
 from tickline._record.sources.torch.bridge import Option
@@ -70,6 +70,7 @@ def test_constants_are_the_same_in_both_languages():
         "kSamplesSuffix": SAMPLES_SUFFIX,
         "kSequenceBits": _SEQUENCE_BITS,
         "kTallySuffix": TALLY_SUFFIX,
+        "kThreadTurn": THREAD_TURN,
         "kUnfinishedRequest": UNFINISHED_REQUEST,
     }
 

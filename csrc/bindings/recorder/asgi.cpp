@@ -1,5 +1,7 @@
 // Follows an ASGI request through the turns of its tasks. These objects are made for every request,
 // so they use the C API in place of pybind11 (benchmarks/servers.py).
+#include "bindings/recorder/asgi.h"
+
 #include <pybind11/pybind11.h>
 
 #include <memory>
@@ -17,8 +19,6 @@ namespace {
 
 namespace py = pybind11;
 using namespace lookup;
-
-constexpr int kServerError = 500;
 
 PyObject *g_route_namer, *g_await_namer;
 
@@ -264,32 +264,32 @@ bool is_http(PyObject* scope) {
          !PyUnicode_CompareWithASCIIString(type.ptr(), "http");
 }
 
-// serve_asgi(app, arrived, scope, receive, send). `arrived` is in ticks if the server has told, and
-// is otherwise None. Then the application may be a part of another, whose request this is.
-PyObject* serve_asgi(PyObject*, PyObject* const* arguments, Py_ssize_t count) {
-  if (count != 5) return PyErr_Format(PyExc_TypeError, "an ASGI application takes 3 arguments");
-  PyObject *app = arguments[0], *arrived = arguments[1], *scope = arguments[2];
-  auto pass_on = [&] { return PyObject_Vectorcall(app, arguments + 2, 3, nullptr); };
+// `arguments` are the application's three. `arrived` is 0 unless the server has told it. Then the
+// application may be a part of another, whose request this is.
+PyObject* serve(PyObject* app, Ticks arrived, PyObject* const* arguments, Py_ssize_t count) {
+  if (count != 3) return PyErr_Format(PyExc_TypeError, "an ASGI application takes 3 arguments");
+  PyObject* scope = arguments[0];
+  auto pass_on = [&] { return PyObject_Vectorcall(app, arguments, 3, nullptr); };
   ThreadLog* log = recorder::thread_log();
   if (!log || log->recording().paused() || !is_http(scope)) return pass_on();
-  if (arrived == Py_None && is_in_open_request()) return pass_on();
+  if (!arrived && is_in_open_request()) return pass_on();
 
   Sender* sender = PyObject_GC_New(Sender, &SenderType);
   if (!sender) return PyErr_Clear(), pass_on();
   sender->call = send;
-  sender->send = Py_NewRef(arguments[4]);
+  sender->send = Py_NewRef(arguments[2]);
   sender->scope = Py_NewRef(scope);
   sender->status = 0;
   new (&sender->request) std::shared_ptr<Request>;
   PyObject_GC_Track(sender);
   try {
-    Ticks start = arrived == Py_None ? clock::now() : PyLong_AsUnsignedLongLongMask(arrived);
+    Ticks start = arrived ? arrived : clock::now();
     if ((log = recorder::thread_log()))
       sender->request = std::make_shared<Request>(*log, start, take_lane());
   } catch (const std::bad_alloc&) {
     // Out of memory, so this request is not recorded.
   }
-  PyObject* given[] = {scope, arguments[3], sender->request ? &sender->ob_base : arguments[4]};
+  PyObject* given[] = {scope, arguments[1], sender->request ? &sender->ob_base : arguments[2]};
   PyObject* serving = PyObject_Vectorcall(app, given, 3, nullptr);
   if (PyObject* coroutine = serving && sender->request ? coroutine_of(serving) : nullptr) {
     Py_SETREF(serving, follow(coroutine, Part::kOwnTask, sender->request, sender));
@@ -299,11 +299,56 @@ PyObject* serve_asgi(PyObject*, PyObject* const* arguments, Py_ssize_t count) {
   return serving;
 }
 
-PyObject* follow_task(PyObject*, PyObject* coroutine) {
-  if (!PyCoro_CheckExact(coroutine) || !is_in_open_request()) return Py_NewRef(coroutine);
+template <auto kFunction>
+PyMethodDef fast_function(const char* name) {
+  return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(kFunction)),
+          METH_FASTCALL};
+}
+
+PyObject* serve_asgi(PyObject*, PyObject* const* arguments, Py_ssize_t count) {
+  return serve(count ? arguments[0] : nullptr, 0, arguments + 1, count - 1);
+}
+
+// `bound` has the application, and the time of arrival.
+PyObject* serve_arrived(PyObject* bound, PyObject* const* arguments, Py_ssize_t count) {
+  Ticks arrived = PyLong_AsUnsignedLongLongMask(PyTuple_GET_ITEM(bound, 1));
+  return serve(PyTuple_GET_ITEM(bound, 0), arrived, arguments, count);
+}
+
+PyMethodDef g_serve_arrived = fast_function<serve_arrived>("serve_asgi");
+
+// The argument after `self`, or null if a method was given none.
+PyObject* first_argument(PyObject* arguments) {
+  bool has_one = PyTuple_Check(arguments) && PyTuple_GET_SIZE(arguments) > 1;
+  return has_one ? PyTuple_GET_ITEM(arguments, 1) : nullptr;
+}
+
+// Takes over the reference to `first`.
+PyObject* with_first_argument(PyObject* arguments, PyObject* first) {
+  py::object owned = py::reinterpret_steal<py::object>(first);
+  PyObject* changed = first ? PyTuple_New(PyTuple_GET_SIZE(arguments)) : nullptr;
+  for (Py_ssize_t at = 0; changed && at < PyTuple_GET_SIZE(changed); ++at) {
+    PyTuple_SET_ITEM(changed, at, Py_NewRef(at == 1 ? first : PyTuple_GET_ITEM(arguments, at)));
+  }
+  return changed;
+}
+
+PyObject* with_arrival(PyObject*, PyObject* arguments) {
+  PyObject* app = first_argument(arguments);
+  if (!app) Py_RETURN_NONE;
+  py::object now = checked(PyLong_FromUnsignedLongLong(clock::now()));
+  py::object bound = checked(now ? PyTuple_Pack(2, app, now.ptr()) : nullptr);
+  if (!bound) Py_RETURN_NONE;
+  return with_first_argument(arguments, PyCFunction_New(&g_serve_arrived, bound.ptr()));
+}
+
+PyObject* with_followed_task(PyObject*, PyObject* arguments) {
+  PyObject* coroutine = first_argument(arguments);
+  if (!coroutine || !PyCoro_CheckExact(coroutine) || !is_in_open_request()) Py_RETURN_NONE;
   Follower& parent = *t_turn.follower;
   Strand strand = parent.request->branch_from(parent.strand.number);
-  return follow(Py_NewRef(coroutine), Part::kNewTask, parent.request, nullptr, strand);
+  return with_first_argument(
+      arguments, follow(Py_NewRef(coroutine), Part::kNewTask, parent.request, nullptr, strand));
 }
 
 int clear_follower(PyObject* self) {
@@ -373,22 +418,22 @@ PyObject* wrapped_coroutine(PyObject* object) {
   return Py_IS_TYPE(object, &FollowerType) ? as_follower(object)->coroutine : nullptr;
 }
 
+py::object running_strand() {
+  if (!is_in_open_request()) return {};
+  return py::make_tuple(t_turn.follower->request, t_turn.follower->strand.number);
+}
+
 void bind_asgi(py::module_& module) {
-  static PyMethodDef functions[] = {
-      {"serve_asgi", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(serve_asgi)),
-       METH_FASTCALL},
-      {"follow_task", follow_task, METH_O},
-      {}};
+  static PyMethodDef functions[] = {fast_function<serve_asgi>("serve_asgi"),
+                                    {"with_arrival", with_arrival, METH_O},
+                                    {"with_followed_task", with_followed_task, METH_O},
+                                    {}};
   if (!ready_types() || PyModule_AddFunctions(module.ptr(), functions) != 0) {
     throw py::error_already_set();
   }
-  module.def("set_request_namers", [](py::function of_route, py::function of_await) {
+  module.def("set_asgi_namers", [](py::function of_route, py::function of_await) {
     g_route_namer = of_route.release().ptr();
     g_await_namer = of_await.release().ptr();
-  });
-  module.def("running_strand", []() -> py::object {
-    if (!is_in_open_request()) return py::none();
-    return py::make_tuple(t_turn.follower->request, t_turn.follower->strand.number);
   });
 }
 

@@ -3,6 +3,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "bindings/recorder/asgi.h"
 #include "bindings/recorder/lookup.h"
 #include "bindings/recorder/profile_hook.h"
 #include "bindings/recorder/python_thread.h"

@@ -39,7 +39,4 @@ class AwaitChain {
   pybind11::object callee_;  // a code object, or null
 };
 
-// The coroutine inside one of tickline's wrappers, or else null. asgi.cpp defines it.
-PyObject* wrapped_coroutine(PyObject* object);
-
 }  // namespace tickline::bindings

@@ -122,14 +122,7 @@ void bind_request(py::module_& module) {
              if (ThreadLog* log = self.log()) {
                self.record_turn(log->name(Kind::kTurn, name), start, {strand, parent});
              }
-           })
-      .def("finish",
-           [](Request& self, py::str name, int status) { self.finish(Utf8(name.ptr()), status); });
-  module.def("begin_request", [](Ticks arrived) -> std::shared_ptr<Request> {
-    ThreadLog* log = recorder::thread_log();
-    if (!log || log->recording().paused()) return nullptr;
-    return std::make_shared<Request>(*log, arrived, 0);
-  });
+           });
   module.def("record_finished", [](int kind, py::str name, Ticks start, std::string_view json) {
     Utf8 text(name.ptr());
     if (ThreadLog* log = python_log(); log && !log->recording().paused()) {

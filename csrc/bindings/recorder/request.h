@@ -17,6 +17,11 @@ struct Strand {
 
 // The name of a turn after which its strand is finished.
 inline constexpr std::string_view kLastTurn = "task finishes";
+// The name of the one turn of a WSGI request.
+inline constexpr std::string_view kThreadTurn = "request on a thread";
+
+// The status of a request whose application raised an exception before it had answered.
+inline constexpr int kServerError = 500;
 
 class Request {
  public:

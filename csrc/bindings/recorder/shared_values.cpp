@@ -140,6 +140,7 @@ py::dict shared_constants() {
   constants["kSequenceBits"] = kSequenceBits;
   constants["kSyncKinds"] = sync_kinds;
   constants["kTallySuffix"] = slow_keeper::kTallySuffix;
+  constants["kThreadTurn"] = kThreadTurn;
   constants["kUnfinishedRequest"] = kUnfinishedRequest;
   return constants;
 }

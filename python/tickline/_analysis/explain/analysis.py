@@ -135,9 +135,10 @@ def _kept_overview(run: Run) -> str:
     if run.steps is None:
         return "The stretches that were kept have no whole step or request."
     times = run.steps.total_ns
+    median, slowest = format_rounded(float(np.median(times))), format_rounded(times.max())
     return (
         f"The stretches that were kept have {counted(len(times), 'step')}, with a median of "
-        f"{format_rounded(float(np.median(times)))}. The slowest took {format_rounded(times.max())}."
+        f"{median}. The slowest took {slowest}."
     )
 
 

@@ -7,12 +7,17 @@ from functools import partial
 from typing import Any
 
 from tickline._model.requests import POOL_TURN
-from tickline._record.import_hooks import when_imported
 from tickline._record.patching import Arguments, patch
-from tickline._record.serving.apps import current_strand, strand_on_thread
 from tickline._record.serving.routes import ROUTE_KEY
 from tickline._record.sources.base import Source
-from tickline._recorder import Request, attributes_of, follow_task, ticks
+from tickline._recorder import (
+    Request,
+    attributes_of,
+    current_strand,
+    strand_on_thread,
+    ticks,
+    with_followed_task,
+)
 
 _LOSS = "some tasks or pool work of requests count only as time that those awaited"
 
@@ -20,8 +25,8 @@ _LOSS = "some tasks or pool work of requests count only as time that those await
 class RequestWork(Source):
     def start(self) -> None:
         wrap = partial(patch, self.undo, loss=_LOSS, optional=True)
-        wrap("asyncio.base_events", "BaseEventLoop.create_task", before=_with_followed_task)
-        self.undo.callback(when_imported("uvloop", self._hook_uvloop, _LOSS))
+        wrap("asyncio.base_events", "BaseEventLoop.create_task", before=with_followed_task)
+        wrap("uvloop", "Loop.create_task", before=with_followed_task, is_inherited=True)
         wrap("concurrent.futures.thread", "ThreadPoolExecutor.submit", before=partial(_in_pool, 1))
         wrap("anyio.to_thread", "run_sync", before=partial(_in_pool, 0))
         wrap(
@@ -30,19 +35,6 @@ class RequestWork(Source):
             loss="Django's requests lack their route",
             returned=_note_django_route,
         )
-
-    def _hook_uvloop(self, uvloop: Any) -> None:
-        """Its loop inherits the method from a class that cannot be changed."""
-        loop = uvloop.Loop
-        if "create_task" not in vars(loop):
-            inherited = loop.create_task
-            loop.create_task = lambda *arguments, **keywords: inherited(*arguments, **keywords)
-            self.undo.callback(delattr, loop, "create_task")
-        patch(self.undo, "uvloop", "Loop.create_task", _LOSS, before=_with_followed_task)
-
-
-def _with_followed_task(arguments: Arguments) -> Arguments | None:
-    return (arguments[0], follow_task(arguments[1]), *arguments[2:]) if arguments[1:] else None
 
 
 def _in_pool(at: int, arguments: Arguments) -> Arguments | None:

@@ -8,7 +8,7 @@ from typing import Any
 from tickline._record.import_hooks import when_imported
 from tickline._record.patching import Arguments, patch
 from tickline._record.sources.base import Source
-from tickline._recorder import attributes_of, serve_asgi, ticks
+from tickline._recorder import attributes_of, with_arrival
 
 _LOSS = "some requests are missing"
 _UVICORN_PROTOCOLS = ("h11", "httptools", "zttp", "zttp_h2")
@@ -26,10 +26,11 @@ class Servers(Source):
             self.undo.callback(when_imported(server, hook, _LOSS))
 
     def _hook_uvicorn(self, _: object) -> None:
+        """It calls `run_asgi` as it reads a request, which may be long before its task runs."""
         load_wrappers()
         for protocol in _UVICORN_PROTOCOLS:
             module = f"uvicorn.protocols.http.{protocol}_impl"
-            patch(self.undo, module, "RequestResponseCycle.run_asgi", _LOSS, before=_arrives)
+            patch(self.undo, module, "RequestResponseCycle.run_asgi", _LOSS, before=with_arrival)
 
     def _hook_gunicorn(self, _: object) -> None:
         apps = load_wrappers()
@@ -59,8 +60,3 @@ def load_wrappers() -> Any:
     from tickline._record.serving import apps
 
     return apps
-
-
-def _arrives(arguments: Arguments) -> Arguments:
-    """uvicorn makes this call as it reads the request, which may be long before its task runs."""
-    return arguments[0], partial(serve_asgi, arguments[1], ticks()), *arguments[2:]
