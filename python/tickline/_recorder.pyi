@@ -147,11 +147,19 @@ def with_arrival(arguments: tuple[Any, ...], /) -> tuple[Any, ...] | None:
 def with_followed_task(arguments: tuple[Any, ...], /) -> tuple[Any, ...] | None:
     """Those of `create_task`, so that the task counts for the ASGI request that is running."""
 
-def set_wsgi_namer(of_route: Callable[[Any], str], /) -> None: ...
-def set_asgi_namers(
-    of_route: Callable[[Any], str],
-    of_await: Callable[[list[tuple[CodeType, int]], CodeType | None], str],
+def following_tasks(create_task: Callable[..., Any], /) -> Any:
+    """A native method that calls this one through `with_followed_task`."""
+
+ROUTE_KEY: str
+
+def set_route_namers(
+    names: dict[tuple[str | None, str | None], str],
+    new_name: Callable[[str | None, str | None], str],
+    under_mounts: Callable[[Any, Any, str | None], str | None],
     /,
+) -> None: ...
+def set_await_namer(
+    namer: Callable[[list[tuple[CodeType, int]], CodeType | None], str], /
 ) -> None: ...
 def record_finished(kind: int, name: str, start: int, json: str, /) -> None:
     """Record a span from `start`, in ticks, until now."""

@@ -12,6 +12,7 @@
 #include "bindings/recorder/lookup.h"
 #include "bindings/recorder/python_thread.h"
 #include "bindings/recorder/request.h"
+#include "bindings/recorder/route_name.h"
 #include "bindings/recorder/tasks.h"
 
 namespace tickline::bindings {
@@ -20,7 +21,7 @@ namespace {
 namespace py = pybind11;
 using namespace lookup;
 
-PyObject *g_route_namer, *g_await_namer;
+PyObject* g_await_namer;
 
 // Stands in for the server's `send`, to learn the status and when the response is complete.
 struct Sender {
@@ -77,7 +78,7 @@ void record_last_turn(Request& request) {
 // Returns false, with the error set, if a signal handler has raised one meanwhile.
 bool finish(Sender& sender) {
   if (!sender.scope || !sender.request->log()) return true;
-  PyObject* name = call_python([&] { return PyObject_CallOneArg(g_route_namer, sender.scope); });
+  PyObject* name = name_of_asgi(sender.scope);
   if (!name) return false;
   record_last_turn(*sender.request);
   sender.request->finish(Utf8(name), sender.status);
@@ -351,6 +352,12 @@ PyObject* with_followed_task(PyObject*, PyObject* arguments) {
       arguments, follow(Py_NewRef(coroutine), Part::kNewTask, parent.request, nullptr, strand));
 }
 
+PyObject* create_followed_task(PyObject* create_task, PyObject* arguments, PyObject* keywords) {
+  py::object changed = checked(with_followed_task(nullptr, arguments));
+  if (changed && !changed.is_none()) arguments = changed.ptr();
+  return call_python([&] { return PyObject_Call(create_task, arguments, keywords); });
+}
+
 int clear_follower(PyObject* self) {
   as_follower(self)->chain.clear();
   Py_CLEAR(as_follower(self)->coroutine);
@@ -431,9 +438,16 @@ void bind_asgi(py::module_& module) {
   if (!ready_types() || PyModule_AddFunctions(module.ptr(), functions) != 0) {
     throw py::error_already_set();
   }
-  module.def("set_asgi_namers", [](py::function of_route, py::function of_await) {
-    g_route_namer = of_route.release().ptr();
-    g_await_namer = of_await.release().ptr();
+  module.def("set_await_namer", [](py::function namer) { g_await_namer = namer.release().ptr(); });
+  module.def("following_tasks", [](py::object create_task) {
+    static PyMethodDef method = {
+        "create_task",
+        reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(create_followed_task)),
+        METH_VARARGS | METH_KEYWORDS};
+    py::object function = checked(PyCFunction_New(&method, create_task.ptr()));
+    if (py::object made = checked(function ? PyInstanceMethod_New(function.ptr()) : nullptr))
+      return made;
+    throw std::bad_alloc();
   });
 }
 

@@ -15,6 +15,7 @@ void bind_control(pybind11::module_& module);
 void bind_cuda(pybind11::module_& module);
 void bind_importer(pybind11::module_& module);
 void bind_request(pybind11::module_& module);
+void bind_route_name(pybind11::module_& module);
 void bind_wsgi(pybind11::module_& module);
 void bind_sampling(pybind11::module_& module);
 void bind_scope_relay(pybind11::module_& module);
@@ -74,6 +75,7 @@ PYBIND11_MODULE(_recorder, module, pybind11::mod_gil_not_used()) {
   bind_scope_relay(module);
   bind_tasks(module);
   bind_request(module);
+  bind_route_name(module);
   bind_asgi(module);
   bind_wsgi(module);
   bind_decoding(module);

@@ -10,6 +10,7 @@
 #include "bindings/recorder/asgi.h"
 #include "bindings/recorder/lookup.h"
 #include "bindings/recorder/request.h"
+#include "bindings/recorder/route_name.h"
 #include "core/recorder.h"
 
 namespace tickline::bindings {
@@ -18,7 +19,6 @@ namespace {
 namespace py = pybind11;
 using namespace lookup;
 
-PyObject* g_wsgi_namer;
 // A context variable, which says what a thread or a greenlet works for outside an event loop. It
 // holds a Response or, in pool work, a request and a strand.
 PyObject* g_strand_on_thread;
@@ -54,7 +54,7 @@ BodyPart* as_body_part(PyObject* object) { return reinterpret_cast<BodyPart*>(ob
 // This and finish() return false, with the error set, if a signal handler has raised one meanwhile.
 bool find_name(Response& self) {
   if (self.name || !self.environment) return true;
-  self.name = call_python([&] { return PyObject_CallOneArg(g_wsgi_namer, self.environment); });
+  self.name = name_of_wsgi(self.environment);
   return self.name;
 }
 
@@ -284,7 +284,6 @@ void bind_wsgi(py::module_& module) {
   }
   module.attr("strand_on_thread") = py::handle(g_strand_on_thread);
   module.def("current_strand", current_strand);
-  module.def("set_wsgi_namer", [](py::function namer) { g_wsgi_namer = namer.release().ptr(); });
 }
 
 }  // namespace tickline::bindings

@@ -23,15 +23,13 @@ def patch(
     after: Callable[[Arguments], object] | None = None,
     returned: Callable[[Arguments, Any], object] | None = None,
     optional: bool = False,
-    is_inherited: bool = False,
     if_replaced: Callable[[], None] | None = None,
 ) -> None:
     """Once `module` is imported, wrap its "function" or "Class.method".
 
     The hooks get the call's positional arguments, and `before` may return others. `after` runs
     however the call ends, and `returned` gets its result. A failure in a hook is noted with `loss`,
-    and so is a function that is missing, unless it is `optional`. With `is_inherited`, a method
-    that comes from a native class, which cannot be changed, is overridden in the named class.
+    and so is a function that is missing, unless it is `optional`.
 
     A mock is left alone, since it does none of the work that we record. With `if_replaced`, so is
     any other function that stands in for the module's own, and that callback runs instead.
@@ -40,9 +38,6 @@ def patch(
     class_name, _, name = path.rpartition(".")
 
     def install(library: Any) -> None:
-        named = vars(library).get(class_name)
-        if is_inherited and type(named) is type and name not in vars(named):
-            return wrap(named, getattr(named, name), was_own=False)
         owners = _classes(library, class_name, name, optional) if class_name else [library]
         found = {owner: vars(owner)[name] for owner in owners if name in vars(owner)}
         if not found and not optional:
@@ -57,7 +52,7 @@ def patch(
         if if_replaced and not wanted:
             if_replaced()
 
-    def wrap(owner: Any, function: Any, *, was_own: bool = True) -> None:
+    def wrap(owner: Any, function: Any) -> None:
         installed = True
 
         @functools.wraps(function)
@@ -85,12 +80,8 @@ def patch(
             installed = False
             # If someone has wrapped our wrapper since, it has to stay. It then only passes calls
             # on.
-            if vars(owner).get(name) is not replacement:
-                return
-            if was_own:
+            if vars(owner).get(name) is replacement:
                 setattr(owner, name, function)
-            else:
-                delattr(owner, name)
 
         if not class_name:
             replacement.__module__ = module  # where pickle will look for it

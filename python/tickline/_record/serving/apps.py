@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from tickline import _recorder
+from tickline._record.serving import routes
 from tickline._record.serving.awaits import name_of_await
-from tickline._record.serving.routes import name_of_asgi, name_of_wsgi
 from tickline._record.sources.code_roots import set_code_roots
 from tickline._recorder import serve_asgi, serve_wsgi
 
@@ -47,5 +47,5 @@ class wsgi(_Wrapper):
 
 
 set_code_roots()
-_recorder.set_asgi_namers(name_of_asgi, name_of_await)
-_recorder.set_wsgi_namer(name_of_wsgi)
+_recorder.set_route_namers(routes.names, routes.new_name, routes.under_mounts)
+_recorder.set_await_namer(name_of_await)

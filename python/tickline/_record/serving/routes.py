@@ -1,4 +1,4 @@
-"""Names a request by its method and the pattern of its route. No part of its path is ever used."""
+"""Makes the names of routes, and bounds their number. route_name.cpp finds a request's pattern."""
 
 from __future__ import annotations
 
@@ -8,65 +8,32 @@ from typing import Any
 from tickline._model.requests import NO_ROUTE
 from tickline._record.guard import Guard
 
-# An application, or tickline's hook on Django, may put the pattern into the scope or the environ.
-ROUTE_KEY = "tickline.route"
-
 _METHODS = frozenset(
     {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "CONNECT", "TRACE", "QUERY"}
 )
 _MOST_NAMES, _LONGEST_PATTERN = 2000, 300
 _GUARD = Guard("some requests lack their route")
 
-_names: dict[tuple[object, object], str] = {}
+names: dict[tuple[str | None, str | None], str] = {}  # by method and pattern
 
 
-def name_of_asgi(scope: dict[str, Any]) -> str:
-    try:
-        key = scope.get("method"), scope.get(ROUTE_KEY) or _starlette_pattern(scope)
-        return _names.get(key) or _new_name(*key)
-    except Exception:
-        with _GUARD:
-            raise
-        return _new_name(None, None)
-
-
-def name_of_wsgi(environ: dict[str, Any]) -> str:
-    """Flask forgets its request once it has called `start_response`, so ask no later than that."""
-    try:
-        rule = getattr(environ.get("werkzeug.request"), "url_rule", None)
-        key = environ.get("REQUEST_METHOD"), environ.get(ROUTE_KEY) or (rule and rule.rule)
-        return _names.get(key) or _new_name(*key)
-    except Exception:
-        with _GUARD:
-            raise
-        return _new_name(None, None)
-
-
-def _new_name(method: object, pattern: object) -> str:
+def new_name(method: str | None, pattern: str | None) -> str:
     """A client chooses the method, and a careless application may make a pattern for each path."""
     if method not in _METHODS:
         method = "OTHER"
-    if type(pattern) is not str or not pattern:
+    if not pattern or ((method, pattern) not in names and len(names) >= _MOST_NAMES):
         pattern = None
-    if (method, pattern) not in _names and len(_names) >= _MOST_NAMES:
-        pattern = None
-    return _names.setdefault(
-        (method, pattern), f"{method} {pattern or NO_ROUTE}"[:_LONGEST_PATTERN]
-    )
+    return names.setdefault((method, pattern), f"{method} {pattern or NO_ROUTE}"[:_LONGEST_PATTERN])
 
 
-def _starlette_pattern(scope: dict[str, Any]) -> str | None:
-    # In recent releases of FastAPI, the route of an included router lacks that router's prefix.
-    included = scope.get("fastapi")
-    route = (included and included.get("effective_route_context")) or scope.get("route")
-    pattern: str | None = getattr(route, "path", None)
-    if "app_root_path" not in scope:
-        return pattern
-    # The root path has grown by what the mounts matched, which may hold values.
-    mounted = scope["root_path"][len(scope["app_root_path"]) :]
-    prefix = "".join(_mount_patterns(scope["router"].routes, mounted))
-    is_mount = pattern is None or hasattr(route, "routes")
-    return f"{prefix}/{{path}}" if is_mount else f"{prefix}{pattern}"
+def under_mounts(scope: dict[str, Any], route: object, pattern: str | None) -> str | None:
+    """Starlette's root path has grown by what the mounts matched, which may hold values."""
+    with _GUARD:
+        mounted = scope["root_path"][len(scope["app_root_path"]) :]
+        prefix = "".join(_mount_patterns(scope["router"].routes, mounted))
+        is_mount = pattern is None or hasattr(route, "routes")
+        return f"{prefix}/{{path}}" if is_mount else f"{prefix}{pattern}"
+    return None
 
 
 def _mount_patterns(routes: list[Any], mounted: str) -> Iterator[str]:

@@ -7,13 +7,15 @@ from functools import partial
 from typing import Any
 
 from tickline._model.requests import POOL_TURN
+from tickline._record.import_hooks import when_imported
 from tickline._record.patching import Arguments, patch
-from tickline._record.serving.routes import ROUTE_KEY
 from tickline._record.sources.base import Source
 from tickline._recorder import (
+    ROUTE_KEY,
     Request,
     attributes_of,
     current_strand,
+    following_tasks,
     strand_on_thread,
     ticks,
     with_followed_task,
@@ -26,7 +28,7 @@ class RequestWork(Source):
     def start(self) -> None:
         wrap = partial(patch, self.undo, loss=_LOSS, optional=True)
         wrap("asyncio.base_events", "BaseEventLoop.create_task", before=with_followed_task)
-        wrap("uvloop", "Loop.create_task", before=with_followed_task, is_inherited=True)
+        self.undo.callback(when_imported("uvloop", self._hook_uvloop, _LOSS))
         wrap("concurrent.futures.thread", "ThreadPoolExecutor.submit", before=partial(_in_pool, 1))
         wrap("anyio.to_thread", "run_sync", before=partial(_in_pool, 0))
         wrap(
@@ -35,6 +37,21 @@ class RequestWork(Source):
             loss="Django's requests lack their route",
             returned=_note_django_route,
         )
+
+    def _hook_uvloop(self, uvloop: Any) -> None:
+        """Its loop inherits the method from a native class, which cannot be changed."""
+        loop = uvloop.Loop
+        if "create_task" in vars(loop):
+            patch(self.undo, "uvloop", "Loop.create_task", _LOSS, before=with_followed_task)
+            return
+        loop.create_task = method = following_tasks(loop.create_task)
+
+        def restore() -> None:
+            # If someone has wrapped ours since, it has to stay.
+            if vars(loop).get("create_task") is method:
+                del loop.create_task
+
+        self.undo.callback(restore)
 
 
 def _in_pool(at: int, arguments: Arguments) -> Arguments | None:
