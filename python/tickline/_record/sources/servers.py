@@ -8,7 +8,7 @@ from typing import Any
 from tickline._record.import_hooks import when_imported
 from tickline._record.patching import Arguments, patch
 from tickline._record.sources.base import Source
-from tickline._recorder import attributes_of, with_arrival
+from tickline._recorder import with_arrival
 
 _LOSS = "some requests are missing"
 _UVICORN_PROTOCOLS = ("h11", "httptools", "zttp", "zttp_h2")
@@ -48,7 +48,7 @@ class Servers(Source):
         self, key: str, wrapper: type, is_undone: bool, arguments: Arguments
     ) -> None:
         """A worker that is running has loaded its application, so it is wrapped at a request."""
-        holder = attributes_of(arguments[0])
+        holder = vars(arguments[0])
         if type(app := holder[key]) is not wrapper:
             holder[key] = wrapper(app)
             if is_undone:

@@ -35,7 +35,7 @@ def name_of(requests: Requests, route: int) -> str:
 def with_prediction(
     requests: Requests, route: int, diagnosis: Diagnosis, words: str, savings: Savings
 ) -> Diagnosis:
-    """`words` is the subject of a sentence. The advice can do no better than `savings`."""
+    """`words` is the subject of a sentence."""
     latency, diagnosis = predict(requests, savings, route), of_route(requests, route, diagnosis)
     if requests.run.lacks.usual_stretches:
         return diagnosis  # its median is not the server's
@@ -46,7 +46,7 @@ def with_prediction(
     for what, (before, after) in (("mean", means), ("median", (median, predicted))):
         if after < (1 - _NOTABLE_CHANGE) * before:
             change = f"from {format_rounded(before)} to {format_about(after)}"
-            effect = f"at best take this route's {what} {change}"
+            effect = f"take this route's {what} {change}"
     advice = f"{diagnosis.advice} {words} would {effect}."
     return diagnosis._replace(advice=advice, latency_ns=median, predicted_ns=predicted)
 
