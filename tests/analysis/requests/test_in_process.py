@@ -1,13 +1,15 @@
 """Findings and predictions for applications that are called in this process."""
 
 import asyncio
+import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import tickline
-from support.apps import asgi_app, call_asgi, call_wsgi, routes_of, serve
-from support.recording import record
+from support.apps import asgi_app, call_asgi, call_wsgi, route_counts, routes_of, serve
+from support.recording import python, record, write_script
 from tickline._analysis.requests.units import percentile
 
 MS = 1_000_000
@@ -195,3 +197,84 @@ def test_a_coroutines_row_has_its_calls_and_its_time_from_start_to_finish():
     assert 120 * MS <= rows["fetch"].elapsed_ns <= rows["chained"].elapsed_ns
     assert rows["fetch"].awaited_ns >= 110 * MS
     assert "Start to end" in str(summary)
+
+
+def test_requests_that_greenlets_serve_at_once_get_no_line_and_no_prediction():
+    gevent = pytest.importorskip("gevent")
+
+    def app(environ, start_response):
+        sum(range(100_000))
+        gevent.sleep(0.02)
+        start_response("200 OK", [])
+        return [b""]
+
+    def client():
+        for _ in range(15):
+            call_wsgi(tickline.wsgi(app))
+
+    def serve_all():
+        call_wsgi(tickline.wsgi(app))
+        gevent.joinall([gevent.spawn(client) for _ in range(3)], raise_error=True)
+
+    trace = record(serve_all, calls="own", sample_hz=1000)
+    assert route_counts(trace) == {"GET (no route)": 46}
+    explanation = tickline.explain(trace)
+    assert explanation.to_dict()["lines"] == []
+    assert "cannot be split by line" in " ".join(str(explanation).split())
+    with pytest.raises(tickline.TicklineError, match="greenlets"):
+        tickline.what_if(trace, scale={"*app": 0.5})
+
+
+INSTALLED_APP = """
+    import sqlite3, tickline
+
+    db = sqlite3.connect(":memory:")
+    QUERY = "WITH n(x) AS (SELECT 1 UNION SELECT x + 1 FROM n LIMIT 40000) SELECT max(x) FROM n"
+
+    def count():
+        return db.execute(QUERY)
+
+    def app(environ, start_response):
+        count()
+        start_response("200 OK", [])
+        return [b""]
+
+    for _ in range(30):
+        list(tickline.wsgi(app)({"REQUEST_METHOD": "GET"}, lambda *_: None))
+"""
+
+
+def test_an_installed_application_gets_advice_and_predictions_for_its_lines(tmp_path):
+    (packages := tmp_path / "site-packages").mkdir()
+    write_script(packages, INSTALLED_APP, "installed.py")
+    command = "-m", "tickline", "run", "-o", "trace.json", "-m", "installed"
+    python(*command, cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(packages)})
+    trace = tickline.load(tmp_path / "trace.json")
+    assert not any("installed.py" in row.key for row in tickline.summarize(trace))
+    (hotspot,) = (x for x in tickline.explain(trace).findings if x.code == "hotspot")
+    assert (hotspot.lines[0].function, "add an index" in hotspot.advice) == ("count", True)
+    assert hotspot.predicted_ns < hotspot.latency_ns / 2
+    assert tickline.what_if(trace).critical_path[0].name.startswith("count (")
+
+
+def query():
+    time.sleep(0.02)
+
+
+@pytest.mark.parametrize("name", ["query", "GET /"])
+def test_what_if_scales_a_span_that_lies_around_turns_and_the_wait_for_its_pool(name):
+    with ThreadPoolExecutor(1) as pool:
+        app = asgi_app(lambda: asyncio.get_running_loop().run_in_executor(pool, query))
+        trace = serve(app, 5, clients=4, executors=True)
+    (route,) = tickline.what_if(trace, scale={name: 0.25}).requests
+    assert 0.15 < route.predicted_p50_ns / route.p50_ns < 0.5
+
+
+def test_what_if_refuses_a_name_that_is_in_no_request():
+    def program():
+        with tickline.span("start up"):
+            pass
+        asyncio.run(call_asgi(asgi_app(fetch)))
+
+    with pytest.raises(tickline.TicklineError, match="'start up' was not seen inside any request"):
+        tickline.what_if(record(program), scale={"start up": 0.5})

@@ -23,6 +23,11 @@ _CHECKS = (repeated_calls, repeated_set_up, slow_requests, awaits_in_a_row, bloc
 # These follow from how many requests the clients sent at once, and from the work of each.
 _OF_THE_LOAD = ("gil_contention", "too_few_cores", "queue_backlog")
 _MOST_PROBLEMS = 5
+_IN_WORKERS = "Run the server with more worker processes. More threads would not help."
+_OF_GREENLETS = (
+    " Greenlets served them at once, so their time cannot be split by line. Record them one at a "
+    "time, or see `table --by line` for where the threads ran."
+)
 
 
 def overview_of(requests: Requests) -> str:
@@ -33,7 +38,7 @@ def overview_of(requests: Requests) -> str:
         return f"The stretches that were kept have {served}. The slowest took {slowest}."
     return (
         f"The server answered {served}, with a median of {median} and a 99th percentile of {tail}."
-    )
+    ) + _OF_GREENLETS * bool(requests.turns.shared_threads)
 
 
 def account_of_requests(requests: Requests) -> Account:
@@ -75,6 +80,7 @@ def diagnose(
     found += [
         x._replace(
             cost_ns=int(x.cost_ns * at_once),
+            advice=_IN_WORKERS if x.code == "gil_contention" else x.advice,
             remedy=None,
             saving_ns=None,
             lines=x.lines or lines_in(run, x.names),

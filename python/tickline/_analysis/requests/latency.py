@@ -52,17 +52,20 @@ class Latency(NamedTuple):
 
 
 def predict(requests: Requests, savings: Savings, route: int) -> Latency:
-    """A wait for the loop is taken to shrink as the loop's work does."""
+    """A wait for the loop, or for a pool's thread, is taken to shrink as the work there does."""
     turns, chosen = requests.turns, requests.examined[route]
     running = np.minimum(savings.running, turns.duration)
-    on_loop = turns.is_on_loop & requests.is_steady[turns.request]
-    relief = (running + savings.off_loop)[on_loop].sum() / max(turns.duration[on_loop].sum(), 1)
+    steady, in_pool = requests.is_steady[turns.request], ~turns.is_on_loop & (turns.strand > 0)
+    load = np.ones(len(turns))
+    for rows, saved in ((turns.is_on_loop, running + savings.off_loop), (in_pool, running)):
+        relief = saved[rows & steady].sum() / max(turns.duration[rows & steady].sum(), 1)
+        load[rows] = max(1 - relief, 0)
     savings = savings._replace(running=running)
     own = np.flatnonzero(requests.route == route)
     before, is_steady = requests.duration[own], requests.is_steady[own]
     chosen = np.union1d(chosen, own[is_steady][np.argsort(before[is_steady])[-_SLOWEST:]])
     chosen = chosen[np.argsort(requests.duration[chosen])]
-    replayed = [_replayed(requests, at, savings, max(1 - relief, 0)) for at in chosen.tolist()]
+    replayed = [_replayed(requests, at, savings, load) for at in chosen.tolist()]
     ratios = np.array(replayed) / np.maximum(requests.duration[chosen], 1)
     # A request that was not replayed changes as the next longer one that was.
     ratio = ratios[np.minimum(requests.duration[chosen].searchsorted(before), len(chosen) - 1)]
@@ -82,7 +85,7 @@ class _Turn(NamedTuple):
     saved_awaiting: float
 
 
-def _replayed(requests: Requests, request: int, savings: Savings, load: float) -> float:
+def _replayed(requests: Requests, request: int, savings: Savings, load: NDArray[Any]) -> float:
     """Each turn follows what it awaited: a strand that it had started, or else so much time."""
     turns, waits, rows = requests.turns, requests.waits, requests.turns.of_request(request)
     columns = turns.start, turns.end, turns.previous, turns.strand, turns.parent, turns.is_on_loop
@@ -96,7 +99,7 @@ def _replayed(requests: Requests, request: int, savings: Savings, load: float) -
     latest: dict[int, int] = {}  # by strand
     children: dict[int, list[int]] = {}  # by strand: its children's turns since its own latest
     for at, turn in enumerate(own):
-        late = turn.late * (load if turn.is_on_loop else 1)
+        late = turn.late * float(load[rows.start + at])
         awaited, parent = children.pop(turn.strand, []), latest.get(turn.parent)
         if turn.previous >= 0:
             previous = turn.previous - rows.start

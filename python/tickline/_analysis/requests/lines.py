@@ -57,10 +57,12 @@ def merged(lines: Iterable[Line]) -> list[Line]:
     return sorted(map(whole, groups.values()), key=lambda x: (-x.time_ns, x.file, x.line))
 
 
-def is_users(requests: Requests, line: Line) -> bool:
+def is_applications(requests: Requests, line: Line) -> bool:
+    """The user's lines are. So are libraries', if the application is an installed package."""
     if AWAITING in line.states:
         return line.file != LIBRARY
-    return any(x.is_users and x.file == line.file for x in requests.run.samples.frames)
+    frames = requests.run.samples.frames
+    return requests.app_is_installed or any(x.is_users and x.file == line.file for x in frames)
 
 
 def awaits_on(requests: Requests, line: Line) -> Mask:

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
     from tickline._analysis.requests.units import Requests
 
+# Turns that lack more of their samples than this were not watched, and a few cannot speak for them.
+_LARGEST_SCALE = 3
+
 
 class Running:
     """The columns have an entry for each row of the run's samples. -1 is no turn or request."""
@@ -80,7 +83,7 @@ class Running:
         once = np.minimum(ran / np.maximum(turns.sum_by_request(turns.duration), 1), 1)
         seen = self._by_group(self._samples.duration)
         exact = np.bincount(self._group, turns.duration * once[turns.request], len(seen))
-        scale = exact / np.maximum(seen, 1) * (seen > 0)
+        scale = np.minimum(exact / np.maximum(seen, 1), _LARGEST_SCALE)
         times: Int64s = self._samples.duration * scale[np.append(self._group, 0)[self.turn]]
         return times.astype(np.int64)
 

@@ -98,16 +98,20 @@ class Turns:
         found = {x: own[self.is_on_loop[own]] for x, own in self.threads.items()}
         return {track: own for track, own in found.items() if len(own)}
 
-    def at(self, track: Int32s, time: Int64s) -> Int64s:
-        """The turn that was being taken on each track at each time, or -1.
+    @cached_property
+    def shared_threads(self) -> set[int]:
+        """Greenlets have no turns of their own, so on these it is unknown which request ran."""
+        found = {x: own[~self.is_on_loop[own]] for x, own in self.threads.items()}
+        return {x for x, own in found.items() if (self.start[own[1:]] < self.end[own[:-1]]).any()}
 
-        Greenlets share a thread without turns of their own, so where several cover a time, none is
-        given.
-        """
+    def at(self, track: Int32s, time: Int64s) -> Int64s:
+        """The turn that was being taken on each track at each time, or -1."""
         head, found = self._requests.run.head, np.full(len(time), -1)
         # A task's events are on a track of its own, and its turns on that of its loop's thread.
         source, is_task = head.track_sources(), head.task_tracks()[track]
         for thread, own in self.threads.items():
+            if thread in self.shared_threads:
+                continue
             rows = np.flatnonzero((track == thread) | (is_task & (source[track] == source[thread])))
             if thread not in self.loops:
                 rows = rows[track[rows] == thread]

@@ -95,6 +95,14 @@ class Requests:
         return find_calls(self)
 
     @cached_property
+    def app_is_installed(self) -> bool:
+        """No function is the user's. The script that launches the server may be."""
+        run, head = self.run, self.run.head
+        names = head.labels.names_where(head.labels_of(Kind.CALL) & run.is_users)
+        sampled = (frame.function for frame in run.samples.frames if frame.is_users)
+        return all(name.startswith("<module>") for name in (*names, *sampled))
+
+    @cached_property
     def own_ns(self) -> Int64s:
         """Each one's time, less that for which other requests held it up."""
         own: Int64s = self.duration - self.turns.sum_by_request(self.waits.held_up_ns)

@@ -9,16 +9,16 @@ import numpy as np
 
 from tickline._analysis.diff.names import matching, split_function_name
 from tickline._analysis.explain.lines import by_function
-from tickline._analysis.intervals import union_of_all
+from tickline._analysis.intervals import Union, union_of_all, union_of_rows
 from tickline._analysis.names import partial_labels
 from tickline._analysis.replay.report import Piece, PredictedRoute, Prediction, Scaled
 from tickline._analysis.replay.scaling import labels_fitting, no_such_name
 from tickline._analysis.requests.latency import Savings, predict
-from tickline._analysis.requests.lines import is_users, lines_of_requests
+from tickline._analysis.requests.lines import is_applications, lines_of_requests
 from tickline._analysis.requests.report import request_notes
 from tickline._analysis.requests.units import Requests
 from tickline._analysis.threads.frames import any_frame_is, nearest_frame
-from tickline._model.columns import Mask
+from tickline._model.columns import Events, Mask
 from tickline._model.errors import ArgumentError
 from tickline._model.kinds import Kind
 from tickline._model.notes import merge_notes
@@ -32,8 +32,19 @@ def predict_latency(requests: Requests, scale: Mapping[str, float], rows: int) -
         raise ArgumentError(
             f"a factor for a server's requests may be {_LARGEST_FACTOR:,.0f} at most"
         )
+    if scale and requests.turns.shared_threads:
+        raise ArgumentError(
+            "cannot predict a change for requests that greenlets served at once, since the trace "
+            "does not say which of them ran; record them one at a time"
+        )
     scaling = _Scaling(requests, scale)
-    savings = scaling.of_spans().plus(scaling.of_samples()).plus(scaling.of_awaits())
+    for pattern in scale:
+        if not any(times.any() for times in _Scaling(requests, {pattern: 0}).savings()):
+            raise ArgumentError(
+                f"{pattern!r} was not seen inside any request, so its effect on their latency "
+                "cannot be predicted"
+            )
+    savings = scaling.savings()
     latencies = {route: predict(requests, savings, route) for route in requests.examined}
     routes = [
         PredictedRoute(requests.routes[at], len(x.recorded), *x.percentiles(50), *x.percentiles(99))
@@ -48,7 +59,7 @@ def _path(requests: Requests) -> list[Piece]:
     """The time of the steady requests, by the user's innermost function."""
     run, steady = requests.run, requests.is_steady
     times = by_function(
-        run, [x for x in lines_of_requests(requests, steady) if is_users(requests, x)]
+        run, [x for x in lines_of_requests(requests, steady) if is_applications(requests, x)]
     )
     times[_HELD_UP] = int((requests.duration - requests.own_ns)[steady].sum())
     times[_ELSEWHERE] = int(requests.duration[steady].sum()) - times.total()
@@ -86,21 +97,35 @@ class _Scaling:
         tasks = head.labels.names_where(labels & head.labels_of(Kind.TASK))
         return {*tasks, *(x.name for x in map(split_function_name, called) if x)}
 
-    def of_spans(self) -> Savings:
-        requests, turns = self._requests, self._requests.turns
+    def savings(self) -> Savings:
+        return self._of_spans().plus(self._of_samples()).plus(self._of_awaits())
+
+    def _of_spans(self) -> Savings:
+        requests = self._requests
         found = {
             x: requests.run.spans_labelled(own) for x, own in self._labels.items() if own.any()
         }
         savings, claimed = Savings.none(requests), union_of_all([])
         for pattern, spans in sorted(found.items(), key=lambda item: item[1].duration.mean()):
-            turn = turns.at(spans.track, spans.start)
-            spans, turn = spans.where(turn >= 0), turn[turn >= 0]
-            periods = turns.on_strands(turn, spans.start, spans.end()) - claimed
+            periods = self._periods_of(spans, self._labels[pattern]) - claimed
             savings = savings.plus(Savings.during(requests, periods, 1 - self._scale[pattern]))
             claimed |= periods
         return savings
 
-    def of_samples(self) -> Savings:
+    def _periods_of(self, spans: Events, labels: Mask) -> Union:
+        """A span begins in a turn, or lies around turns, as a pool's task and a request do."""
+        requests, turns = self._requests, self._requests.turns
+        turn = turns.at(spans.track, spans.start)
+        periods = turns.on_strands(turn[turn >= 0], spans.start[turn >= 0], spans.end()[turn >= 0])
+        for track, own in turns.threads.items():
+            around = union_of_rows(spans, np.flatnonzero((turn < 0) & (spans.track == track)))
+            own = own[around.covers(turns.start[own])]
+            periods |= turns.on_strands(own, turns.start[own], turns.end[own])
+        own = np.flatnonzero(labels[requests.run.spans.label[requests.rows]][turns.request])
+        whole = requests.start[turns.request[own]], requests.end[turns.request[own]]
+        return periods | turns.on_strands(own, *whole)
+
+    def _of_samples(self) -> Savings:
         requests, samples = self._requests, self._requests.run.samples
         factors = {name: x for name, x in self._factors.items() if name not in self._traced}
         if not factors or not len(samples):
@@ -111,7 +136,7 @@ class _Scaling:
         share[any_frame_is(samples, lambda x: x.function in self._traced)] = 0
         return Savings.none(requests)._replace(running=requests.running.in_turns(share))
 
-    def of_awaits(self) -> Savings:
+    def _of_awaits(self) -> Savings:
         requests, turns = self._requests, self._requests.turns
         factor_of = self._factors.get
         factors = [

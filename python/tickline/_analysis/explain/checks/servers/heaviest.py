@@ -12,7 +12,7 @@ from tickline._analysis.explain.checks.servers import findings
 from tickline._analysis.explain.diagnosis import Diagnosis, largest
 from tickline._analysis.explain.lines import by_function, rows_on, spelt
 from tickline._analysis.lines.report import Line
-from tickline._analysis.requests.lines import AWAITING, awaits_on, is_users, without_line
+from tickline._analysis.requests.lines import AWAITING, awaits_on, is_applications, without_line
 from tickline._analysis.requests.slow import quoted
 from tickline._analysis.requests.units import Requests
 from tickline._analysis.threads.frames import inside_users_line, package_of
@@ -33,9 +33,10 @@ def heaviest_line(requests: Requests, lines: Sequence[Line]) -> Iterator[Diagnos
     run, whole = requests.run, int(requests.duration[requests.is_steady].sum())
     route, statement = _route_with_most(requests, line), _statement_at(requests, line)
     share = percent(line.time_ns, whole)
+    where = f", most of it in {findings.name_of(requests, route)}" * (len(requests.routes) > 1)
     message = (
         f"The heaviest work is {spelt(line)}{f' in {shown(line.function)}' * bool(line.function)}, "
-        f"with {share} of the requests' time, most of it in {findings.name_of(requests, route)}."
+        f"with {share} of the requests' time{where}."
     )
     message += f" It runs {quoted(statement)}." if statement else ""
     advice = advice_on_queries(requests, line) or "If requests must be faster, begin there."
@@ -43,7 +44,7 @@ def heaviest_line(requests: Requests, lines: Sequence[Line]) -> Iterator[Diagnos
     diagnosis = Diagnosis(
         "hotspot", share, message, advice, line.time_ns, evidence, names, lines=lines
     )
-    if not is_users(requests, line):
+    if not is_applications(requests, line):
         advice = "That is a library's own work, under no line of yours."
         yield findings.of_route(requests, route, diagnosis._replace(advice=advice))
     else:
