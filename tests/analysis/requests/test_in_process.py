@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import ssl
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -278,3 +279,17 @@ def test_what_if_refuses_a_name_that_is_in_no_request():
 
     with pytest.raises(tickline.TicklineError, match="'start up' was not seen inside any request"):
         tickline.what_if(record(program), scale={"start up": 0.5})
+
+
+def test_a_client_that_is_set_up_outside_requests_is_no_finding():
+    def program():
+        for _ in range(10):
+            ssl.create_default_context()
+            asyncio.run(call_asgi(asgi_app(fetch)))
+
+    def warmed_up():
+        asyncio.run(call_asgi(asgi_app(lambda: fetch(0.1))))
+        program()
+
+    trace = record(warmed_up, calls="own", sample_hz=1000)
+    assert "repeated_calls" not in codes(trace)

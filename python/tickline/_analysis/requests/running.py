@@ -83,7 +83,7 @@ class Running:
         once = np.minimum(ran / np.maximum(turns.sum_by_request(turns.duration), 1), 1)
         seen = self._by_group(self._samples.duration)
         exact = np.bincount(self._group, turns.duration * once[turns.request], len(seen))
-        scale = np.minimum(exact / np.maximum(seen, 1), _LARGEST_SCALE)
+        scale = np.minimum(exact / np.maximum(seen, 1), _LARGEST_SCALE) * (seen > 0)
         times: Int64s = self._samples.duration * scale[np.append(self._group, 0)[self.turn]]
         return times.astype(np.int64)
 
