@@ -293,3 +293,18 @@ def test_a_client_that_is_set_up_outside_requests_is_no_finding():
 
     trace = record(warmed_up, calls="own", sample_hz=1000)
     assert "repeated_calls" not in codes(trace)
+
+
+def test_a_coroutine_keeps_its_awaited_time_when_the_budget_stops_tracing_it():
+    def tiny():
+        pass
+
+    async def handler():
+        for _ in range(30_000):
+            tiny()
+        await fetch(0.02)
+
+    trace = serve(asgi_app(handler), 30, calls="own", max_overhead=0.02, sample_hz=200)
+    rows = {row.key.split()[0]: row for row in tickline.summarize(trace)}
+    assert rows["fetch"].count == 30
+    assert rows["fetch"].elapsed_ns >= 29 * 20 * MS

@@ -8,6 +8,7 @@ import pytest
 import tickline
 from support.apps import route_counts, routes_of
 from support.serving import PROBLEMS, Server, ask, backend, make_databases, planted_line
+from support.traces import note_counts
 from tickline._analysis.explain.analysis import Explain
 from tickline._analysis.requests.report import RequestsByRoute
 from tickline._analysis.run import Run
@@ -92,3 +93,11 @@ def test_a_server_gets_the_same_answers_in_slices(folder, monkeypatch):
     assert sliced.is_sliced
     for analysis, answer in zip(analyses, expected, strict=True):
         assert analysis.answer(sliced).to_dict() == answer, analysis
+
+
+def test_attach_keeps_the_slow_requests_of_a_masters_workers(folder):
+    with Server("flask", folder, LISTEN=1) as server:
+        with server.attached("--keep-slow", "10ms", "-o", folder / "kept.json"):
+            ask(server.port, "/blocking", 6, 2)
+    assert route_counts(folder / "kept.json")["GET /blocking"] == 6
+    assert "kept_slow" in note_counts(tickline.load(folder / "kept.json"))

@@ -228,3 +228,20 @@ def test_overlapping_requests_open_in_perfetto_and_survive_an_export(tmp_path, p
     (found,) = perfetto(path, "SELECT count(*) AS count FROM slice WHERE name = 'GET /'")
     assert found == [{"count": 30}]
     assert tickline.requests(path).to_dict() == tickline.requests(trace).to_dict()
+
+
+def test_uvloop_gets_its_method_back_unless_the_program_has_wrapped_ours():
+    loop = pytest.importorskip("uvloop").Loop
+    tickline.asgi(print)
+    with tickline.profile():
+        assert "create_task" in vars(loop)
+    assert "create_task" not in vars(loop)
+    with tickline.profile():
+        ours = loop.create_task
+        loop.create_task = theirs = lambda *arguments, **keywords: ours(*arguments, **keywords)
+    try:
+        assert loop.create_task is theirs
+        with asyncio.Runner(loop_factory=loop) as runner:
+            assert runner.run(asyncio.sleep(0, "done")) == "done"
+    finally:
+        del loop.create_task

@@ -1,5 +1,6 @@
 """`keep_slow`, which saves only the stretch around each slow request or step."""
 
+import gzip
 import json
 import shutil
 import time
@@ -8,6 +9,7 @@ import pytest
 
 import tickline
 from support.apps import call_wsgi, route_counts
+from support.folders import FIXTURES
 from support.recording import on_thread, python, record, run_script, write_script
 from support.traces import note_counts, rows_by_name
 from tickline._cli.main import main
@@ -223,3 +225,22 @@ def test_a_jobs_rare_slow_step_is_kept_and_explained(tmp_path, source):
     first = tickline.explain(tmp_path / "kept").findings[0]
     assert (first.code, first.lines[0].function) == ("slow_step", "save_checkpoint")
     assert first.saving_ns is None
+
+
+def test_the_gate_refuses_a_kept_folder(incidents, capsys):
+    assert main(["gate", "--baseline", str(incidents), "--candidate", str(incidents)]) == 2
+    assert "allow kept_slow" in capsys.readouterr().err
+
+
+def test_a_stored_folder_still_opens(tmp_path):
+    for packed in (FIXTURES / "capture-v3-kept").iterdir():
+        (tmp_path / packed.stem).write_bytes(gzip.decompress(packed.read_bytes()))
+    report = tickline.requests(tmp_path)
+    (route,), (slow,) = report.requests, report.slow
+    assert (route.name, route.count, route.errors) == ("GET /items/{id}", 36, 1)
+    assert (route.p50_ns, route.max_ns) == (1_098_147, 50_377_026)
+    assert "50ms at app.py:4 (sleep)" in slow.message
+    assert note_counts(report) == {"kept_slow": 1}
+    assert (
+        rows_by_name(tickline.summarize(tmp_path))["look_up (app.py:3)"]["elapsed_ns"] == 88_150_080
+    )

@@ -1,7 +1,9 @@
 """`tickline.wsgi`, on applications that use no framework."""
 
+import gc
 import io
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from wsgiref.util import FileWrapper, setup_testing_defaults
 from wsgiref.validate import validator
@@ -83,3 +85,44 @@ def test_requests_on_many_threads_are_each_counted_once():
     with tickline.profile() as profile, ThreadPoolExecutor(8) as pool:
         assert {*pool.map(lambda _: call_wsgi(app), range(200))} == {(b"a", "200 OK")}
     assert route_counts(profile.trace) == {"GET (no route)": 200}
+
+
+def test_an_exception_in_the_body_reaches_the_server_and_counts_as_an_error():
+    def app(environ, start_response):
+        yield 1 / 0
+
+    with tickline.profile() as profile, pytest.raises(ZeroDivisionError):
+        call_wsgi(tickline.wsgi(app))
+    assert routes_of(profile.trace)["GET (no route)"].errors == 1
+
+
+@pytest.mark.parametrize("status", [None, b"200 OK", "", "OK", "-12 No", "\udc80"])
+def test_a_malformed_status_is_left_for_the_server_to_refuse(status):
+    with tickline.profile() as profile:
+        assert call_wsgi(answering(list, status)) == (b"", status)
+    assert routes_of(profile.trace)["GET (no route)"].errors == 0
+
+
+@pytest.mark.parametrize("is_file", [False, True])
+def test_a_body_that_refers_to_its_stand_ins_is_collected(is_file):
+    class Body:
+        def __iter__(self):
+            return iter([b"a"])
+
+        def close(self):
+            pass
+
+    def app(environ, start_response):
+        (body := Body()).start_response = environ["start"] = start_response
+        bodies.add(body)
+        return body
+
+    bodies = weakref.WeakSet()
+    with tickline.profile():
+        environ = {"wsgi.file_wrapper": Body} if is_file else {}
+        environ["given"] = given = tickline.wsgi(app)(environ, print)
+        environ["chunks"] = iter(given)
+    assert len(bodies) == 1
+    del environ, given
+    gc.collect()
+    assert len(bodies) == 0

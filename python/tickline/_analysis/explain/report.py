@@ -46,7 +46,7 @@ class Finding:
     """`saving_ns` is what the whole run would gain from the advice, if that can be predicted.
 
     With `is_bound`, it is the most that the run could gain. A server's finding has none. It has
-    its `route`'s median in `latency_ns`, and in `predicted_ns` the least that this could become.
+    its `route`'s median in `latency_ns`, and in `predicted_ns` what that would become.
     """
 
     code: str
