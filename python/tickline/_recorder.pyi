@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from tickline._kernels import EventColumns
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_Value = TypeVar("_Value")
 
 SMALLEST_BUDGET: int
 bridge_api: int

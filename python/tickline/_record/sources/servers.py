@@ -48,7 +48,7 @@ class Servers(Source):
         self, key: str, wrapper: type, is_undone: bool, arguments: Arguments
     ) -> None:
         """A worker that is running has loaded its application, so it is wrapped at a request."""
-        holder = vars(arguments[0])
+        holder: dict[str, Any] = arguments[0].__dict__
         if type(app := holder[key]) is not wrapper:
             holder[key] = wrapper(app)
             if is_undone:
