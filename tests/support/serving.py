@@ -204,7 +204,7 @@ class Server:
                 assert "Recording" in (said := attach.stderr.readline()), said
                 time.sleep(0.5)  # for the other workers to join
                 yield (printed := [])
-                attach.send_signal(signal.SIGINT)
+                attach.terminate()  # a job in the background ignores SIGINT
                 printed += attach.communicate(timeout=120)
                 assert attach.returncode == 0, printed
             finally:
