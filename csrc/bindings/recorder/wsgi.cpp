@@ -144,10 +144,17 @@ PyObject* ending_with(PyObject* body, Response& response) {
   return body;
 }
 
+// A copy of a request's context can outlive it, as in a thread that it started on a Python whose
+// threads inherit their context. So this returns null once the request has finished.
 py::object strand_on_thread() {
   PyObject* value = nullptr;
   PyContextVar_Get(g_strand_on_thread, nullptr, &value);
-  return checked(value);
+  py::object strand = checked(value);
+  if (!strand) return {};
+  const Request& request = Py_IS_TYPE(value, &ResponseType)
+                               ? *as_response(value)->request
+                               : py::handle(PyTuple_GET_ITEM(value, 0)).cast<Request&>();
+  return request.log() ? strand : py::object();
 }
 
 // Returns null if there is no memory, or the recording has just stopped.

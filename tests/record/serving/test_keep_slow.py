@@ -1,5 +1,6 @@
 """`keep_slow`, which saves only the stretch around each slow request or step."""
 
+import contextvars
 import gzip
 import json
 import shutil
@@ -125,7 +126,7 @@ def test_a_long_request_is_whole_although_shorter_ones_were_saved_meanwhile(tmp_
     @tickline.wsgi
     def long(environ, start_response):
         with tickline.span("whole"):
-            on_thread(shorter_ones)
+            on_thread(lambda: contextvars.Context().run(shorter_ones))
         start_response("200 OK", [])
         return [b""]
 

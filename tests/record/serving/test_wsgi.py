@@ -1,5 +1,6 @@
 """`tickline.wsgi`, on applications that use no framework."""
 
+import contextvars
 import gc
 import io
 import time
@@ -126,3 +127,18 @@ def test_a_body_that_refers_to_its_stand_ins_is_collected(is_file):
     del environ, given
     gc.collect()
     assert len(bodies) == 0
+
+
+def test_a_context_that_outlives_its_request_does_not_hide_later_ones():
+    contexts = []
+
+    @tickline.wsgi
+    def app(environ, start_response):
+        contexts.append(contextvars.copy_context())
+        start_response("200 OK", [])
+        return [b""]
+
+    with tickline.profile() as prof:
+        call_wsgi(app)
+        contexts[0].run(call_wsgi, app)
+    assert route_counts(prof.trace) == {"GET (no route)": 2}
