@@ -204,6 +204,7 @@ class Server:
                 assert "Recording" in (said := attach.stderr.readline()), said
                 time.sleep(0.5)  # for the other workers to join
                 yield (printed := [])
+                time.sleep(0.01)  # a request ends just after its client has the response
                 attach.terminate()  # a job in the background ignores SIGINT
                 printed += attach.communicate(timeout=120)
                 assert attach.returncode == 0, printed

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import re
 import sys
+import time
 from contextlib import closing
 from typing import Any
 
@@ -23,6 +24,8 @@ from tickline._text.units import format_time, parse_time
 _LONGEST_SECONDS = 7 * 24 * 3600
 # The process answers at once, unless it is building the bridge to torch or cannot get the GIL.
 _PROMPT_SECONDS, _ANSWER_SECONDS = 3, 120
+# No process waits for another, so a worker may still be saving its last slow request at the stop.
+_SAVING_SECONDS = 0.5
 _NOT_SAVED = 2
 
 
@@ -66,6 +69,8 @@ def execute(arguments: argparse.Namespace) -> int:
         try:
             _await_stop(channel, root, pid, seconds, started["tree"])
             reporter.note_end()
+            if arguments.keep_slow:
+                time.sleep(_SAVING_SECONDS)
         except BaseException:  # such as a second Ctrl-C
             remote.take_over().keep(unsaved=output)
             raise
