@@ -112,7 +112,8 @@ def test_the_public_names_and_signatures_are_as_pinned():
 
 
 def test_nothing_else_at_the_top_level_looks_public():
-    assert {name for name in vars(tickline) if name[0].isalpha()} <= set(tickline.__all__)
+    public = {*tickline.__all__, "opentelemetry"}  # `import *` must not need that one's extra
+    assert {name for name in vars(tickline) if name[0].isalpha()} <= public
 
 
 def test_the_version_is_printed():

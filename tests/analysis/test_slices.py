@@ -132,8 +132,11 @@ def assert_same_totals(sliced, whole):
 
 
 def findings_of(run):
-    """A saving is replayed a slice at a time, and so is compared apart."""
-    found = Explain().answer(run).findings
+    """A saving is replayed a slice at a time, and so is compared apart.
+
+    On a busy machine that saving also decides whether `too_few_cores` is given, so it is left out.
+    """
+    found = [x for x in Explain().answer(run).findings if x.code != "too_few_cores"]
     return {(x.code, x.message, tuple(x.names), x.step, x.rank): x.saving_ns or 0 for x in found}
 
 

@@ -95,7 +95,7 @@ def with_own_cluster(text):
 def test_python(source, folder):
     given = [code for use, code in GIVEN.items() if use in source]
     source = "\n".join([*given, source])
-    for package in ("torch", "lightning", "accelerate", "transformers"):
+    for package in ("torch", "lightning", "accelerate", "transformers", "opentelemetry"):
         if re.search(rf"(import|from) {package}\b", source):
             pytest.importorskip(package, reason=f"needs {package}")
     if "def test_" in source:
