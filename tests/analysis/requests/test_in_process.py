@@ -308,3 +308,29 @@ def test_a_coroutine_keeps_its_awaited_time_when_the_budget_stops_tracing_it():
     rows = {row.key.split()[0]: row for row in tickline.summarize(trace)}
     assert rows["fetch"].count == 30
     assert rows["fetch"].elapsed_ns >= 29 * 20 * MS
+
+
+CROWDED = """
+    import os, subprocess, sys, time, tickline
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    @tickline.wsgi
+    def app(environ, start_response):
+        until = time.thread_time() + environ["seconds"]
+        while time.thread_time() < until: pass
+        start_response("200 OK", [])
+        return []
+    spinner = f"import os\\nwhile os.getppid() == {os.getpid()}: pass"
+    neighbours = [subprocess.Popen([sys.executable, "-c", spinner]) for _ in range(3)]
+    with tickline.profile(sample_hz=200) as prof:
+        for number in range(1, 61):
+            environ = {"REQUEST_METHOD": "GET", "seconds": 0 if number % 30 else 0.1}
+            list(app(environ, lambda *_: None))
+    prof.export_chrome_trace("trace.json")
+"""
+
+
+def test_a_slow_requests_line_is_named_although_it_mostly_waited_for_a_core(tmp_path):
+    python(write_script(tmp_path, CROWDED), cwd=tmp_path)
+    first = tickline.explain(tmp_path / "trace.json").findings[0]
+    assert (first.code, first.lines[0].line) == ("slow_requests", 7)
+    assert "for a core" in first.message

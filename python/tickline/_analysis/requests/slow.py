@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -52,17 +53,23 @@ def slow_groups(requests: Requests) -> list[SlowGroup]:
         times = requests.own_ns[own]
         median = percentile(times, 50)
         deviation = percentile(np.abs(times - median), 50)
-        limit = max(_FACTOR * median, median + _DEVIATIONS * deviation, median + _LEAST_EXCESS_NS)
-        if 0 < (is_slow := times > limit).mean() <= _MOST_SLOW_SHARE:
-            groups += _Route(requests, route, own[is_slow], own[~is_slow], median).groups()
+        margin = max((_FACTOR - 1) * median, _DEVIATIONS * deviation, _LEAST_EXCESS_NS)
+        if 0 < (is_slow := times > median + margin).mean() <= _MOST_SLOW_SHARE:
+            groups += _Route(requests, route, own[is_slow], own[~is_slow], median, margin).groups()
     return sorted(groups, key=lambda group: -group.excess_ns)
 
 
 class _Route:
     def __init__(
-        self, requests: Requests, route: int, slow: Int64s, typical: Int64s, median: int
+        self,
+        requests: Requests,
+        route: int,
+        slow: Int64s,
+        typical: Int64s,
+        median: int,
+        margin: int,
     ) -> None:
-        self._requests, self._route, self._median = requests, route, median
+        self._requests, self._route, self._median, self._margin = requests, route, median, margin
         self._unexplained, self._typical = slow, typical
         self._count = len(slow) + len(typical)
         self._total_ns = int(requests.own_ns[slow].sum() + requests.own_ns[typical].sum())
@@ -94,7 +101,11 @@ class _Route:
     ) -> Iterator[SlowGroup]:
         """`times` has each request's time in one cause, and `samples` how many those rest on."""
         requests, slow, usual = self._requests, self._unexplained, times[self._typical].mean()
-        is_explained = 2 * (times[slow] - usual) > requests.own_ns[slow] - self._median
+        extra, to_explain = times[slow] - usual, requests.own_ns[slow] - self._median
+        if samples is not None:
+            # A line that alone makes a request slow need not also account for a busy machine.
+            to_explain = to_explain - self._contended_ns[slow] * (extra > self._margin)
+        is_explained = 2 * extra > to_explain
         own, self._unexplained = slow[is_explained], slow[~is_explained]
         if not len(own) or (samples is not None and samples[own].sum() < FEWEST_SAMPLES):
             return
@@ -114,6 +125,8 @@ class _Route:
         )
         names = self._statement_of(own, excess) if line else []
         message += "".join(f" That time was in {quoted(name)}." for name in names)
+        if samples is not None and (waited := int(np.median(self._contended_ns[own]))) > spent:
+            message += f" {they} also waited {format_rounded(waited, 2)} for a core or the GIL."
         lines = lines_of_requests(requests, self._mask(own))
         if line:
             others = (x for x in lines if (x.file, x.line) != (line.file, line.line))
@@ -129,6 +142,15 @@ class _Route:
     def _by_request(self, request: Int64s, times: Int64s) -> Int64s:
         return np.bincount(request + 1, times, len(self._requests) + 1)[1:].astype(np.int64)
 
+    @cached_property
+    def _is_contended(self) -> Mask:
+        return self._requests.run.activity.is_in(ThreadState.CORE, ThreadState.GIL)
+
+    @cached_property
+    def _contended_ns(self) -> Int64s:
+        running = self._requests.running
+        return self._by_request(running.request, running.time_ns * self._is_contended)
+
     def _time_on(self, line: Line) -> tuple[Int64s, Int64s | None]:
         """A wait for a core or for the GIL is not the line's doing."""
         requests, run = self._requests, self._requests.run
@@ -137,7 +159,7 @@ class _Route:
         )
         if not line.samples:
             return awaited, None
-        rows = rows_on(run, line) & ~run.activity.is_in(ThreadState.CORE, ThreadState.GIL)
+        rows = rows_on(run, line) & ~self._is_contended
         request = requests.running.request
         ran = self._by_request(request, requests.running.time_ns * rows)
         counts = self._by_request(request, run.samples.count.astype(np.int64) * rows)
