@@ -23,7 +23,7 @@ def _trains(run: Run) -> bool:
 
 
 def _has_samples(run: Run) -> bool:
-    return len(run.samples) > 1
+    return bool(run.samples.count.sum() > 1)  # one row may stand for a whole run's
 
 
 def _has_operators(run: Run) -> bool:
