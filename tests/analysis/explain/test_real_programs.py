@@ -95,6 +95,16 @@ def test_an_import_is_unused_only_if_no_code_that_ran_needs_it(tmp_path, rest, i
         assert (found["imports"].lines[0].line, found["imports"].saving_ns > 0.25e9) == (1, True)
 
 
+@pytest.mark.parametrize("milliseconds", range(300, 310, 2))  # each phase of the sampler's period
+def test_an_unused_import_saves_no_more_than_it_took(tmp_path, milliseconds):
+    library = tmp_path / "site-packages"
+    write_script(library, f"import time\ntime.sleep({milliseconds / 1000})", "heavy.py")
+    trace, _ = run_sampled(tmp_path, "import heavy", env={"PYTHONPATH": library})
+    [row] = (x for x in tickline.summarize(trace) if x.key == "import heavy")
+    finding = findings_of(trace)["imports"]
+    assert finding.lines[0].time_ns <= finding.saving_ns <= row.cpu_time_total * 1000 + 1
+
+
 def test_an_import_is_not_called_unused_while_the_program_may_yet_use_it(tmp_path):
     write_script(tmp_path / "site-packages", "import time\ntime.sleep(0.3)\nVALUE = 1", "heavy.py")
     source = """

@@ -37,10 +37,11 @@ def unused_imports(run: Run) -> Iterator[Diagnosis]:
     times = samples.duration * (
         inside_users_line(samples, is_unused) & ~is_needed & activity.is_main
     )
-    cost, whole = int(times.sum()), run.whole.length
+    # A sample stands for a whole period, so samples can add up to more than the imports took.
+    cost, whole = min(int(times.sum()), run.importing.length), run.whole.length
     if cost < SHARE * whole or activity.sightings(times) < FEWEST_SAMPLES:
         return
-    lines, share = lines_of(run, times), percent(cost, whole)
+    lines, share = lines_of(run, times, cost), percent(cost, whole)
     message = (
         f"Imports that the run then made no use of took {share} of it, mostly {spelt(lines[0])}."
     )
