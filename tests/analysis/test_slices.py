@@ -135,9 +135,16 @@ def findings_of(run):
     """A saving is replayed a slice at a time, and so is compared apart.
 
     On a busy machine that saving also decides whether `too_few_cores` is given, so it is left out.
+    It also decides whose figures are quoted for a problem that all ranks have.
     """
+    is_job = len(run.by_rank()) > 1
+
+    def key(x):
+        message = None if is_job and x.rank is None else x.message
+        return x.code, message, tuple(x.names), x.step, x.rank
+
     found = [x for x in Explain().answer(run).findings if x.code != "too_few_cores"]
-    return {(x.code, x.message, tuple(x.names), x.step, x.rank): x.saving_ns or 0 for x in found}
+    return {key(x): x.saving_ns or 0 for x in found}
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
