@@ -37,7 +37,7 @@ def unused_imports(run: Run) -> Iterator[Diagnosis]:
     times = samples.duration * (
         inside_users_line(samples, is_unused) & ~is_needed & activity.is_main
     )
-    # A sample stands for a whole period, so samples can add up to more than the imports took.
+    # Each sample counts as a whole sampling period, so their sum can exceed the imports' time.
     cost, whole = min(int(times.sum()), run.importing.length), run.whole.length
     if cost < SHARE * whole or activity.sightings(times) < FEWEST_SAMPLES:
         return

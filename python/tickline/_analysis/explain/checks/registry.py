@@ -23,7 +23,8 @@ def _trains(run: Run) -> bool:
 
 
 def _has_samples(run: Run) -> bool:
-    return bool(run.samples.count.sum() > 1)  # one row may stand for a whole run's
+    """Equal samples in succession share a row, so the number of rows would not tell."""
+    return bool(run.samples.count.sum() > 1)
 
 
 def _has_operators(run: Run) -> bool:
