@@ -59,8 +59,9 @@ class Schedule:
             for thread in others:
                 self.builder.mark(waits.HAS_JOINED, end * MS, Kind.WAIT, MAIN, value=float(thread))
         pairs = zip(zip(*self._rows, strict=True), ROW_COLUMNS.values(), strict=True)
-        parent, frames = zip(*self._stacks, strict=True)
-        stacks = np.array(parent, np.int32), np.arange(len(frames), dtype=np.int32)
+        parent, of_node = zip(*self._stacks, strict=True)
+        frames = list(dict.fromkeys(of_node))
+        stacks = np.array(parent, np.int32), np.array(list(map(frames.index, of_node)), np.int32)
         samples = Samples(*(np.array(*pair) for pair in pairs), *stacks, frames, []).in_order()
         stated = {"allowed": cores, "quota": quota, "ranks": ranks}
         metadata |= {"cores": stated, "traced_calls": "own"}
@@ -79,14 +80,14 @@ def taking_turns(stacks, rounds, wait, **running):
     return schedule
 
 
-def queueing_at_a_lock(threads, rounds, outside, inside):
+def queueing_at_a_lock(threads, rounds, outside, inside, sleep="sleep"):
     """Each thread sleeps outside a lock, waits for that at line 11, and then sleeps inside it."""
     schedule, free_at, now = Schedule(), 0, [0] * threads
     for _ in range(rounds):
         for at in range(threads):
-            schedule.then(at + 1, outside, "handle:10 prepare:20 sleep", "sleep")
+            schedule.then(at + 1, outside, f"handle:10 prepare:20 {sleep}", "sleep")
             if (waited := free_at - now[at] - outside) > 0:
                 schedule.then(at + 1, waited, "handle:11", "lock")
-            schedule.then(at + 1, inside, "handle:12 store:30 sleep", "sleep")
+            schedule.then(at + 1, inside, f"handle:12 store:30 {sleep}", "sleep")
             now[at] = free_at = max(free_at, now[at] + outside) + inside
     return schedule

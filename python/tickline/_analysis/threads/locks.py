@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _SIGNALLING = ("threading.py", "queue.py", "concurrent/futures/", "multiprocessing/")
 _MOST_SITES, _MOST_CANDIDATES = 8, 24
 # Threads are sampled one after another, so a handover can show two in the lock or none.
-_MOST_OVERLAP, _LEAST_COVER = 1.15, 0.6
+_MOST_OVERLAP, _LEAST_COVER = 0.15, 0.6
 
 
 class Lock(NamedTuple):
@@ -64,17 +64,19 @@ def _holders(activity: Activity, waiting: Int64s) -> Mask | None:
     samples, waited = activity.samples, activity.when(waiting)
     is_candidate = activity.has_work & (activity.process == activity.process[waiting[0]])
     beside_ns = activity.time_in(waited) * is_candidate
-    holds = np.zeros(len(samples), bool)
+    holds, least_ns = np.zeros(len(samples), bool), _LEAST_COVER * waited.length
 
     def take(rows: Mask) -> bool:
         both = holds | (rows & is_candidate)
-        if beside_ns[both].sum() > _MOST_OVERLAP * activity.when(both).shared_with(waited):
+        covered = activity.when(both).shared_with(waited)
+        # A line with few samples, such as the `with` itself, may be seen only at handovers.
+        if beside_ns[both].sum() - covered > _MOST_OVERLAP * max(covered, least_ns):
             return False
         holds[both] = True
         return True
 
     def are_enough() -> bool:
-        return bool(beside_ns[holds].sum() >= _LEAST_COVER * waited.length > 0)
+        return bool(beside_ns[holds].sum() >= least_ns > 0)
 
     # The holder has usually passed the very line at which the others wait.
     for rows in _lines_after(activity, _site_of(activity, waiting)):
