@@ -53,7 +53,7 @@ class Calls(Source):
             _recorder.record_frames(True)
 
     def continue_in_child(self) -> None:
-        if self._unhook and _hook_was_removed():
+        if self._unhook and hook_was_removed():
             _hook_threads(self.settings)  # the child has a budget of its own
 
     def stop(self) -> None:
@@ -65,7 +65,7 @@ class Calls(Source):
                 self._unhook()
                 if self.settings.with_stack:
                     _recorder.record_frames(False)
-                if self.settings.open_frames and not _hook_was_removed():
+                if self.settings.open_frames and not hook_was_removed():
                     for thread in running_threads():
                         codes = [code for code, _ in thread.frames]
                         _recorder.record_idle_thread(thread.tid, codes)
@@ -82,7 +82,7 @@ def _is_watching(settings: Settings) -> bool:
     return bool(settings.max_overhead or settings.open_frames)
 
 
-def _hook_was_removed() -> bool:
+def hook_was_removed() -> bool:
     return sys.version_info < (3, 12) and _recorder.hook_was_removed()
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from _thread import get_ident
 from functools import partial
 from typing import Any
@@ -11,6 +12,7 @@ from tickline._model import waits
 from tickline._record.import_hooks import imported
 from tickline._record.patching import Arguments, patch
 from tickline._record.sources.base import Source
+from tickline._record.sources.calls import hook_was_removed
 from tickline._recorder import attributes_of, mark_wait
 
 _LOSS = "some waits between threads are missing"
@@ -22,6 +24,8 @@ class Waits(Source):
         wrap = partial(patch, self.undo, loss=_LOSS, optional=True)
         wrap("threading", "Condition.wait", before=_begin, returned=_end_unless_timed_out)
         wrap("threading", "Thread.join", before=_begin, returned=_joined_thread)
+        if sys.version_info < (3, 12):
+            wrap("threading", "Thread._delete", before=_finish)
         wrap("threading", "Event.set", before=_set_event)
         wrap("threading", "Event.wait", returned=_passed_event)
         wrap("queue", "Queue.put", before=_put)
@@ -75,6 +79,11 @@ def _joined(thread_or_process_id: object) -> None:
 
 def _joined_thread(arguments: Arguments, _: object) -> None:
     _joined(attributes_of(arguments[0]).get("_native_id"))
+
+
+def _finish(_: Arguments) -> None:
+    if hook_was_removed():
+        mark_wait(waits.FINISHES, 0, 0.0)
 
 
 def _joined_subprocess(arguments: Arguments, _: object) -> None:

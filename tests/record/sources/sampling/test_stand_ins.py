@@ -101,6 +101,20 @@ def test_stand_ins_nest_with_spans_and_add_up_the_same_in_slices(tmp_path, monke
     assert tickline.summarize(tmp_path / "capture").to_dict() == tickline.summarize(trace).to_dict()
 
 
+def test_a_join_waits_for_a_thread_whose_spans_end_only_at_the_next_sample(tmp_path):
+    source = f"""{HOT}
+    def in_thread(): time.sleep(0.2)
+    hot()
+    for _ in range(4):
+        (thread := threading.Thread(target=in_thread)).start()
+        thread.join()
+    """
+    trace, _ = run_sampled(tmp_path, source)
+    prediction = tickline.what_if(trace, {"in_thread": 0})
+    saved = prediction.baseline_ns - prediction.predicted_ns
+    assert saved > 0.8 * rows_of(trace)["in_thread"].total_ns > 0
+
+
 def test_a_short_program_with_few_calls_stays_exact(tmp_path):
     source = """
         import json, time

@@ -101,8 +101,10 @@ class ThreadDependencies:
         tasks = np.flatnonzero(self._pools.queue_of >= 0)
         whenever = np.full(len(threads), chains.window[1])
         last_task = latest_of(tasks, spans.track[tasks], spans.start[tasks], threads, whenever)
-        is_worker = self._pools.is_worker[threads]
-        return np.where(is_worker, chains.end_of(last_task), chains.last_of(threads))
+        ends = chains.last_of(np.arange(len(self._timeline.tracks)))
+        finishes = chains.marks_named(waits.FINISHES)
+        ends[self._marks.track[finishes]] = chains.of_mark(finishes)
+        return np.where(self._pools.is_worker[threads], chains.end_of(last_task), ends[threads])
 
     def _signals(self) -> tuple[Int64s, Int64s]:
         earlier, later = self._chains.latest_marks(waits.SIGNALS, waits.WAS_SIGNALLED)
