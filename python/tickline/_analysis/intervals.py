@@ -95,5 +95,13 @@ def unsorted_union(start: Int64s, end: Int64s) -> Union:
     return union_of(start[order], end[order])
 
 
+def overlaps_of(start: Int64s, end: Int64s) -> Union:
+    """The time that two or more of these intervals cover."""
+    order = start.argsort(kind="stable")
+    start, end = start[order], end[order]
+    start, end = start[1:], np.minimum(end[1:], np.maximum.accumulate(end)[:-1])
+    return union_of(start[start < end], end[start < end])
+
+
 def union_of_rows(events: Events, rows: Int64s) -> Union:
     return unsorted_union(events.start[rows], events.end(rows))

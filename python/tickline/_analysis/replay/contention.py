@@ -45,6 +45,7 @@ class Contention(NamedTuple):
 
     demands: Demands
     work_share: Floats  # of each edge's cost
+    competing_share: Floats  # the part of that cost in which it used or waited for a resource
     first_lock: int
 
     def with_plenty_of(self, resource: Resource | None) -> Demands:
@@ -59,8 +60,15 @@ class Contention(NamedTuple):
         return self.demands._replace(capacity=capacity)
 
 
-def find_contention(run: Run, chains: Chains, graph: Graph) -> Contention | None:
-    """None if the trace does not show what its threads need."""
+def find_contention(
+    run: Run, chains: Chains, graph: Graph, *, with_free_cores: bool = False
+) -> Contention | None:
+    """None if the trace does not show what its threads need.
+
+    A thread that waits for a core while no other of the run wants one is held up by another program
+    or by a quota. A replay cannot work that out again, so it stays in the cost unless the cores are
+    to be free.
+    """
     if (cores := run.cores) is None:
         return None
     activity, samples = run.activity, run.samples
@@ -86,17 +94,22 @@ def find_contention(run: Run, chains: Chains, graph: Graph) -> Contention | None
         weights = (samples.duration * of_sample)[rows]
         return np.bincount(profile[edge[rows]], weights, len(first)).astype(np.float64)
 
+    is_ready = activity.is_in(ThreadState.RUNNING, ThreadState.CORE)
+    lone = np.zeros(len(samples))
+    if cores.were_short and not with_free_cores:
+        lone = 1 - activity.time_in(activity.when_several(is_ready)) / samples.duration.clip(1)
     # Where cores were not short, a few waits for one are noise, and stay in the cost.
-    runs = activity.is_in(ThreadState.RUNNING)
-    runs |= activity.is_in(ThreadState.CORE) & (not cores.were_short)
-    waits = ~runs & activity.is_in(ThreadState.GIL, ThreadState.CORE)
+    waits = activity.is_in(ThreadState.CORE) * (1 - lone) * cores.were_short
+    runs, competes = is_ready - waits, is_ready | activity.is_in(ThreadState.GIL)
+    waits[activity.is_in(ThreadState.GIL)] = 1
     for lock in activity.locks:
-        waits |= lock.waits
-    whole, work = total(np.ones(len(samples))), total(~waits)
-    held = np.array([total(lock.holds & ~waits) for lock in activity.locks] or [0 * work])
-    used = np.column_stack(
-        [total(runs * cores.width), total(runs & samples.holds_gil), held.max(0)]
-    )
+        waits[lock.waits] = 1
+        competes |= lock.waits | lock.holds
+    whole, work = total(np.ones(len(samples))), total(1 - waits)
+    held = np.array([total(lock.holds * (1 - waits)) for lock in activity.locks] or [0 * work])
+    # A lone thread's cost is already that of running on the cores that were left to it.
+    width = runs * cores.width - is_ready * lone * (cores.width - cores.available).clip(0)
+    used = np.column_stack([total(width), total(runs * samples.holds_gil), held.max(0)])
     amount = used / np.maximum(work, 1)[:, None]
     amount[whole == 0, 0] = 1  # work that is too brief to have been sampled is not waiting
 
@@ -104,11 +117,13 @@ def find_contention(run: Run, chains: Chains, graph: Graph) -> Contention | None
     resource = np.column_stack([0 * first, 1 + process[first], first_lock + held.argmax(0)])
     capacity = np.ones(first_lock + len(held))
     capacity[0] = cores.available
-    of_edge, work_share = np.full(len(graph.cost), -1, np.int32), np.ones(len(graph.cost))
+    of_edge = np.full(len(graph.cost), -1, np.int32)
     of_edge[edges] = np.where((amount.sum(axis=1) > 0)[profile], profile, -1)
-    work_share[edges] = np.where(whole > 0, work / np.maximum(whole, 1), 1)[profile]
+    work_share, competing_share = np.ones(len(graph.cost)), np.zeros(len(graph.cost))
+    for share, part in (work_share, work), (competing_share, total(competes)):
+        share[edges] = np.where(whole > 0, part / np.maximum(whole, 1), 1)[profile]
     demands = Demands(of_edge, resource.astype(np.int32).ravel(), amount.ravel(), capacity)
-    return Contention(demands, work_share, first_lock)
+    return Contention(demands, work_share, competing_share, first_lock)
 
 
 def _path_keys(chains: Chains, span: Int32s, key: Int64s) -> Int64s:

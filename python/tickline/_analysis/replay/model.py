@@ -25,6 +25,7 @@ from tickline._analysis.replay.dependencies.ranks import add_meetings
 from tickline._analysis.replay.dependencies.threads import ThreadDependencies
 from tickline._analysis.replay.dependencies.torch_threads import add_autograd, add_host_collectives
 from tickline._analysis.replay.graph import Graph, GraphBuilder, Jobs
+from tickline._analysis.replay.missed_time import CompetingPath
 from tickline._analysis.replay.overhead import without_overhead
 from tickline._analysis.run import Run
 from tickline._analysis.slices import Slice
@@ -168,34 +169,44 @@ class Model:
 
     def predict(self, graph: Graph, plenty_of: Resource | None = None) -> Replay:
         """Replay a changed graph, with its threads competing as the samples show that they do."""
-        if (contention := self._contention) is None:
+        contention = self._contention
+        if plenty_of is Resource.CORES:
+            contention = find_contention(self._run, self.chains, self.graph, with_free_cores=True)
+        if contention is None:
             return self.replay(graph)
         replay = self.replay(alone(contention, graph), contention.with_plenty_of(plenty_of))
         # What the model misses, such as the time that a lock takes to change hands, is taken to
-        # shrink with the rest. It goes away with the contention itself.
-        missed = min(self._missed_factor, 1) if plenty_of else self._missed_factor
-        origin = self.chains.window[0]
-        time = origin + np.rint((replay.time - origin) * missed).astype(np.int64)
-        return replay._replace(time=time)
+        # shrink with the work that competes. It goes away with the contention itself.
+        path, unchanged = self._competing_path(contention, replay), self._unchanged_path
+        missed = self.length_of(self.recorded) - unchanged.length
+        missed = min(missed, 0) if plenty_of else missed
+        time = replay.time - self.chains.window[0]
+        return replay._replace(time=replay.time + path.spread(missed, unchanged, time))
 
     @cached_property
     def _contention(self) -> Contention | None:
         return find_contention(self._run, self.chains, self.graph)
 
     @cached_property
-    def _missed_factor(self) -> float:
-        """How much longer the run took than a replay of it does, with nothing changed."""
+    def _unchanged_path(self) -> CompetingPath:
         contention = self._contention
         assert contention is not None
         modelled = self.replay(alone(contention, self.graph), contention.demands)
-        return self.length_of(self.recorded) / max(self.length_of(modelled), 1)
+        return self._competing_path(contention, modelled)
+
+    def _competing_path(self, contention: Contention, replay: Replay) -> CompetingPath:
+        edges, times = replay.critical_edges()
+        shares = contention.competing_share[edges]
+        return CompetingPath.of(self.length_of(replay), times[::-1], shares[::-1])
 
     @property
     def explains_contention(self) -> bool:
         """Whether the threads' needs account for the run's time. They do not if the main thread
         polls its workers, or has to win the GIL back after each of many short waits.
         """
-        return self._contention is not None and self._missed_factor < _MOST_MISSED_FACTOR
+        if self._contention is None:
+            return False
+        return self.length_of(self.recorded) < _MOST_MISSED_FACTOR * self._unchanged_path.length
 
     @property
     def knows_contention(self) -> bool:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tickline._analysis.intervals import Union, interval, union_of_all, unsorted_union
+from tickline._analysis.intervals import Union, interval, overlaps_of, union_of_all, unsorted_union
 from tickline._analysis.lines.places import Place, charged_places
 from tickline._analysis.tasks import group_rows
 from tickline._analysis.threads.frames import any_frame_is, innermost_is
@@ -56,6 +56,10 @@ class Activity:
 
     def when(self, rows: Mask | Int64s) -> Union:
         return unsorted_union(self._start[rows], self._end[rows])
+
+    def when_several(self, rows: Mask) -> Union:
+        """The time in which two or more threads were in these rows."""
+        return overlaps_of(self._start[rows], self._end[rows])
 
     def time_in(self, periods: Union) -> Int64s:
         """How much of each row lies in these periods."""
