@@ -68,6 +68,18 @@ def test_what_the_model_misses_of_contention_does_not_stretch_a_sleep(factor):
     assert predicted(trace, warm_up=factor) == pytest.approx((600 + 400 * factor) * MS, rel=0.01)
 
 
+def test_no_prediction_is_shorter_than_the_work_that_needs_the_gil():
+    # Here one thread computes while the other sleeps. The model has them do both in step.
+    schedule = Schedule().then(2, 20, "parse:2", "gil")
+    for _ in range(20):
+        for thread in (1, 2):
+            schedule.then(thread, 20, "parse:2", holds_gil=True)
+            schedule.then(thread, 20, "download:1 sleep", "sleep")
+    trace = schedule.build()
+    assert predicted(trace, download=1) == pytest.approx(820 * MS, abs=10)
+    assert predicted(trace, download=0.1) == pytest.approx(800 * MS, rel=0.01)
+
+
 @pytest.mark.parametrize("seed", range(50))
 def test_independent_work_takes_no_less_than_its_resources_allow_and_no_more_than_in_a_row(seed):
     chance = np.random.default_rng(seed)

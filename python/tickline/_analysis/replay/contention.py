@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     Floats = NDArray[np.float64]
 
 _PLENTY = 1e6
+_NEEDS = 3  # of each profile: the cores, a GIL and a lock
 # An edge with this many samples goes by its own. Any other goes by all that have its path of calls.
 _ENOUGH_SAMPLES, _PATH_DEPTH = 10, 4
 
@@ -47,6 +48,7 @@ class Contention(NamedTuple):
     work_share: Floats  # of each edge's cost
     competing_share: Floats  # the part of that cost in which it used or waited for a resource
     first_lock: int
+    were_cores_taken: bool  # by other programs, so that their number is only an average
 
     def with_plenty_of(self, resource: Resource | None) -> Demands:
         capacity = self.demands.capacity.copy()
@@ -58,6 +60,13 @@ class Contention(NamedTuple):
         }
         capacity[which[resource]] = _PLENTY
         return self.demands._replace(capacity=capacity)
+
+    def least_ns(self, graph: Graph, capacity: Floats) -> int:
+        """How long the scarcest resource takes to serve all of the graph's work."""
+        profile, resource, amount, _ = self.demands
+        cost = np.bincount(profile + 1, graph.cost, len(amount) // _NEEDS + 1)[1:]
+        times = np.bincount(resource, amount * cost.repeat(_NEEDS), len(capacity)) / capacity
+        return int((times[1:] if self.were_cores_taken else times).max())
 
 
 def find_contention(
@@ -123,7 +132,7 @@ def find_contention(
     for share, part in (work_share, work), (competing_share, total(competes)):
         share[edges] = np.where(whole > 0, part / np.maximum(whole, 1), 1)[profile]
     demands = Demands(of_edge, resource.astype(np.int32).ravel(), amount.ravel(), capacity)
-    return Contention(demands, work_share, competing_share, first_lock)
+    return Contention(demands, work_share, competing_share, first_lock, cores.were_taken)
 
 
 def _path_keys(chains: Chains, span: Int32s, key: Int64s) -> Int64s:

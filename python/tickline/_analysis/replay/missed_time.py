@@ -22,25 +22,33 @@ class CompetingPath(NamedTuple):
 
     time: Int64s  # since the run began
     competed: NDArray[np.float64]
+    least_ns: int  # the resources allow no shorter run
 
     @classmethod
-    def of(cls, length: int, edge_ns: Int64s, shares: NDArray[np.float64]) -> CompetingPath:
+    def of(
+        cls, length: int, edge_ns: Int64s, shares: NDArray[np.float64], least_ns: int
+    ) -> CompetingPath:
         time = np.append(0, edge_ns.cumsum())
         competed = np.append(0, (edge_ns * shares.clip(_LEAST_SHARE)).cumsum())
-        return cls(time + length - time[-1], competed)
+        return cls(time + length - time[-1], competed, least_ns)
 
     @property
     def length(self) -> int:
         return int(self.time[-1])
 
-    def spread(self, missed_ns: int, unchanged: CompetingPath, times: Int64s) -> Int64s:
-        """How much later each time is, if the unchanged path was too short by `missed_ns`."""
-        if not self.competed[-1] or not unchanged.competed[-1]:
-            return np.zeros_like(times)
+    def missed_ns(self, unchanged: CompetingPath, recorded_ns: int) -> float:
+        """By how much this path is too short, going by the one of a replay with no change."""
+        if not unchanged.competed[-1]:
+            return 0
+        growth = float(self.competed[-1] / unchanged.competed[-1])
         # A change may make another thread critical, which says nothing new about the error.
-        growth = min(
-            self.competed[-1] / unchanged.competed[-1], max(self.length / unchanged.length, 1)
-        )
-        rate = max(missed_ns * growth / self.competed[-1], -1)
+        growth = min(growth, max(self.length / unchanged.length, 1))
+        # Samples may overstate the needs, as they do if the recorded run was shorter than that.
+        least = self.least_ns - max(unchanged.least_ns - recorded_ns, 0)
+        return max((recorded_ns - unchanged.length) * growth, min(least - self.length, 0))
+
+    def spread(self, missed_ns: float, times: Int64s) -> Int64s:
+        """How much later each of these times is, once the path has been given that time."""
+        rate = max(missed_ns / self.competed[-1], -1) if self.competed[-1] else 0
         delays: Int64s = np.rint(rate * np.interp(times, self.time, self.competed)).astype(np.int64)
         return delays

@@ -174,14 +174,14 @@ class Model:
             contention = find_contention(self._run, self.chains, self.graph, with_free_cores=True)
         if contention is None:
             return self.replay(graph)
-        replay = self.replay(alone(contention, graph), contention.with_plenty_of(plenty_of))
+        replay, path = self._compete(contention, graph, plenty_of)
         # What the model misses, such as the time that a lock takes to change hands, is taken to
         # shrink with the work that competes. It goes away with the contention itself.
-        path, unchanged = self._competing_path(contention, replay), self._unchanged_path
-        missed = self.length_of(self.recorded) - unchanged.length
+        length = self.length_of(self.recorded)
+        missed = path.missed_ns(self._unchanged_path, length)
         missed = min(missed, 0) if plenty_of else missed
-        time = replay.time - self.chains.window[0]
-        return replay._replace(time=replay.time + path.spread(missed, unchanged, time))
+        delays = path.spread(missed, replay.time - self.chains.window[0])
+        return replay._replace(time=replay.time + delays)
 
     @cached_property
     def _contention(self) -> Contention | None:
@@ -189,15 +189,18 @@ class Model:
 
     @cached_property
     def _unchanged_path(self) -> CompetingPath:
-        contention = self._contention
-        assert contention is not None
-        modelled = self.replay(alone(contention, self.graph), contention.demands)
-        return self._competing_path(contention, modelled)
+        assert self._contention is not None
+        return self._compete(self._contention, self.graph)[1]
 
-    def _competing_path(self, contention: Contention, replay: Replay) -> CompetingPath:
-        edges, times = replay.critical_edges()
+    def _compete(
+        self, contention: Contention, graph: Graph, plenty_of: Resource | None = None
+    ) -> tuple[Replay, CompetingPath]:
+        graph, demands = alone(contention, graph), contention.with_plenty_of(plenty_of)
+        replay = self.replay(graph, demands)
+        edges, times = replay.critical_edges()  # the last comes first
         shares = contention.competing_share[edges]
-        return CompetingPath.of(self.length_of(replay), times[::-1], shares[::-1])
+        least = contention.least_ns(graph, demands.capacity)
+        return replay, CompetingPath.of(self.length_of(replay), times[::-1], shares[::-1], least)
 
     @property
     def explains_contention(self) -> bool:
