@@ -83,7 +83,8 @@ def test_threads_that_compute_wait_for_the_gil_if_there_is_one(tmp_path):
         # These threads do wait on a lock whenever the interpreter stops the world.
         assert states["gil"] == 0
     else:
-        assert states["gil"] > 0.4
+        # On a busy machine, those that wake to ask for the GIL also wait for a core.
+        assert states["gil"] > states["running"] > 0
         assert states["lock"] < 0.1
 
 
