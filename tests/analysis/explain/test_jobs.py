@@ -12,12 +12,16 @@ import pytest
 import tickline
 from support.recording import write_script
 from support.traces import complete, write_trace
+from tickline._analysis.explain.hangs import Collective, Position, hang
 
 # Each rank stands in for gloo with a span of its name, on a thread of its own.
 RANK = """
     import os, sys, threading, time, tickline
+    def wait(seconds):
+        if seconds: print(flush=True)
+        time.sleep(seconds)
     def all_reduce(name, seconds):
-        thread = threading.Thread(target=tickline.span(name)(time.sleep), args=[seconds])
+        thread = threading.Thread(target=tickline.span(name)(wait), args=[seconds])
         thread.start()
         thread.join()
     def save_checkpoint():
@@ -27,7 +31,6 @@ RANK = """
         all_reduce("gloo:all_reduce", 0)
         if last == "absent":
             save_checkpoint()
-        print(flush=True)
         all_reduce(last, 600)
     train(sys.argv[1])
 """
@@ -94,6 +97,7 @@ def ranks_that_end_in(folder, lasts):
 
 def once_still(capture, collectives):
     """Waits until the ranks have been in these collectives for longer than a hang takes."""
+    time.sleep(1.1)
     deadline, expected = time.monotonic() + 60, dict(enumerate(collectives))
     while True:
         explanation = tickline.explain(capture)
@@ -112,13 +116,25 @@ def test_a_hang_names_the_rank_that_did_not_enter_while_it_lives_and_after_it_is
         elsewhere = None if odd == "absent" else odd
         live = once_still(tmp_path / "capture", ["gloo:all_reduce", elsewhere, "gloo:all_reduce"])
     for explanation in (live, tickline.explain(tmp_path / "capture")):
-        hang = explanation.findings[0]
-        assert (hang.code, hang.rank) == ("hang", 1)
-        assert hang.message.startswith("Rank 1 did not enter gloo:all_reduce, in which ranks 0, 2")
+        first = explanation.findings[0]
+        assert (first.code, first.rank) == ("hang", 1)
+        assert first.message.startswith("Rank 1 did not enter gloo:all_reduce, in which ranks 0, 2")
         waiting, absent = explanation.places
         assert (waiting.ranks, waiting.collective, absent.ranks) == ([0, 2], "gloo:all_reduce", [1])
         assert waiting.for_ns > 10**9
-        assert odd != "absent" or hang.names[0].startswith("save_checkpoint")
+        assert odd != "absent" or first.names[0].startswith("save_checkpoint")
+
+
+@pytest.mark.parametrize("late", [0, 2])
+def test_a_rank_that_entered_late_still_counts_towards_the_majority(late):
+    def position(rank, name):
+        since = 10**9 * (rank == late)
+        last = Collective(name, since, 0, is_open=True)
+        return Position((), since, 15 * 10**8, last, None, 10**9, True, False, [])
+
+    names = "gloo:all_reduce", "gloo:barrier", "gloo:all_reduce"
+    (found,) = hang({rank: position(rank, name) for rank, name in enumerate(names)}, False)
+    assert found.message.startswith("Rank 1 did not enter gloo:all_reduce, in which ranks 0, 2")
 
 
 def test_no_rank_is_blamed_if_all_are_in_the_same_collective(tmp_path):

@@ -161,7 +161,9 @@ def _on_host(positions: Mapping[int, Position]) -> list[Diagnosis]:
     }
     if not stuck:
         return []
-    name = Counter(wait.name for wait in stuck.values()).most_common(1)[0][0]
+    # The ranks that have only just entered a collective count towards its majority too.
+    votes = Counter(last.name for rank, last in lasts.items() if last.is_open or rank in stuck)
+    name = max((wait.name for wait in stuck.values()), key=votes.__getitem__)
     first = min((x for x in stuck.values() if x.name == name), key=lambda wait: wait.start_ns)
     middle = (first.start_ns + first.end_ns) // 2
 
