@@ -94,6 +94,30 @@ def test_a_blocked_loop_is_found_at_any_concurrency(clients, sample_hz):
     assert [x.line for x in first.lines[:1]] == [handler.__code__.co_firstlineno + 2][:sample_hz]
 
 
+def test_slow_work_between_turns_is_not_taken_for_an_idle_loop():
+    class SlowLoop(asyncio.SelectorEventLoop):
+        def call_soon(self, *args, **keywords):
+            super().call_soon(spin, 0.0015)
+            return super().call_soon(*args, **keywords)
+
+    def spin(seconds):
+        until = time.monotonic() + seconds
+        while time.monotonic() < until:
+            pass
+
+    async def handler():
+        await asyncio.sleep(0.001)
+        time.sleep(0.04)
+
+    async def main():
+        await asyncio.gather(*(call_asgi(asgi_app(handler)) for _ in range(12)))
+
+    with asyncio.Runner(loop_factory=SlowLoop) as runner:
+        route = routes_of(record(lambda: runner.run(main()), sample_hz=500))["GET /"]
+    # On average, a request waits for five and a half others.
+    assert route.held_up_ns > 12 * 4 * 40 * MS
+
+
 def test_a_request_that_another_holds_up_is_not_blamed():
     async def blocks():
         await asyncio.sleep(0.002)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tickline._analysis.intervals import union_of, unsorted_union
+from tickline._analysis.intervals import Union, union_of, unsorted_union
 from tickline._analysis.tasks import group_rows
 from tickline._model.columns import Int64s, Mask
 
@@ -26,6 +26,8 @@ _ROUNDS = 3
 # A request that waited this long for its first turn was recorded from when the server read it.
 _READ_EARLIER_NS = 5_000
 _IDLE_SHARE, _FEWEST_IDLE = 0.05, 3
+# If a loop is idle in fewer of its samples between turns, a gap alone does not show that it was.
+_IDLE_SHARE_OF_GAPS = 0.25
 
 
 class Waits(NamedTuple):
@@ -70,8 +72,7 @@ def _lateness(requests: Requests, turns: Turns) -> tuple[Int64s, Int64s]:
         at = np.flatnonzero(turns.previous[own] >= 0)
         resumed, blocked = turns.start[own[at]], requests.running.blocked_outside(track)
         busy = unsorted_union(turns.start[own], turns.end[own]) | blocked
-        read = requests.start[np.unique(turns.request[own])]
-        unbroken = union_of(busy.start, busy.end + PAUSE_NS) | union_of(read, read + PAUSE_NS)
+        unbroken = _without_pause(requests, track, busy)
         since = unbroken.start[unbroken.start.searchsorted(resumed, "right") - 1]
         earliest = _before_it_was_ready(requests, turns, own)[at]
         since = np.maximum.reduce([since, earliest, turns.end[turns.previous[own[at]]]])
@@ -84,6 +85,21 @@ def _lateness(requests: Requests, turns: Turns) -> tuple[Int64s, Int64s]:
         if (was_idle := held[own] <= _IDLE_SHARE * length).sum() >= _FEWEST_IDLE:
             late[own] = (length - int(np.median(length[was_idle]))).clip(0, held[own])
     return held, late
+
+
+def _without_pause(requests: Requests, track: int, busy: Union) -> Union:
+    """The stretches in which one loop was never idle."""
+    own = np.unique(requests.turns.request[requests.turns.loops[track]])
+    read = requests.start[own]
+    unbroken = union_of(busy.start, busy.end + PAUSE_NS) | union_of(read, read + PAUSE_NS)
+    # Slow parsing, or a wait for a core or the GIL, makes longer gaps, and samples show that.
+    activity, running = requests.run.activity, requests.running
+    is_between = (activity.samples.track == track) & (running.turn < 0) & ~running.blocks_outside
+    in_progress, is_idle = union_of(read, requests.end[own]), is_between & activity.is_blocked
+    seen = activity.seen_in(in_progress - busy)
+    if seen[is_idle].sum() < _IDLE_SHARE_OF_GAPS * seen[is_between].sum():
+        return unbroken | (in_progress - activity.when(is_idle))
+    return unbroken
 
 
 def _before_it_was_ready(requests: Requests, turns: Turns, own: Int64s) -> Int64s:
