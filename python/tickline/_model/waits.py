@@ -12,7 +12,7 @@ ENDS = "wait ends"
 HAS_RESULT = "has a task's result"  # the key is the task's ticket
 HAS_DRAINED = "has drained an executor"  # the key is the ticket of any of its tasks
 HAS_JOINED = "has joined"  # the value is the id of a thread or a process
-# A thread whose spans come from samples leaves this, since those end only at the next sample.
+# This marks a thread's true end where its spans come from samples, and so end up to a sample late.
 FINISHES = "finishes"
 
 # In these pairs, the second mark follows the latest first one with its key.

@@ -97,7 +97,7 @@ def ranks_that_end_in(folder, lasts):
 
 def once_still(capture, collectives):
     """Waits until the ranks have been in these collectives for longer than a hang takes."""
-    time.sleep(1.1)
+    time.sleep(1.1)  # a place's time counts from the main thread's last event, which is earlier
     deadline, expected = time.monotonic() + 60, dict(enumerate(collectives))
     while True:
         explanation = tickline.explain(capture)

@@ -104,10 +104,11 @@ def find_contention(
         return np.bincount(profile[edge[rows]], weights, len(first)).astype(np.float64)
 
     is_ready = activity.is_in(ThreadState.RUNNING, ThreadState.CORE)
-    lone = np.zeros(len(samples))
+    lone = np.zeros(len(samples))  # the share of each sample in which no other thread was ready
     if cores.were_short and not with_free_cores:
         lone = 1 - activity.time_in(activity.when_several(is_ready)) / samples.duration.clip(1)
     # Where cores were not short, a few waits for one are noise, and stay in the cost.
+    # `waits` and `runs` are shares of each sample.
     waits = activity.is_in(ThreadState.CORE) * (1 - lone) * cores.were_short
     runs, competes = is_ready - waits, is_ready | activity.is_in(ThreadState.GIL)
     waits[activity.is_in(ThreadState.GIL)] = 1

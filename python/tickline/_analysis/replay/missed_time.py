@@ -41,14 +41,14 @@ class CompetingPath(NamedTuple):
         if not unchanged.competed[-1]:
             return 0
         growth = float(self.competed[-1] / unchanged.competed[-1])
-        # A change may make another thread critical, which says nothing new about the error.
+        # A change may move the path to a busier thread, so the error grows no more than the run.
         growth = min(growth, max(self.length / unchanged.length, 1))
-        # Samples may overstate the needs, as they do if the recorded run was shorter than that.
+        # If the recorded run beat its own lower bound, the samples overstate the bound by as much.
         least = self.least_ns - max(unchanged.least_ns - recorded_ns, 0)
         return max((recorded_ns - unchanged.length) * growth, min(least - self.length, 0))
 
     def spread(self, missed_ns: float, times: Int64s) -> Int64s:
-        """How much later each of these times is, once the path has been given that time."""
+        """The delay of each of these times, once `missed_ns` is shared among competing work."""
         rate = max(missed_ns / self.competed[-1], -1) if self.competed[-1] else 0
         delays: Int64s = np.rint(rate * np.interp(times, self.time, self.competed)).astype(np.int64)
         return delays

@@ -26,7 +26,8 @@ _ROUNDS = 3
 # A request that waited this long for its first turn was recorded from when the server read it.
 _READ_EARLIER_NS = 5_000
 _IDLE_SHARE, _FEWEST_IDLE = 0.05, 3
-# If a loop is idle in fewer of its samples between turns, a gap alone does not show that it was.
+# If samples find a loop idle for less than this share of the time between its turns, it counts as
+# idle only where they did.
 _IDLE_SHARE_OF_GAPS = 0.25
 
 

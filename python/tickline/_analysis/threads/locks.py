@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _SIGNALLING = ("threading.py", "queue.py", "concurrent/futures/", "multiprocessing/")
 _MOST_SITES, _MOST_CANDIDATES = 8, 24
 # Threads are sampled one after another, so a handover can show two in the lock or none.
+# These are the share of the covered time that may show two, and of the waits that must show one.
 _MOST_OVERLAP, _LEAST_COVER = 0.15, 0.6
 
 
